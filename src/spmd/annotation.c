@@ -219,6 +219,13 @@ static rp_dims parse_tile_order(parser *p) {
   return ids;
 }
 
+static void note_tile_dimension(parser *p, rp_axes axes) {
+  rp_mesh *tiled = &p->reader->tiled;
+  for (size_t i = 0; i < tiled->names.count; i++)
+    if (rp_axes_equal(tiled->names.at[i].axes, axes)) return;
+  RP_PUSH(p->arena, tiled->names, (rp_mesh_axis){.axes = axes});
+}
+
 // What follows `devices=`.
 static void parse_tiles(parser *p, rp_annotation *made) {
   rp_scanner *s = &p->s;
@@ -235,6 +242,7 @@ static void parse_tiles(parser *p, rp_annotation *made) {
   require_rank(p, made, rank);
   for (size_t d = 0; d < tiles.count; d++) {
     rp_axes axes = rp_axes_of(p->grid, positions, strides.at[d], tiles.at[d]);
+    note_tile_dimension(p, axes);
     if (d < rank) {
       made->sharding.dims[d] = axes;
     } else if (rp_bytes_are(last.at[d - rank], "manual")) {
@@ -307,23 +315,25 @@ const rp_attr *rp_sharding_text(const rp_attr *attributes) {
   return text && text->text.size ? text : NULL;
 }
 
+// Tile dimensions overlap, so the first that fits may not lead to the longest prefix.
 static size_t named_count(const rp_mesh *mesh, rp_axes axes) {
-  size_t count = 0;
-  for (size_t i = 0; i < mesh->names.count;) {
-    rp_axes named = mesh->names.at[i++].axes;
-    if (!named.count || !rp_axes_start(rp_axes_after(axes, count), named)) continue;
-    count += named.count;
-    i = 0;
+  uint64_t ends = 1; // Bit n: the first n axes are whole ones. Each at least doubles the devices.
+  size_t longest = 0;
+  for (size_t count = 0; count <= axes.count; count++) {
+    if (!(ends >> count & 1)) continue;
+    longest = count;
+    for (size_t i = 0; i < mesh->names.count; i++)
+      if (rp_axes_start(rp_axes_after(axes, count), mesh->names.at[i].axes))
+        ends |= UINT64_C(1) << (count + mesh->names.at[i].axes.count);
   }
-  return count;
+  return longest;
 }
 
 rp_axes rp_named_prefix(const rp_annotation_reader *reader, rp_axes axes) {
-  int64_t most = -1;
+  int64_t most = (int64_t)named_count(&reader->tiled, axes);
   for (size_t i = 0; i < reader->meshes.count; i++)
-    if (reader->meshes.at[i]->positions)
-      most = rp_max(most, (int64_t)named_count(reader->meshes.at[i], axes));
-  return most < 0 ? axes : rp_axes_first(axes, (size_t)most);
+    most = rp_max(most, (int64_t)named_count(reader->meshes.at[i], axes));
+  return rp_axes_first(axes, (size_t)most);
 }
 
 typedef struct {

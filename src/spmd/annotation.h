@@ -32,6 +32,7 @@ typedef struct {
   rp_grid *grid;
   const rp_attr *symbols; // The text of the module's meshes, by name.
   RP_LIST(rp_mesh *) meshes;
+  rp_mesh tiled; // `mhlo.sharding` has no mesh, but each tile dimension is whole axes of one.
 } rp_annotation_reader;
 
 // These fail the arena on text that is malformed, or does not suit the rank or the partitions.
@@ -49,8 +50,8 @@ void rp_read_unspecified_dims(rp_annotation_reader *reader, const rp_attr *confi
 // The text of the sharding among these attributes, or null. `attributes` may be null.
 const rp_attr *rp_sharding_text(const rp_attr *attributes);
 
-// The longest prefix that consists of whole axes of the meshes read so far, if there are any.
-// Clients have no way to say "half of x".
+// The longest prefix that consists of whole axes of a mesh read so far. Clients have no way to say
+// "half of x".
 rp_axes rp_named_prefix(const rp_annotation_reader *reader, rp_axes axes);
 
 // A serialized OpSharding, and the same as `mhlo.sharding` has it.

@@ -37,6 +37,23 @@ def test_partitioned_programs_give_the_unpartitioned_results(shardy):
     assert agreeing == total >= 2 * count
 
 
+@pytest.mark.parametrize("shardy", [True, False])
+def test_a_result_is_never_sharded_along_part_of_a_mesh_axis(shardy):
+    shapes = run_python(
+        """
+        from jax.sharding import Mesh, NamedSharding, PartitionSpec as P
+        mesh = Mesh(np.reshape(jax.devices(), (6, 2)), ("x", "y"))
+        x = jax.device_put(np.arange(24.0), NamedSharding(mesh, P(("x", "y"))))
+        results = jax.jit(lambda x: (x.reshape(4, 6), x.reshape(12, 2)))(x)
+        assert all((np.ravel(y) == x).all() for y in results)
+        print([y.sharding.shard_shape(y.shape) for y in results])
+        """,
+        JAX_NUM_CPU_DEVICES=12,
+        JAX_USE_SHARDY_PARTITIONER=shardy,
+    )
+    assert shapes.strip() == "[(4, 6), (1, 2)]"
+
+
 def test_under_weight_sharding_no_device_holds_all_the_weights():
     """Counts all that a device has during a training step: arguments, results and temporaries."""
     share = run_python(
