@@ -44,6 +44,12 @@ static inline int64_t rp_saturating_multiply(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? INT64_MAX : product;
 }
 
+// a + b * scale, as the machine computes an address. A sum that is in range is right, however large
+// its terms were.
+static inline int64_t rp_wrapping_sum(int64_t a, int64_t b, int64_t scale) {
+  return (int64_t)((uint64_t)a + (uint64_t)b * (uint64_t)scale);
+}
+
 static inline uint64_t rp_hash_mix(uint64_t hash, uint64_t word) {
   hash = (hash ^ word) * 0x9e3779b97f4a7c15u;
   return hash ^ (hash >> 29);

@@ -149,7 +149,7 @@ static bound_index bind_index(rp_emitter *self, rp_index index) {
     struct scalar_term term = {0, index.terms[i].scale, age_of(self, atom->depends)};
     if (atom->kind == RP_EXPR_VARIABLE) {
       rp_binding binding = self->bindings[atom->number];
-      bound.constant += binding.offset * term.scale;
+      bound.constant = rp_wrapping_sum(bound.constant, binding.offset, term.scale);
       if (atom->number == self->lane_variable) bound.lane_stride = term.scale;
       term.value = binding.base;
     } else if (varies(self, atom)) {
@@ -222,11 +222,13 @@ static rp_loop_access locate(rp_emitter *self, const rp_memory *memory, rp_eleme
     access.index = bound_value(self, bound, RP_LOOP_I32);
     return access;
   }
-  access.offset_bytes += bound->constant * bytes;
+  access.offset_bytes = rp_wrapping_sum(access.offset_bytes, bound->constant, bytes);
   for (size_t i = 0; i < bound->count; i++) {
     struct scalar_term term = bound->terms[i];
     if (i + 1 == bound->count && !is_scattered) access.index = scaled(f, term.value, term.scale);
-    else access.base = sum(f, access.base, scaled(f, term.value, term.scale * bytes));
+    else
+      access.base =
+          sum(f, access.base, scaled(f, term.value, rp_wrapping_sum(0, term.scale, bytes)));
   }
   if (is_scattered) access.index = lane_offsets(self, bound, lane_index_kind(self));
   return access;

@@ -51,11 +51,6 @@ rp_exprs rp_reachable(const rp_graph *graph, rp_exprs roots) {
   return needed;
 }
 
-// Indices wrap like the machine's, so a value that is in range is right however it was reached.
-static int64_t wrapping(int64_t a, int64_t b, int64_t scale) {
-  return (int64_t)((uint64_t)a + (uint64_t)b * (uint64_t)scale);
-}
-
 // a + scale * b, for a lower bound if `unbounded` is negative and otherwise for an upper one.
 static int64_t bound(int64_t a, int64_t b, int64_t scale, int64_t unbounded) {
   int64_t product, sum;
@@ -101,7 +96,7 @@ rp_index rp_index_variable(rp_graph *graph, int number, int64_t size) {
 rp_index rp_index_add(rp_graph *graph, rp_index a, rp_index b, int64_t scale) {
   if (scale == 0) return a;
   rp_index sum = {
-      .constant = wrapping(a.constant, b.constant, scale), a.min, a.max, a.terms, a.count};
+      .constant = rp_wrapping_sum(a.constant, b.constant, scale), a.min, a.max, a.terms, a.count};
   if (b.count) {
     rp_term *terms = RP_NEW_ARRAY(graph->arena, rp_term, a.count + b.count);
     sum.terms = terms;
@@ -110,7 +105,7 @@ rp_index rp_index_add(rp_graph *graph, rp_index a, rp_index b, int64_t scale) {
       uint32_t left = i < a.count ? a.terms[i].atom->id : UINT32_MAX;
       uint32_t right = k < b.count ? b.terms[k].atom->id : UINT32_MAX;
       rp_term term = left <= right ? a.terms[i++] : (rp_term){b.terms[k].atom, 0};
-      if (right <= left) term.scale = wrapping(term.scale, b.terms[k++].scale, scale);
+      if (right <= left) term.scale = rp_wrapping_sum(term.scale, b.terms[k++].scale, scale);
       if (term.scale) terms[sum.count++] = term;
     }
   }

@@ -81,7 +81,8 @@ static int64_t *find_splits(const rp_walk *walk, rp_exprs exprs) {
 }
 
 static bool steps_evenly(rp_index index, int outer, int inner, int64_t inner_size) {
-  return rp_index_scale(index, outer) == rp_index_scale(index, inner) * inner_size;
+  return rp_index_scale(index, outer) ==
+         rp_wrapping_sum(0, rp_index_scale(index, inner), inner_size);
 }
 
 static bool can_merge(const rp_walk *walk, rp_exprs exprs, int outer, int inner) {

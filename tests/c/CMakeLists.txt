@@ -29,7 +29,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 endif()
 
 if(REDPOLL_SANITIZE MATCHES fuzzer-no-link)
-  add_executable(fuzzer ../fuzz/fuzzer.c support/fuzz_targets.c)
+  add_executable(fuzzer ../fuzz/fuzzer.c ../fuzz/tokens.c support/fuzz_targets.c)
   target_include_directories(fuzzer PRIVATE .)
   target_link_libraries(fuzzer PRIVATE redpoll_core -fsanitize=fuzzer)
 endif()

@@ -3,9 +3,12 @@
 #include <stdlib.h>
 
 #include "support/fuzz_targets.h"
+#include "tokens.h"
 
 int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 
 static const fuzz_target *target = fuzz_targets;
 
@@ -26,4 +29,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
   }
   rp_status_free(status);
   return 0;
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
+  size_t changed = strstr(target->name, "text") && seed % 3
+                       ? replace_token((char *)data, size, most, seed / 3)
+                       : 0;
+  return changed ? changed : LLVMFuzzerMutate(data, size, most);
 }
