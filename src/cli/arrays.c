@@ -131,16 +131,23 @@ void rp_write_arrays(rp_arena *arena, const char *directory, const rp_tensor *ar
   }
 }
 
-void rp_write_archive(rp_arena *arena, const char *path, const rp_tensor *arrays, size_t count) {
-  rp_zip_members members = {0};
+static void add_members(rp_arena *arena, rp_zip_members *members, const char *prefix,
+                        const rp_tensor *arrays, size_t count) {
   for (size_t i = 0; i < count; i++) {
     rp_text npy = {.arena = arena};
     rp_bytes header = rp_npy_header(arena, arrays[i].type);
     rp_append_bytes(&npy, header.data, header.size);
     rp_append_bytes(&npy, arrays[i].data, (size_t)rp_type_bytes(arrays[i].type));
-    RP_PUSH(arena, members,
-            (rp_zip_member){rp_bytes_of(rp_format(arena, "in%zu.npy", i)), {npy.data, npy.size}});
+    const char *name = rp_format(arena, "%s%zu.npy", prefix, i);
+    RP_PUSH(arena, *members, (rp_zip_member){rp_bytes_of(name), {npy.data, npy.size}});
   }
+}
+
+void rp_write_archive(rp_arena *arena, const char *path, const rp_subject *subject,
+                      const rp_tensor *arguments, const rp_tensor *results) {
+  rp_zip_members members = {0};
+  add_members(arena, &members, "in", arguments, subject->parameters.count);
+  if (results) add_members(arena, &members, "out", results, subject->own_result_count);
   rp_text archive = {.arena = arena};
   rp_write_zip(&archive, members);
   rp_write_text(path, &archive);

@@ -13,4 +13,6 @@ rp_tensor *rp_read_results(const rp_subject *subject, rp_strings paths);
 
 // As 0.npy, 1.npy and so on.
 void rp_write_arrays(rp_arena *arena, const char *directory, const rp_tensor *arrays, size_t count);
-void rp_write_archive(rp_arena *arena, const char *path, const rp_tensor *arrays, size_t count);
+// As in0, in1, ... and out0, out1, ... `results` may be null.
+void rp_write_archive(rp_arena *arena, const char *path, const rp_subject *subject,
+                      const rp_tensor *arguments, const rp_tensor *results);

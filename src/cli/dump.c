@@ -3,6 +3,9 @@
 
 #include "cli/files.h"
 #include "gpu/render.h"
+#include "ir/analysis.h"
+#include "ir/print.h"
+#include "opt/optimize.h"
 
 typedef struct stage stage;
 
@@ -11,7 +14,8 @@ static struct {
   rp_draw_format format;
   bool is_for_gpu;
   rp_gpu_platform platform;
-  bool lists_stages;
+  bool lists_stages, lists_passes;
+  uint32_t passes;  // A bit for each row of rp_passes.
   rp_target target; // Nameless unless chosen.
   const char *output;
 } settings;
@@ -91,6 +95,25 @@ static void take_platform(const rp_invocation *in, const rp_option *option, cons
     settings.platform = (rp_gpu_platform)RP_CHOOSE(in, text, rp_gpu_platform_names);
 }
 
+static void take_passes(const rp_invocation *in, const rp_option *option, const char *text) {
+  size_t count = 0;
+  while (rp_passes[count].name) count++;
+  do {
+    int size = (int)strcspn(text, ",");
+    const char *name = rp_format(in->arena, "%.*s", size, text);
+    *(uint32_t *)option->target |= 1u << rp_choose(in, name, rp_passes, count, sizeof *rp_passes);
+    text += size;
+  } while (*text++);
+}
+
+// A pass relies on those before it that are not optional.
+static void print_after_passes(rp_module *module, rp_text *out) {
+  for (size_t i = 0; settings.passes >> i; i++)
+    if (settings.passes >> i & 1 || !rp_passes[i].is_optional) rp_passes[i].run(module);
+  rp_order_functions(module);
+  rp_print_module(module, out);
+}
+
 static const rp_option options[] = {
     {"--stage", "NAME", "the stage (default read)", take_stage, &settings.stage},
     {"--format", "NAME", "for the schedule: text (default), svg for a timeline, dot for the graph",
@@ -98,6 +121,10 @@ static const rp_option options[] = {
     {"--platform", "NAME", "cpu (default), cuda, rocm or opencl, which need not be present",
      take_platform},
     {"--list-stages", NULL, "describe the stages", rp_take_switch, &settings.lists_stages},
+    {"--passes", "A,B", "print the IR after these passes, and those that they need", take_passes,
+     &settings.passes},
+    {"--list-passes", NULL, "name the optimizer's passes, in order", rp_take_switch,
+     &settings.lists_passes},
     {"--isa", "NAME", "the instruction set, which this machine need not have", rp_take_isa,
      &settings.target},
     {"-o --o --output", "FILE", "write there, not to standard output", rp_take_string,
@@ -111,6 +138,11 @@ static void dump(rp_invocation *in) {
       printf("%-10s%s\n", stages[i].name, stages[i].help);
     return;
   }
+  if (settings.lists_passes) {
+    for (const rp_pass *pass = rp_passes; pass->name; pass++) puts(pass->name);
+    return;
+  }
+  if (settings.passes && settings.stage) rp_fail_usage(in, "--passes excludes --stage");
   if (settings.target.name) in->compiler.target = settings.target;
   const stage *chosen = &stages[settings.stage];
   if (settings.format != RP_DRAW_TEXT && chosen->print != print_schedule)
@@ -120,8 +152,9 @@ static void dump(rp_invocation *in) {
   if (settings.is_for_gpu && chosen->after == RP_STAGE_ASM)
     rp_fail_usage(in, "--stage asm is for the CPU; a GPU's last stage is source");
   rp_text text = {.arena = in->arena};
-  (settings.is_for_gpu ? print_for_gpu : chosen->print)(chosen, &in->compiler,
-                                                        rp_read_operand_module(in), &text);
+  rp_module *module = rp_read_operand_module(in);
+  if (settings.passes) print_after_passes(module, &text);
+  else (settings.is_for_gpu ? print_for_gpu : chosen->print)(chosen, &in->compiler, module, &text);
   if (settings.output && strcmp(settings.output, "-") != 0) rp_write_text(settings.output, &text);
   else rp_print_text(&text);
 }

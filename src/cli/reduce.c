@@ -19,6 +19,12 @@ static struct {
   bool finds_pass, writes_json;
 } settings;
 
+static void take_output_format(const rp_invocation *in, const rp_option *option, const char *text) {
+  static const char *const formats[] = {"stablehlo", "mlir"};
+  (void)option;
+  RP_CHOOSE(in, text, formats);
+}
+
 static const rp_option options[] = {
     {"-o --output --dump-path", "FILE", "where the smallest failing program goes", rp_take_string,
      &settings.output},
@@ -32,6 +38,8 @@ static const rp_option options[] = {
     {"--passes", NULL, "name the first pass that changes the answer", rp_take_switch,
      &settings.finds_pass},
     {"--json", NULL, "report in JSON", rp_take_switch, &settings.writes_json},
+    {"--output-format", "NAME", NULL, take_output_format},
+    {"--all-computations", NULL, NULL, rp_take_switch, &(bool){0}}, // It always looks at all.
     {NULL},
 };
 
@@ -136,7 +144,7 @@ static void save_best(reducer *r) {
   rp_case it = r->best->it;
   rp_arena mark = *r->arena;
   if (r->arguments_path)
-    rp_write_archive(r->arena, r->arguments_path, it.arguments, it.subject->parameters.count);
+    rp_write_archive(r->arena, r->arguments_path, it.subject, it.arguments, NULL);
   rp_write_parts(r->arena, settings.output, &it.subject->file.content, 1);
   rp_arena_rewind(r->arena, &mark);
 }

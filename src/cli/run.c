@@ -1,6 +1,10 @@
 // `redpoll run`: runs a program, and reports its results, its times and what it is compared with.
+#include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/os.h"
 #include "cli/report.h"
@@ -9,18 +13,30 @@
 
 static struct {
   rp_strings expected;
-  const char *output;
+  const char *output, *archive;
   int64_t iterations;
-  bool prints_literals, writes_json, splits_file, only_compiles, profiles;
+  bool prints_literals, writes_json, splits_file, only_compiles, profiles, varies_seed;
 } settings;
+
+static void take_isolation(const rp_invocation *in, const rp_option *option, const char *text) {
+  rp_take_switch(in, option, text);
+  if (*(bool *)option->target) rp_fail_usage(in, "to find the op at fault, use redpoll reduce");
+}
 
 static const rp_option options[] = {
     {"--expect", "PATH", "compare the results with these arrays, given as for --input",
      rp_take_strings, &settings.expected},
     {"--output --dump-output-literal-to", "DIR", "write the results there, as 0.npy, 1.npy, ...",
      rp_take_string, &settings.output},
+    {"--save --output-literals-file", "FILE",
+     "write the arguments and results as one .npz, for --input\nand --expect", rp_take_string,
+     &settings.archive},
     {"--iterations --num-repeats", "N", "run N more times, and report the times on standard error",
      rp_take_integer, &settings.iterations, 1, 100000000},
+    {"--vary-seed --different-random-seeds", NULL,
+     "instead, make each iteration a trial with the next seed", rp_take_switch,
+     &settings.varies_seed},
+    {"--isolate-instructions", NULL, NULL, take_isolation, &(bool){0}},
     {"--profile", NULL, "report each kernel's time on standard error (platform cpu only)",
      rp_take_switch, &settings.profiles},
     {"--print-literals --log-output", NULL, "print every element of a large result", rp_take_switch,
@@ -97,6 +113,8 @@ static void run_file(rp_invocation *in, rp_file file) {
   measure(runner, arguments, &report);
   if (settings.output)
     rp_write_arrays(arena, settings.output, report.results, subject->own_result_count);
+  if (settings.archive)
+    rp_write_archive(arena, settings.archive, subject, arguments, report.results);
 
   report.checks = RP_NEW_ARRAY(arena, rp_difference, subject->checks.count);
   for (size_t i = 0; i < subject->checks.count; i++)
@@ -124,15 +142,40 @@ static void run_parts(rp_invocation *in, rp_file file) {
   }
 }
 
+// Gives each seed a process, which releases all that a plugin holds when it ends. Returns true in
+// those. Stops at the first that fails, so that its files are the ones that remain.
+static bool fork_for_seeds(rp_invocation *in, int64_t count) {
+  for (int64_t i = 0; i < count && in->exit_status == RP_EXIT_OK; i++) {
+    fprintf(stderr, "seed %" PRId64 "\n", rp_trial.seed);
+    pid_t child = fork();
+    if (!child) return true;
+    int status;
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+      rp_fail(in->arena, RP_UNKNOWN, "cannot run a trial: %s", strerror(errno));
+    if (WIFSIGNALED(status)) fprintf(stderr, "%s\n", strsignal(WTERMSIG(status)));
+    in->exit_status = WIFEXITED(status) ? WEXITSTATUS(status) : RP_EXIT_FAILED;
+    rp_trial.seed = rp_wrapping_sum(rp_trial.seed, 1, 1);
+  }
+  return false;
+}
+
 static void run(rp_invocation *in) {
-  if (settings.splits_file && settings.output)
-    rp_fail_usage(in,
-                  "--output holds the results of one program, so it excludes --split-input-file");
+  if (settings.splits_file && (settings.output || settings.archive))
+    rp_fail_usage(in, "%s holds the results of one program, so it excludes --split-input-file",
+                  settings.output ? "--output" : "--save");
+  if (settings.varies_seed && rp_trial.inputs.count)
+    rp_fail_usage(in, "--vary-seed makes its own arguments, so it excludes --input");
+  if (settings.archive && in->file && rp_is_same_file(in->file, settings.archive))
+    rp_fail_usage(in, "--save would overwrite %s", in->file);
   if (settings.profiles && strcmp(rp_trial.platform->name, "cpu") != 0)
     rp_fail_usage(in, "--profile needs the platform cpu");
   in->compiler.options.is_profiled |= settings.profiles;
   rp_trial_configure(in);
   rp_file file = rp_read_operand(in);
+  if (settings.varies_seed && settings.iterations) {
+    if (!fork_for_seeds(in, settings.iterations)) return;
+    settings.iterations = 0;
+  }
   (settings.splits_file && file.content.size ? run_parts : run_file)(in, file);
   if (settings.profiles) rp_profile_write_table(stderr);
 }

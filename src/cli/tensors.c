@@ -45,3 +45,14 @@ rp_tensor rp_random_tensor(rp_arena *arena, rp_type type, uint64_t state) {
   }
   return tensor;
 }
+
+void rp_spread_floats(rp_tensor tensor, uint64_t state) {
+  rp_element element = rp_real_element(tensor.type.element);
+  if (!rp_is_float(element)) return;
+  uint64_t half_range = UINT64_C(1) << (rp_elements[element].exponent_bits - 1);
+  for (int64_t i = 0; i < rp_type_bytes(tensor.type) / rp_element_bytes(element); i++) {
+    double value = rp_float_from_bits(element, rp_element_load(element, tensor.data, i));
+    int exponent = (int)(next_random(&state) % (2 * half_range - 1)) - (int)(half_range - 1);
+    rp_element_store(element, tensor.data, i, rp_float_to_bits(element, ldexp(value, exponent)));
+  }
+}

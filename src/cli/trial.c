@@ -8,6 +8,7 @@
 rp_trial_settings rp_trial = {rp_platforms, .bounds = {NAN, NAN, NAN}};
 
 static struct { bool platform, reference, both; } is_unoptimized;
+static bool has_zero_arguments, has_wide_floats;
 
 static const rp_platform *unoptimized(rp_arena *arena, const rp_platform *platform) {
   rp_platform *copy = rp_arena_copy(arena, platform, 1, sizeof *platform);
@@ -49,10 +50,14 @@ const rp_option rp_trial_options[] = {
      rp_take_bound, &rp_trial.bounds.relative},
     {"--max-ulp", "N", "or this many ulp; this makes those two 0 by default", rp_take_bound,
      &rp_trial.bounds.ulps},
-    {"--input", "PATH", "arguments: a .npy or .npz file, or a directory of .npy files;\nmay repeat",
-     rp_take_strings, &rp_trial.inputs},
+    {"--input --input-literals-file", "PATH",
+     "arguments: a .npy or .npz file, or a directory of .npy files;\nmay repeat", rp_take_strings,
+     &rp_trial.inputs},
     {"--seed --random-seed", "N", "choose other random arguments (default 0)", rp_take_integer,
      &rp_trial.seed, -1, INT64_MAX},
+    {"--wide-floats --use-large-float-range", NULL, "spread random floats over their type's range",
+     rp_take_switch, &has_wide_floats},
+    {"--random-init-input-literals", NULL, NULL, rp_take_negated_switch, &has_zero_arguments},
     {"--replicas --num-replicas", "N", "run N replicas, not as many as the program says",
      rp_take_integer, &rp_trial.replicas, -1, RP_MAX_DEVICES},
     {"--partitions --num-partitions", "N", "likewise for partitions", rp_take_integer,
@@ -77,8 +82,13 @@ rp_bounds rp_trial_bounds(void) {
 }
 
 rp_tensor *rp_trial_arguments(const rp_subject *subject) {
-  return rp_trial.inputs.count ? rp_read_arguments(subject, rp_trial.inputs)
-                               : rp_random_arguments(subject, rp_trial.seed);
+  if (rp_trial.inputs.count) return rp_read_arguments(subject, rp_trial.inputs);
+  rp_tensor *arguments = rp_random_arguments(subject, rp_trial.seed);
+  for (size_t i = 0; i < subject->parameters.count; i++) {
+    if (has_wide_floats) rp_spread_floats(arguments[i], rp_hash_mix((uint64_t)rp_trial.seed, i));
+    if (has_zero_arguments) memset(arguments[i].data, 0, (size_t)rp_type_bytes(arguments[i].type));
+  }
+  return arguments;
 }
 
 static double bytes_of(rp_types types) {

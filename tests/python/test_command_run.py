@@ -199,3 +199,48 @@ def test_info():
     assert info["isa"] in info["supported_isas"] and info["plugin"] == str(PLUGIN.resolve())
     assert f"redpoll {info['version']}\n" == run(COMMAND, "--version")
     assert info["isa"] in run(COMMAND, "info")
+
+
+def test_a_saved_run_can_be_replayed(tmp_path):
+    program, saved = identity(tmp_path, "5xf32", "3xi8"), tmp_path / "run.npz"
+    run(COMMAND, "run", program, "--seed", 3, f"--output_literals_file={saved}")
+    assert list(np.load(saved)) == ["in0", "in1", "out0", "out1"]
+    replay = [COMMAND, "run", program, "--expect", saved]
+    assert "agrees" in run(*replay, f"--input_literals_file={saved}")
+    assert "differs" in run(*replay, status=1)
+    assert "overwrite" in run(COMMAND, "run", program, "--save", program, status=2)
+
+
+def test_made_up_arguments_can_be_wide_or_zero(tmp_path):
+    program, saved = identity(tmp_path, "999xf32", "999xf8E4M3FN"), tmp_path / "run.npz"
+    run(COMMAND, "run", program, "--use_large_float_range", "--save", saved)
+    sizes = np.abs(np.load(saved)["in0"])
+    assert np.isfinite(sizes).all() and sizes.max() > 1e30 and sizes.min() < 1e-30
+    assert np.isfinite(np.load(saved)["in1"].view(ml_dtypes.float8_e4m3fn)).all()
+    run(COMMAND, "run", program, "--random_init_input_literals=false", "--save", saved)
+    assert not np.load(saved)["in0"].any()
+
+
+@pytest.mark.parametrize("platform", ["cpu", PLUGIN], ids=["cpu", "plugin"])
+def test_varied_seeds_go_on_to_the_first_failure(tmp_path, platform):
+    program, saved = identity(tmp_path, "5xf32"), tmp_path / "run.npz"
+    command = [COMMAND, "run", program, "--platform", platform]
+    varied = [*command, "--different_random_seeds", "--iterations=4"]
+    reports = run(*varied, "--reference", "eval", "--json").splitlines()
+    assert len({json.dumps(json.loads(report)["results"]) for report in reports}) == 4
+    run(*command, "--save", saved)
+    output = run(*varied, "--expect", saved, status=1)
+    assert "seed 1" in output and "seed 2" not in output
+
+
+def test_dump_runs_the_passes_that_it_is_given(tmp_path):
+    program = tmp_path / "fma.mlir"
+    program.write_text(
+        "func.func @main(%x: tensor<9xf32>) -> tensor<9xf32> {\n"
+        "  %0 = stablehlo.multiply %x, %x : tensor<9xf32>\n"
+        "  %1 = stablehlo.add %0, %x : tensor<9xf32>\n  return %1 : tensor<9xf32>\n}"
+    )
+    *earlier, last = run(COMMAND, "dump", "--list-passes").split()
+    assert "multiply" in run(COMMAND, "dump", program, "--passes", ",".join(earlier))
+    assert "multiply" not in run(COMMAND, "dump", program, f"--passes={last}")
+    assert last in run(COMMAND, "dump", program, "--passes=dce", status=2)
