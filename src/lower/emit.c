@@ -250,7 +250,10 @@ static rp_ref load_strided(rp_emitter *self, rp_element element, rp_loop_access 
   access.offset_bytes += (int64_t)lowest * rp_element_bytes(element);
   rp_ref result = 0;
   for (int start = 0; start < length; start += lanes) {
-    access.count = idle_from(length - start, lanes);
+    // The last part overlaps the one before, since a partial load costs more than a whole one.
+    int overlap = start ? (int)rp_max(start + lanes - length, 0) : 0;
+    access.offset_bytes -= (int64_t)overlap * rp_element_bytes(element);
+    access.count = idle_from(length, lanes);
     rp_ref part = rp_emit_load(self->f, element, lanes, access);
     access.offset_bytes += (int64_t)lanes * rp_element_bytes(element);
     if (start == 0 && length > lanes) {
@@ -261,8 +264,8 @@ static rp_ref load_strided(rp_emitter *self, rp_element element, rp_loop_access 
     for (int i = 0; i < lanes; i++) {
       int at = i * stride - lowest;
       if (i >= self->active || at >= start + lanes) picks[i] = -1;
-      else if (start <= lanes) picks[i] = at;
-      else picks[i] = at >= start ? lanes + at - start : i;
+      else if (start && at >= start) picks[i] = lanes + at - start + overlap;
+      else picks[i] = start <= lanes ? at : i;
     }
     result = rp_loop_shuffle(self->f, result ? result : part, part, picks);
   }

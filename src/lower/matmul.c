@@ -8,6 +8,8 @@
 #include "lower/tuning.h"
 #include "plan/storage.h"
 
+enum { CACHED_BYTES = 1 << 19 }; // A smaller operand is not prefetched.
+
 // Spreads the coordinates from `first` on over an operand's `dimensions`.
 static void place(rp_index *at, rp_dims dimensions, const rp_point *point, size_t first) {
   for (size_t i = 0; i < dimensions.count; i++) at[dimensions.at[i]] = point->at[first + i];
@@ -153,6 +155,7 @@ typedef struct task {
   rp_ref row_sums, sums; // Of the first element of the row of tiles, and of the tile.
 
   rp_ref first_row, first_column, accumulators[RP_MAX_TILE_ROWS * RP_MAX_TILE_VECTORS];
+  rp_ref ahead_bytes; // From the tile's first row to a later one, to prefetch. Or zero.
   int rows, vectors;
   int64_t columns;
 } task;
@@ -193,6 +196,30 @@ typedef struct {
   int unroll;
 } sweep;
 
+// The rows of the next tile are in other pages, so the hardware would not fetch them in time. While
+// the nth panel is multiplied, the nth of those rows is fetched.
+static rp_ref distance_to_later_row(const task *self) {
+  const rp_tiling *t = self->t;
+  const rp_expr *left = t->left;
+  if (t->packs_left || left->kind != RP_EXPR_LOAD || left->operand_count ||
+      left->index.max < CACHED_BYTES / t->element_bytes ||
+      rp_index_scale(left->index, rp_last_fold(t)) != 1 || t->group_columns == t->panel_columns)
+    return 0;
+  rp_loop *f = self->f;
+  rp_ref columns = rp_loop_binary(f, RP_LOOP_SUB, self->first_column, self->group.begin);
+  rp_ref panel = rp_with_constant(f, RP_LOOP_UDIV, columns, t->panel_columns);
+  return moved(self, rp_loop_i64(f, 0), rp_with_constant(f, RP_LOOP_ADD, panel, t->tile_rows),
+               rp_index_scale(left->index, t->row));
+}
+
+static void prefetch_left(task *self) {
+  const rp_expr *left = self->t->left;
+  rp_bind(self->emitter, self->t->row, self->first_row, 0);
+  rp_loop_access access = rp_emit_access(self->emitter, &left->memory, left->element, left->index);
+  access.base = rp_loop_binary(self->f, RP_LOOP_ADD, access.base, self->ahead_bytes);
+  rp_loop_prefetch(self->f, access);
+}
+
 static void emit_sweep(task *self, sweep how, int variable) {
   const rp_tiling *t = self->t;
   rp_loop *f = self->f;
@@ -209,6 +236,7 @@ static void emit_sweep(task *self, sweep how, int variable) {
   rp_enter_scope(self->emitter);
   for (int i = 0; i < step; i++) {
     rp_bind(self->emitter, variable, loop.position, i);
+    if (is_last && !i && how.accumulator_count && self->ahead_bytes) prefetch_left(self);
     if (is_last) how.emit_step(self);
     else emit_sweep(self, how, variable + 1);
   }
@@ -237,7 +265,7 @@ static void emit_over_panels(task *self, void (*emit_panel)(task *)) {
 
 // The hardware does not prefetch from one row to the next, as they are in different pages.
 static void prefetch_later_row(task *self) {
-  enum { ROWS_AHEAD = 6, CACHED_BYTES = 1 << 19 };
+  enum { ROWS_AHEAD = 6 };
   const rp_tiling *t = self->t;
   const rp_expr *load = t->right->kind == RP_EXPR_OP ? t->right->operands[0] : t->right;
   int64_t bytes = rp_element_bytes(load->element);
@@ -334,6 +362,7 @@ static void emit_tile(task *self, int64_t columns) {
     rp_loop_end_if(f, self->accumulators, (size_t)count);
   }
   bool is_whole = self->rows == t->tile_rows && columns == t->panel_columns;
+  self->ahead_bytes = is_whole && self->matmul->unroll > 1 ? distance_to_later_row(self) : 0;
   rp_enter_scope(self->emitter);
   // Addresses add what was bound last at the end, and that should be the contraction.
   rp_bind(self->emitter, t->row, self->first_row, 0);
