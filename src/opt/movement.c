@@ -5,6 +5,7 @@
 enum {
   // Each view of a concatenate searches its parts.
   SEARCHED_PARTS = 1024,
+  FLATTENED_PARTS = 256,
   // Reading around an update keeps the old tensor alive, so that the update has to copy it.
   COPIED_ELEMENTS = 64,
 };
@@ -128,7 +129,28 @@ static rp_value *join_views(rp_builder *b, rp_value *first, rp_value *second, in
   return rp_build_view(b, base, view, shape);
 }
 
+// JAX joins many arrays in a tree, whose every level would copy them all. A chain is left alone, as
+// its links tend to have other readers.
+static rp_value *flatten_tree(rp_builder *b, const rp_node *node) {
+  RP_LIST(rp_value *) leaves = {0};
+  size_t branches = 0;
+  for (size_t i = 0; i < node->operands.count; i++) {
+    const rp_node *inner = rp_made_by(node->operands.at[i], RP_OP_CONCATENATE);
+    bool is_branch = inner && inner->attrs->dimension == node->attrs->dimension;
+    if (!is_branch && i + 1 < node->operands.count) return NULL;
+    rp_values parts = is_branch ? inner->operands : rp_values_part(node->operands, i, 1);
+    if (leaves.count + parts.count > FLATTENED_PARTS) return NULL;
+    for (size_t k = 0; k < parts.count; k++) RP_PUSH(b->arena, leaves, parts.at[k]);
+    branches += is_branch;
+  }
+  return branches > 1
+             ? rp_build_concatenate(b, (rp_values){leaves.at, leaves.count}, node->attrs->dimension)
+             : NULL;
+}
+
 rp_value *rp_simplify_concatenate(rp_builder *b, const rp_node *node) {
+  rp_value *flat = flatten_tree(b, node);
+  if (flat) return flat;
   int64_t dimension = node->attrs->dimension;
   rp_values parts = {rp_values_new(b->arena, node->operands.count).at, 0};
   for (size_t i = 0; i < node->operands.count; i++) {

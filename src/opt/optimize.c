@@ -33,6 +33,7 @@ const rp_pass rp_passes[] = {
     {"prune-control-flow", rp_prune_control_flow, .is_optional = true},
     {"hoist-invariants", rp_hoist_invariants, .is_optional = true},
     {"orient-products", rp_orient_products, .is_optional = true},
+    {"split-arg-extremes", rp_split_arg_extremes, .is_optional = true},
     {"block-reductions", rp_block_reductions},
     {"fuse-multiply-adds", rp_fuse_multiply_adds, .is_optional = true},
     {NULL},

@@ -30,6 +30,9 @@ void rp_hoist_invariants(rp_module *module);
 // Swaps the operands of a product whose result is only transposed.
 void rp_orient_products(rp_module *module);
 
+// Turns a long argmax or argmin into two plain reductions.
+void rp_split_arg_extremes(rp_module *module);
+
 // Cuts long reductions and scans into blocks.
 void rp_block_reductions(rp_module *module);
 

@@ -260,6 +260,29 @@ static void shrink_homes(grouper *self, const rp_step *kernel) {
   }
 }
 
+// A nest with one value a row runs without vectors. That pays only if a later nest of the kernel
+// needs the value, so those at the end become kernels of their own.
+static void append_without_scalar_tail(rp_plan *plan, rp_block *block, rp_step *step) {
+  RP_PUSH(plan->arena, block->steps, step);
+  if (!step->row_rank || !plan->has_registers) return;
+  size_t count = step->nests.count;
+  for (; step->nests.count > 1; step->nests.count--) {
+    const rp_nest *last = step->nests.at[step->nests.count - 1];
+    if (last->shape.count > step->row_rank) break;
+  }
+  if (step->nests.count == 1) step->row_rank = 0;
+  for (size_t n = step->nests.count; n < count; n++) {
+    rp_nest *nest = step->nests.at[n];
+    rp_step *own = RP_NEW(plan->arena, rp_step);
+    *own = (rp_step){.kind = RP_STEP_KERNEL, .node = nest->roots.at[0]};
+    RP_PUSH(plan->arena, own->nests, nest);
+    RP_PUSH(plan->arena, block->steps, own);
+    for (size_t r = 0; r < nest->roots.count; r++)
+      for (size_t k = 0; k < nest->roots.at[r]->results.count; k++)
+        rp_placement_of(plan, nest->roots.at[r]->results.at[k])->step = own;
+  }
+}
+
 void rp_group_block(rp_plan *plan, rp_block *block, rp_group_tables **tables) {
   if (!*tables) {
     *tables = RP_NEW(plan->arena, rp_group_tables);
@@ -270,7 +293,7 @@ void rp_group_block(rp_plan *plan, rp_block *block, rp_group_tables **tables) {
 
   block->steps.count = 0;
   for (size_t s = 0; s < self.order.count; s++)
-    if (self.order.at[s]) block->steps.at[block->steps.count++] = self.order.at[s]->step;
+    if (self.order.at[s]) append_without_scalar_tail(plan, block, self.order.at[s]->step);
   for (size_t s = 0; s < block->steps.count; s++) note_escapes(&self, block->steps.at[s]);
   for (size_t s = 0; s < block->steps.count; s++) shrink_homes(&self, block->steps.at[s]);
 }

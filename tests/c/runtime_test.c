@@ -43,14 +43,18 @@ static void refuse(rp_context *context) {
 
 enum { SHORT = 0, DONATES = 1, LONG = 2, ENDLESS = 4, HAS_EFFECTS = 8 };
 
-static rp_program *make_program(rp_entry *entry, int traits) {
-  static rp_port ports[2][2];
-  static bool are_set;
-  for (int donates = 0; donates < 2 && !are_set; donates++) {
+static rp_port ports[2][2];
+
+static void set_ports(void) {
+  for (int donates = 0; donates < 2; donates++) {
     ports[donates][0] = (rp_port){vector, .is_donated = donates};
     ports[donates][1] = (rp_port){vector, .donor = donates ? 0 : -1};
   }
-  are_set = true;
+}
+
+static rp_program *make_program(rp_entry *entry, int traits) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, set_ports);
   rp_program *program = rp_program_create(&(rp_options){.threads = 2});
   program->name = rp_bytes_of("test");
   program->parameters = &ports[traits & DONATES][0];

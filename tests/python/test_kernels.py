@@ -62,3 +62,18 @@ def test_scatter_drops_rows_out_of_range_and_keeps_the_order(width):
         if -50 <= row < 50:
             expected[row] = update
     assert_array_equal(jnp.zeros((50, width)).at[rows].set(updates, mode="drop"), expected)
+
+
+@pytest.mark.parametrize("length", [31, 32, 77, 70_001])
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "bfloat16", "i1", "u4", "i8", "?"])
+@pytest.mark.parametrize("name", ["argmax", "argmin"])
+def test_the_first_extreme_is_found(name, dtype, length):
+    x = integers(9, length, dtype=np.int64).astype(dtype)
+    x[0], x[1, :-1] = 0, 1
+    if jnp.issubdtype(dtype, jnp.floating):
+        x[0, 1::2], x[2], x[3], x[4, [9, 20]], x[5, -1] = -0.0, np.inf, -np.inf, np.nan, np.nan
+        x[6], x[4, 3], x[4, 4] = np.nan, np.inf, -np.inf
+        x[7], x[8] = jnp.finfo(dtype).smallest_subnormal, -jnp.finfo(dtype).smallest_subnormal
+    with jax.enable_x64():
+        assert_array_equal(getattr(jnp, name)(x, 1), getattr(np, name)(x, 1))
+        assert getattr(jnp, name)(x[4]) == getattr(np, name)(x[4])

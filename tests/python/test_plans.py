@@ -184,3 +184,19 @@ def test_graph_is_dot_in_which_names_stay_text(dump):
 
 def test_only_the_schedule_has_formats():
     assert "needs --stage schedule" in run(COMMAND, "dump", "-", "--format", "svg", status=2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_a_long_argmax_is_two_plain_reductions_in_one_kernel(dump, dtype):
+    plan = dump(lambda x: x.argmax(1), (100 * SQUARE).astype(dtype))
+    assert plan.count("reduce ->") == 2 and scratch_bytes(plan) == 0
+
+
+def test_an_activation_after_a_matrix_vector_product_is_not_done_row_by_row(dump):
+    weights = np.tile(SQUARE, 4)
+    assert "for each row" not in dump(lambda w, x: jnp.tanh(w @ x), weights, weights[0])
+
+
+def test_many_arrays_are_joined_once(dump):
+    plan = dump(lambda *rows: jnp.concatenate(rows), *SQUARE[:49])
+    assert plan.count("concatenate ->") == 1
