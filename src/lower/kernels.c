@@ -1,6 +1,7 @@
 // Lowers the plan's loop nests, alone or row by row.
 #include "ir/analysis.h"
 #include "lower/counted.h"
+#include "lower/interleave.h"
 #include "lower/steps.h"
 #include "lower/tuning.h"
 #include "plan/reduction.h"
@@ -83,6 +84,20 @@ static bool is_best_unrolled(const rp_lowerer *self, rp_dims shape, const rp_rea
   return false;
 }
 
+// A last variable that is too short for vectors may do better unrolled, with its stores woven.
+static rp_walk *cheapest_walk(rp_lowerer *self, rp_walk *looped, size_t rank, rp_describe *describe,
+                              const void *context) {
+  if (self->runner || looped->variables.count < 2) return looped;
+  rp_variable last = looped->variables.at[looped->variables.count - 1];
+  if (last.size > RP_MAX_INTERLEAVED_STORES || last.size != last.own_size) return looped;
+  rp_choose_vectors(looped, self->target, (rp_vector_demand){0});
+  if (looped->cost_ns < RP_SHORTEST_WOVEN_NS || looped->exprs.count > RP_MAX_WOVEN_EXPRS)
+    return looped;
+  rp_walk *unrolled = rp_unroll_last_variable(looped, rank, describe, context);
+  rp_choose_vectors(unrolled, self->target, (rp_vector_demand){0});
+  return unrolled->cost_ns < looped->cost_ns - looped->cost_ns / 4 ? unrolled : looped;
+}
+
 void rp_run_map(rp_lowerer *self, const rp_node *node, rp_dims shape, const rp_reads *reads,
                 rp_describe *describe, const void *context) {
   rp_role *roles = RP_NEW_ARRAY(self->arena, rp_role, shape.count);
@@ -90,7 +105,8 @@ void rp_run_map(rp_lowerer *self, const rp_node *node, rp_dims shape, const rp_r
   rp_run_walk(self, node,
               is_best_unrolled(self, shape, reads)
                   ? rp_build_unrolled_walk(self, shape, describe, context)
-                  : rp_build_walk(self, shape, roles, describe, context));
+                  : cheapest_walk(self, rp_build_walk(self, shape, roles, describe, context),
+                                  shape.count, describe, context));
 }
 
 typedef struct {

@@ -2,6 +2,7 @@
 #include "ir/analysis.h"
 #include "lower/counted.h"
 #include "lower/interior.h"
+#include "lower/interleave.h"
 #include "lower/scalars.h"
 #include "lower/transpose.h"
 #include "lower/walk.h"
@@ -53,21 +54,6 @@ static void hoist(walker *self, int variable) {
   rp_hoist(self->emitter, walk->exprs, inner);
 }
 
-// How many stores from `first` on go to consecutive places.
-static size_t consecutive_stores(const rp_stores *stores, size_t first) {
-  const rp_store *start = &stores->at[first];
-  size_t count = 1;
-  for (; first + count < stores->count; count++) {
-    const rp_store *next = start + count;
-    rp_index expected = start->index;
-    expected.constant += (int64_t)count;
-    if (next->memory.slot != start->memory.slot || !rp_index_equal(next->index, expected) ||
-        next->value->element != start->value->element)
-      break;
-  }
-  return count;
-}
-
 // A result may share its slot with an input, so all loads come before all stores.
 static void emit_stores(walker *self, const rp_stores *stores) {
   rp_emitter *emitter = self->emitter;
@@ -76,8 +62,11 @@ static void emit_stores(walker *self, const rp_stores *stores) {
   for (size_t i = 0, count; i < stores->count; i += count) {
     const rp_store *store = &stores->at[i];
     rp_element element = store->value->element;
-    count = self->walk->variables.count ? 1 : consecutive_stores(stores, i);
+    bool has_loops = self->walk->variables.count;
+    count = has_loops ? rp_interleaved_stores(stores, i, emitter->lane_variable)
+                      : rp_consecutive_stores(stores, i);
     if (count == 1) rp_emit_store_at(emitter, &store->memory, element, store->index, values[i]);
+    else if (has_loops) rp_emit_interleaved_stores(emitter, store, values + i, (int)count);
     else
       rp_store_scalars(self->f, element, values + i, (int)count,
                        rp_emit_access(emitter, &store->memory, element, store->index));

@@ -28,6 +28,9 @@ enum {
   RP_MAX_SHUFFLED_STRIDE = 4,
   // Transposing in registers repeats the body once a lane, so only short bodies get it.
   RP_MAX_TILED_OPS = 32,
+  // A short last dimension is unrolled only in a walk this long, with a body this small.
+  RP_SHORTEST_WOVEN_NS = 50,
+  RP_MAX_WOVEN_EXPRS = 48,
   // A store of at most this many elements from registers is not a loop.
   RP_UNROLLED_POINTS = 16,
 

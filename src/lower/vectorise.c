@@ -1,5 +1,6 @@
 // Chooses how a walk uses vectors and unrolling, by counting the instructions of each choice.
 #include "lower/interior.h"
+#include "lower/interleave.h"
 #include "lower/tuning.h"
 #include "lower/walk.h"
 #include "plan/reduction.h"
@@ -39,8 +40,12 @@ static int64_t count_ops(const rp_walk *walk, uint64_t varying, int variable, in
     default: ops += 3; break;
     }
   }
-  for (size_t i = 0; i < walk->stores.count; i++)
-    ops += access_ops(walk->stores.at[i].index, variable, active, false);
+  for (size_t i = 0, count; i < walk->stores.count; i += count) {
+    count = active > 1 ? rp_interleaved_stores(&walk->stores, i, variable) : 1;
+    // Each woven vector takes a permutation and a blend for each value, and a store.
+    ops += count > 1 ? (int64_t)(2 * count * count)
+                     : access_ops(walk->stores.at[i].index, variable, active, false);
+  }
   return rp_max(ops, 1);
 }
 
@@ -88,8 +93,10 @@ static void choose_block_variable(rp_walk *walk, const rp_target *target) {
 }
 
 static bool stores_contiguously(const rp_walk *walk, int variable) {
-  for (size_t i = 0; i < walk->stores.count; i++)
-    if (access_ops(walk->stores.at[i].index, variable, 2, false) > 1) return false;
+  for (size_t i = 0, count; i < walk->stores.count; i += count) {
+    count = rp_interleaved_stores(&walk->stores, i, variable);
+    if (count == 1 && access_ops(walk->stores.at[i].index, variable, 2, false) > 1) return false;
+  }
   return true;
 }
 

@@ -100,6 +100,8 @@ static bool can_merge(const rp_walk *walk, rp_exprs exprs, int outer, int inner)
 
 // The inner variable runs on past its size while the outer stays zero, so no index changes.
 static void merge_variables(rp_walk *walk, rp_exprs exprs) {
+  for (size_t v = 0; v < walk->variables.count; v++)
+    walk->variables.at[v].own_size = walk->variables.at[v].size;
   for (int inner = (int)walk->variables.count - 1, outer = inner - 1; outer >= 0; outer--) {
     if (can_merge(walk, exprs, outer, inner)) {
       walk->variables.at[inner].size *= walk->variables.at[outer].size;
@@ -137,6 +139,34 @@ rp_walk *rp_build_walk(rp_lowerer *lowerer, rp_dims shape, const rp_role *roles,
     }
     walk = finer;
   }
+}
+
+// The stores were added a point at a time. Puts those to one value side by side.
+static void group_stores(rp_walk *walk, size_t points) {
+  size_t count = walk->stores.count, each = count / points;
+  const rp_store *old = rp_arena_copy(walk->body->graph.arena, walk->stores.at, count, sizeof *old);
+  for (size_t i = 0; i < count; i++) walk->stores.at[i % each * points + i / each] = old[i];
+}
+
+rp_walk *rp_unroll_last_variable(const rp_walk *looped, size_t rank, rp_describe *describe,
+                                 const void *context) {
+  rp_walk *walk = new_walk(looped->body->lowerer);
+  rp_graph *graph = &walk->body->graph;
+  for (size_t v = 0; v + 1 < looped->variables.count; v++) {
+    rp_variable variable = looped->variables.at[v];
+    variable.size = variable.own_size;
+    RP_PUSH(graph->arena, walk->variables, variable);
+  }
+  rp_variable last = looped->variables.at[walk->variables.count];
+  const rp_point *outer = point_of_variables(walk, rank);
+  for (int64_t i = 0; i < last.size; i++) {
+    rp_index *at = rp_arena_copy(graph->arena, outer->at, rank, sizeof *at);
+    at[last.dimension] = rp_index_add(graph, rp_index_constant(i), at[last.dimension], last.size);
+    describe(walk, rp_point_of(walk->body, at, rank), context);
+  }
+  group_stores(walk, (size_t)last.size);
+  merge_variables(walk, rp_walk_exprs(walk));
+  return walk;
 }
 
 rp_walk *rp_build_unrolled_walk(rp_lowerer *lowerer, rp_dims shape, rp_describe *describe,

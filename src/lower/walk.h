@@ -19,6 +19,7 @@ typedef struct {
   rp_role role;
   int64_t size;     // 1 once it has been merged into the next.
   size_t dimension; // Of the shape that the walk was built from.
+  int64_t own_size; // Before merging.
 } rp_variable;
 
 typedef struct {
@@ -64,6 +65,11 @@ typedef void rp_describe(rp_walk *walk, const rp_point *point, const void *conte
 // takes a division out of an index, then merged where no index tells them apart.
 rp_walk *rp_build_walk(rp_lowerer *lowerer, rp_dims shape, const rp_role *roles,
                        rp_describe *describe, const void *context);
+
+// The same walk over a shape of this rank, but with each value of its last variable described on
+// its own. All variables must be free, and the last must not have been merged.
+rp_walk *rp_unroll_last_variable(const rp_walk *looped, size_t rank, rp_describe *describe,
+                                 const void *context);
 
 // A walk without variables that does every point of `shape`.
 rp_walk *rp_build_unrolled_walk(rp_lowerer *lowerer, rp_dims shape, rp_describe *describe,

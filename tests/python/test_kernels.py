@@ -77,3 +77,23 @@ def test_the_first_extreme_is_found(name, dtype, length):
     with jax.enable_x64():
         assert_array_equal(getattr(jnp, name)(x, 1), getattr(np, name)(x, 1))
         assert getattr(jnp, name)(x[4]) == getattr(np, name)(x[4])
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4])
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "?", "c8"])
+def test_a_short_last_dimension_is_woven_from_vectors(dtype, channels):
+    def forms(library, x):
+        turned = x.transpose(1, 2, 0)
+        return (
+            turned,
+            library.where(turned == x[:, 0, 0], x[0, 0, 1], turned),
+            x.transpose(2, 1, 0),
+            library.repeat(x[0], channels, 1),
+            library.stack([plane.T for plane in x], -1),
+            library.stack([x[0], library.broadcast_to(x[0, 0, 0], x[0].shape)], -1),
+        )
+
+    x = integers(channels, 37, 203, dtype=np.int32).astype(dtype)
+    with jax.enable_x64():
+        for ours, right in zip(jax.jit(lambda x: forms(jnp, x))(x), forms(np, x), strict=True):
+            assert_array_equal(ours, right)
