@@ -14,9 +14,10 @@ C_FILES := $(shell find src bench tests examples -name '*.[ch]' -o -name '*.cc')
 CONFIGURE := $(BIN)/cmake -S . -G Ninja -DCMAKE_MAKE_PROGRAM=$(BIN)/ninja -DREDPOLL_TESTS=ON \
              $(CMAKE_FLAGS)
 CTEST := $(BIN)/ctest -j $(JOBS) --output-on-failure --test-dir
+only_tests = -R '^($(subst $() ,|,$(strip $(1))))$$'
 
 .PHONY: plugin configure build bench demo test test-gpu check-full sanitize fuzz lint format clean
-.PHONY: test-cross test-toolchains
+.PHONY: test-threads test-cross test-toolchains
 
 plugin: configure
 	$(BIN)/cmake --build $(BUILD) --target plugins redpoll
@@ -48,7 +49,7 @@ test-gpu: plugin
 check-full: export REDPOLL_TEST_FULL := 1
 check-full: $(VENV)/libraries.installed test
 
-# The C tests under sanitizers. `make sanitize SANITIZERS=thread` looks for races.
+# The C tests under sanitizers.
 SANITIZERS ?= address,undefined
 sanitize: $(VENV)/build.installed
 	$(CONFIGURE) -B $(BUILD)-sanitize -DREDPOLL_SANITIZE=$(SANITIZERS) -DCMAKE_BUILD_TYPE=Sanitize
@@ -70,7 +71,14 @@ fuzz: $(VENV)/build.installed
 	    $(FUZZ_SEEDS) || exit 1; \
 	done
 
-only_tests = -R '^($(subst $() ,|,$(strip $(1))))$$'
+# The thread sanitizer, on the tests that start threads. Its fixed addresses clash with the wider
+# randomisation of recent kernels.
+THREADED_TESTS := base_test pjrt_devices_test pjrt_ffi_test pjrt_test random_programs_test \
+                  resources_test routines_test runtime_test spmd_programs_test
+test-threads: $(VENV)/build.installed
+	$(CONFIGURE) -B $(BUILD)-threads -DREDPOLL_SANITIZE=thread -DCMAKE_BUILD_TYPE=Sanitize
+	$(BIN)/cmake --build $(BUILD)-threads --target $(THREADED_TESTS)
+	setarch $$(uname -m) -R $(CTEST) $(BUILD)-threads $(call only_tests,$(THREADED_TESTS))
 
 # The other architecture, under qemu-user: a sample of the C tests, then tests/cross. The rest mostly
 # exercise the evaluator, whose long double is very slow there.
@@ -107,7 +115,7 @@ format: $(VENV)/dev.installed
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize $(addprefix $(BUILD)-,cross $(TOOLCHAINS)) $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitize $(addprefix $(BUILD)-,threads cross $(TOOLCHAINS)) $(BUILD)-fuzz
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
