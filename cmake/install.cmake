@@ -1,6 +1,7 @@
 if(SKBUILD)
   install(TARGETS ${plugins} redpoll_runtime DESTINATION jax_plugins/redpoll)
   install(TARGETS ${command} RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(FILES python/redpoll_mpiexec.pth DESTINATION .)
   return()
 endif()
 

@@ -16,7 +16,7 @@ os.environ.setdefault("JAX_PLATFORMS", "redpoll")
 
 import jax
 import jax.numpy as jnp
-import jax_plugins.redpoll.mpiexec  # noqa: F401  It teaches JAX about the launcher.
+import jax_plugins.redpoll.mpiexec  # noqa: F401  An installed package needs no import.
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 

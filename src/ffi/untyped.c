@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include "base/os.h"
+
 enum { WITH_STATUS = 2, WITH_OPAQUE_AND_STATUS = 3 };
 
 // An XlaCustomCallStatus. Functions carry their own code that writes it, and to that code it is a
@@ -15,7 +17,7 @@ typedef struct {
 } call_status;
 
 static void delete_text(char *text) {
-  void *library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_NOLOAD);
+  void *library = dlopen(RP_LIBRARY_VERSION("stdc++", "6"), RTLD_LAZY | RTLD_NOLOAD);
   void *symbol = dlsym(RTLD_DEFAULT, "_ZdlPv"); // operator delete
   if (!symbol && library) symbol = dlsym(library, "_ZdlPv");
   void (*delete)(void *);

@@ -120,9 +120,23 @@ def test_collectives_and_failures():
     assert on_two_processes(code).count("passed") == 2
 
 
+def test_the_launcher_is_left_to_jax_unless_redpoll_is_selected():
+    code = """
+        import os, site, pytest
+        site.addsitedir(os.environ["PYTHONPATH"])
+        import jax
+        with pytest.raises(ValueError, match="coordinator_address"):
+            jax.distributed.initialize()
+    """
+    run(sys.executable, "-c", textwrap.dedent(code), JAX_PLATFORMS="cpu", PMI_RANK=0, PMI_SIZE=2)
+
+
 def test_three_processes_find_each_other_and_may_differ_in_devices():
     code = """
-        import os, jax, numpy as np, jax_plugins.redpoll.mpiexec
+        import os, site, sys
+        site.addsitedir(os.environ["PYTHONPATH"])  # As if the package were installed.
+        assert "jax" not in sys.modules
+        import jax, numpy as np
         from numpy.testing import assert_array_equal
 
         rank = int(os.environ["PMI_RANK"])

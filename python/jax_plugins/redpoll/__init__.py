@@ -23,12 +23,20 @@ def plugin_path() -> Path:
     return Path(os.environ.get("REDPOLL_PLUGIN") or Path(__file__).parent / "libredpoll_pjrt.so")
 
 
-def initialize() -> None:
+def _platforms() -> list[str]:
     import jax
 
-    platforms = [name.strip() for name in (jax.config.values["jax_platforms"] or "").split(",")]
+    return [name.strip() for name in (jax.config.values["jax_platforms"] or "").split(",")]
+
+
+def _is_selected() -> bool:
+    return _NAME in _platforms() or os.environ.get("REDPOLL", "") not in ("", "0")
+
+
+def initialize() -> None:
+    platforms = _platforms()
     _gpu.register(platforms, plugin_path())
-    if _NAME not in platforms and os.environ.get("REDPOLL", "") in ("", "0"):
+    if not _is_selected():
         return
 
     # JAX logs an exception from here and carries on with XLA, so the work waits for the factory.

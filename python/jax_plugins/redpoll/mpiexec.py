@@ -1,7 +1,7 @@
-"""Import this, and `jax.distributed.initialize()` needs no arguments under mpiexec.
+"""With this imported, `jax.distributed.initialize()` needs no arguments under mpiexec.
 
 JAX itself knows the launcher of Open MPI 4, but neither MPICH's nor that of Open MPI 5. It looks
-for plugins only later, so the package cannot do this unasked.
+for plugins only later, so the wheel has this imported by redpoll_mpiexec.pth.
 """
 
 import os
@@ -9,7 +9,7 @@ import socket
 
 from jax._src.clusters import ClusterEnv
 
-from . import _processes, plugin_path
+from . import _is_selected, _processes, plugin_path
 
 # Each launcher's variables for the number of processes, and for this one's rank.
 _LAUNCHERS = [("PMI_SIZE", "PMI_RANK"), ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")]
@@ -36,7 +36,7 @@ class _Mpiexec(ClusterEnv):
 
     @classmethod
     def is_env_present(cls) -> bool:
-        return bool(_size_and_rank())
+        return _is_selected() and bool(_size_and_rank())
 
     @classmethod
     def get_process_count(cls) -> int:
