@@ -70,12 +70,23 @@ static void read_build_options(rp_arena *arena, rp_proto message, rp_compile_opt
 }
 
 // XLA's options tune its own compiler, or allow it to be less exact, so there is nothing to do.
+// It has hundreds and each release adds some, so they are known by the word after "xla_".
 static bool is_option_of_xla(rp_bytes name) {
   static const char *const others[] = {"exec_time_optimization_effort", "memory_fitting_effort",
                                        "optimization_level", "memory_fitting_level"};
+  static const char *const families[] = {
+      "allow",        "backend", "cmd",        "cpu",       "debug", "detailed", "detect",
+      "disable",      "dump",    "early",      "eliminate", "embed", "enable",   "experimental",
+      "flags",        "force",   "gpu",        "hlo",       "keep",  "llvm",     "multiheap",
+      "partitioning", "pjrt",    "recognize",  "reduce",    "sdy",   "step",     "syntax",
+      "test",         "tpu",     "unsupported"};
   for (size_t i = 0; i < RP_COUNT_OF(others); i++)
     if (rp_bytes_are(name, others[i])) return true;
-  return name.size > 4 && memcmp(name.data, "xla_", 4) == 0;
+  if (name.size <= 4 || memcmp(name.data, "xla_", 4) != 0) return false;
+  const char *word = name.data + 4, *end = memchr(word, '_', name.size - 4);
+  for (size_t i = 0; end && i < RP_COUNT_OF(families); i++)
+    if (rp_bytes_are((rp_bytes){word, (size_t)(end - word)}, families[i])) return true;
+  return false;
 }
 
 static bool is_true(rp_proto value) {

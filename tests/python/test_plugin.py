@@ -162,8 +162,9 @@ def test_compiler_options():
     tiny = np.int32(3).view(np.float32)
     options = {"xla_cpu_ftz": False, "xla_cpu_enable_fast_math": True}
     assert np.asarray(jax.jit(lambda x: x + x, compiler_options=options)(tiny)).view(np.int32) == 6
-    with pytest.raises(JaxRuntimeError, match="No such compile option: 'speed'"):
-        jax.jit(lambda x: x + x, compiler_options={"speed": 11})(tiny)
+    for name in "speed", "xla_cpu", "xla_no_such_option":
+        with pytest.raises(JaxRuntimeError, match=f"No such compile option: '{name}'"):
+            jax.jit(lambda x: x + x, compiler_options={name: 11})(tiny)
 
 
 def test_unknown_custom_call_names_its_target_and_line():
