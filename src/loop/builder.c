@@ -6,9 +6,7 @@
 enum { MAX_INSTS = 1 << 27, MAX_STACK_BYTES = 1 << 29 };
 
 rp_arena *rp_loop_arena(const rp_loop *f) { return f->arena; }
-rp_loop_program *rp_loop_program_of(const rp_loop *f) { return f->program; }
 int rp_loop_vector_bytes(const rp_loop *f) { return f->program->vector_bytes; }
-size_t rp_loop_size(const rp_loop *f) { return f->insts.count - 1; }
 
 rp_loop_type rp_loop_type_of(const rp_loop *f, rp_ref value) {
   rp_inst inst = rp_loop_at(f, value);

@@ -109,11 +109,8 @@ rp_ref rp_loop_parameter(rp_loop *f, int index);
 int rp_loop_finish(rp_loop *f, rp_ref result);
 
 rp_arena *rp_loop_arena(const rp_loop *f);
-rp_loop_program *rp_loop_program_of(const rp_loop *f);
 int rp_loop_vector_bytes(const rp_loop *f);
 rp_loop_type rp_loop_type_of(const rp_loop *f, rp_ref value);
-// Instructions so far, for code budgets.
-size_t rp_loop_size(const rp_loop *f);
 
 // Constants occupy no register until they are used. A mask's lane is true if its bits are not zero.
 rp_ref rp_loop_constant(rp_loop *f, rp_loop_type type, uint64_t bits);
