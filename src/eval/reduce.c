@@ -39,8 +39,7 @@ rp_combiner rp_combiner_new(const rp_step *step, const rp_region *region, bool w
   combiner.elements = RP_NEW_ARRAY(step->arena, rp_element, combiner.count);
   for (size_t k = 0; k < combiner.count; k++)
     combiner.elements[k] = region->results.at[k]->type.element;
-  bool accumulates = combiner.op == RP_OP_ADD || combiner.op == RP_OP_MULTIPLY;
-  if (widens && accumulates && rp_is_narrow_float(combiner.elements[0]))
+  if (widens && rp_accumulates_in_f32(combiner.op, combiner.elements[0]))
     combiner.elements[0] = RP_F32;
   return combiner;
 }

@@ -20,6 +20,11 @@ void rp_remove_dead_nodes(rp_region *region);
 // RP_OP_COUNT.
 rp_op rp_combiner_op(const rp_region *region);
 
+// Whether a reduction with that op keeps its running value in f32, and rounds it once.
+static inline bool rp_accumulates_in_f32(rp_op op, rp_element element) {
+  return (op == RP_OP_ADD || op == RP_OP_MULTIPLY) && rp_is_narrow_float(element);
+}
+
 // The bits of the element that leaves any other unchanged under a commutative `op`.
 uint64_t rp_identity_bits(rp_op op, rp_element element);
 

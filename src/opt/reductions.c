@@ -3,11 +3,6 @@
 #include "opt/shapes.h"
 #include "opt/simplify.h"
 
-// Sums and products of narrow floats accumulate in f32.
-static bool needs_widening(rp_op op, rp_element element) {
-  return (op == RP_OP_ADD || op == RP_OP_MULTIPLY) && rp_is_narrow_float(element);
-}
-
 static bool is_idempotent(rp_op op) {
   return op == RP_OP_MAXIMUM || op == RP_OP_MINIMUM || op == RP_OP_AND || op == RP_OP_OR;
 }
@@ -106,7 +101,7 @@ bool rp_simplify_reduce(rp_builder *b, const rp_node *node, rp_value **results) 
 
   rp_op op = rp_combiner_op(region);
   if (drop_repeats(b, node, op, results)) return true;
-  if (needs_widening(op, type.element)) {
+  if (rp_accumulates_in_f32(op, type.element)) {
     rp_value *x = rp_build_convert(b, operands.at[0], RP_F32);
     rp_value *initial = rp_build_convert(b, operands.at[1], RP_F32);
     results[0] = rp_build_convert(b, rp_build_reduce(b, op, x, initial, node->attrs->dimensions),
@@ -122,7 +117,7 @@ rp_value *rp_simplify_scan(rp_builder *b, const rp_node *node) {
   int64_t dimension = node->attrs->scan.dimension;
   if (x->type.shape.at[dimension] == 1) return x;
   rp_op op = rp_combiner_op(node->regions[0]);
-  if (!needs_widening(op, x->type.element)) return NULL;
+  if (!rp_accumulates_in_f32(op, x->type.element)) return NULL;
   rp_value *wide = rp_build_convert(b, x, RP_F32);
   wide = rp_build_scan(b, wide, rp_build_combiner(b, op, RP_F32), dimension,
                        node->attrs->scan.reverse);

@@ -16,6 +16,6 @@ typedef struct {
 rp_cut rp_choose_cut(const rp_shard_builder *s, const rp_node *node, const rp_sharding *present);
 
 // `operands` are sharded as the cut says, and `regions` are copies of the node's. A result may be
-// unreduced, and may then hold its elements' bits as integers.
+// unreduced, and may then hold its elements' bits as integers. Narrow floats may come as f32.
 void rp_build_part(rp_shard_builder *s, const rp_node *node, const rp_cut *cut, rp_values operands,
                    rp_region **regions, rp_shard *results);

@@ -86,6 +86,10 @@ static void define(partitioner *p, const rp_value *value, rp_shard made) {
   if (made.value->type.element == element) {
     remember(p, value, made);
     made = (rp_shard){rp_reshard(&p->s, made, sharding), sharding};
+  } else if (made.value->type.element == RP_F32) { // Narrow floats that are still to be rounded.
+    remember(p, value, (rp_shard){rp_build_convert(&p->s.b, made.value, element), made.sharding});
+    made =
+        (rp_shard){rp_build_convert(&p->s.b, rp_reshard(&p->s, made, sharding), element), sharding};
   } else { // Bits that are summed, and only one of which is not zero.
     made.value = rp_build_bitcast(&p->s.b, rp_reshard(&p->s, made, sharding), element);
     made.sharding = sharding;

@@ -44,6 +44,19 @@ static void combine(part *p, rp_op op) {
                                         rp_build_combiner(p->b, op, result->value->type.element));
 }
 
+// Sums and products of narrow floats are rounded once, so the partitions' parts stay in f32.
+static bool widen_parts(part *p, rp_op op) {
+  bool widens = p->cut->reduced.count && rp_accumulates_in_f32(op, p->types->element);
+  if (widens) p->types->element = RP_F32;
+  return widens;
+}
+
+static void build_contraction(part *p) {
+  widen_parts(p, RP_OP_ADD);
+  build_op(p);
+  combine(p, RP_OP_ADD);
+}
+
 // Any reducer, such as argmax's: gathers the partitions' results and reduces those.
 static void reduce_again(part *p) {
   size_t count = p->node->results.count;
@@ -61,6 +74,12 @@ static void reduce_again(part *p) {
 
 static void build_reduce(part *p) {
   rp_op op = rp_combiner_op(p->regions[0]);
+  rp_element element = p->types->element;
+  if (widen_parts(p, op)) {
+    for (rp_value **x = p->operands.at; x < p->operands.at + 2; x++)
+      *x = rp_build_convert(p->b, rp_build_convert(p->b, *x, element), RP_F32);
+    p->regions[0] = rp_build_combiner(p->b, op, RP_F32);
+  }
   if (op != RP_OP_COUNT)
     p->operands.at[1] = rp_build_once(p->s, p->operands.at[1], p->cut->reduced, op);
   build_op(p);
@@ -205,6 +224,9 @@ void rp_build_part(rp_shard_builder *s, const rp_node *node, const rp_cut *cut, 
   }
   switch (node->op) {
   case RP_OP_REDUCE: build_reduce(&p); break;
+  case RP_OP_CONVOLUTION:
+  case RP_OP_DOT:
+  case RP_OP_DOT_GENERAL: build_contraction(&p); break;
   case RP_OP_DYNAMIC_SLICE: build_dynamic_slice(&p); break;
   case RP_OP_DYNAMIC_UPDATE_SLICE: build_dynamic_update(&p); break;
   case RP_OP_GATHER: build_gather(&p); break;
@@ -214,6 +236,6 @@ void rp_build_part(rp_shard_builder *s, const rp_node *node, const rp_cut *cut, 
     p.attrs.custom_call.annotations = NULL;
     build_op(&p);
     break;
-  default: build_op(&p); combine(&p, RP_OP_ADD);
+  default: build_op(&p);
   }
 }

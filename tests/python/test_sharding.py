@@ -138,6 +138,28 @@ def test_unreduced_results_hold_each_shards_addend():
         assert_array_equal(jax.reshard(product, P()), MATRIX @ MATRIX)
 
 
+@pytest.mark.parametrize(
+    "total",
+    [
+        lambda x: jax.lax.reduce(x, np.zeros((), x.dtype), jax.lax.add, [0]),
+        lambda x: x @ jnp.ones_like(x),
+        lambda x: jax.lax.conv(x[None, :, None], jnp.ones((1, 6, 1), x.dtype), [1], "VALID"),
+    ],
+    ids=["reduce", "dot", "convolution"],
+)
+def test_a_cut_sum_of_narrow_floats_is_rounded_once(total):
+    # The first two shards add up to 257 and -255, of which bfloat16 holds only the second.
+    x = on_mesh(np.array([256, 1, -256, 1, 1, 1], jnp.bfloat16), "x")
+    assert "all-reduce(" in jax.jit(total).lower(x).compile().as_text()
+    assert jax.jit(total)(x).item() == 4
+
+
+def test_a_cut_product_of_narrow_floats_is_rounded_once():
+    x = on_mesh(np.array([512, 512, 1 / 512, 1 / 512, 3, 1], np.float16), "x")
+    product = jax.jit(lambda x: jax.lax.reduce(x, np.float16(1), jax.lax.mul, [0]))
+    assert product(x).item() == 3
+
+
 def test_a_callback_runs_once_on_the_whole_value():
     seen = []
 
