@@ -119,7 +119,7 @@ int main(int argc, char **argv) {
   if (!strcmp(platform, "opencl")) {
     if (!has_opencl()) return check_skip("there is no OpenCL driver, such as PoCL");
     driver = &rp_opencl_driver;
-    check_random_programs(check_trial, 2, 10);
+    check_random_programs(check_trial, 2, 10, SCATTERS_IN_ORDER);
   } else {
     if (system("c++ --version >/dev/null 2>&1")) return check_skip("there is no C++ compiler");
     bool is_cuda = !strcmp(platform, "cuda");
@@ -128,7 +128,7 @@ int main(int argc, char **argv) {
     demanding.most_threads = few_threads;
     demanding.launch = launch_few;
     driver = is_cuda ? &rp_cuda_driver : &demanding;
-    check_random_programs(check_trial, is_cuda ? 30 : 6, is_cuda ? 150 : 20);
+    check_random_programs(check_trial, is_cuda ? 30 : 6, is_cuda ? 150 : 20, SCATTERS_IN_ORDER);
   }
   return check_exit_status();
 }

@@ -31,6 +31,6 @@ static void check_stages(rp_arena *arena, const trial *t) {
 }
 
 int main(void) {
-  check_random_programs(check_stages, 200, 10000);
+  check_random_programs(check_stages, 200, 10000, SCATTERS_IN_ORDER);
   return check_exit_status();
 }

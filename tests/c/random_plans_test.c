@@ -119,7 +119,8 @@ static void test_sizes(rp_arena *arena, void *unused) {
   double ratios = 0;
   rp_arena mark = *arena;
   for (uint64_t seed = 0; seed < 1000; seed += 16, rp_arena_rewind(arena, &mark)) {
-    rp_plan *plan = plan_of(arena, module_text(arena, random_program(arena, seed + 15).module));
+    rp_plan *plan = plan_of(
+        arena, module_text(arena, random_program(arena, seed + 15, SCATTERS_IN_ORDER).module));
     const rp_function_plan *main = &plan->functions[rp_function_number(plan, plan->module->main)];
     rp_timeline timeline = rp_function_timeline(plan, main);
     rp_live_bytes peak =
@@ -147,6 +148,6 @@ int main(void) {
   rp_arena arena = {0};
   CHECK_OK(rp_arena_run(&arena, test_sizes, NULL));
   rp_arena_destroy(&arena);
-  check_random_programs(check_plan, 200, 3000);
+  check_random_programs(check_plan, 200, 3000, SCATTERS_IN_ORDER);
   return check_exit_status();
 }

@@ -6,6 +6,6 @@
 int main(int argc, char **argv) {
   const char *obstacle = machines_start(argc, argv);
   if (obstacle) return check_skip(obstacle);
-  check_random_programs(check_compiled, 200, 10000);
+  check_random_programs(check_compiled, 200, 10000, SCATTERS_IN_ORDER);
   return check_exit_status();
 }

@@ -140,6 +140,6 @@ static void check_sharded(rp_arena *arena, const trial *t) {
 }
 
 int main(void) {
-  check_random_programs(check_sharded, 300, 4000);
+  check_random_programs(check_sharded, 300, 4000, SCATTERS_IN_ANY_ORDER);
   return check_exit_status();
 }

@@ -252,12 +252,13 @@ static void print_program(rp_arena *arena, test_program program) {
 typedef struct {
   trial_check *check;
   uint64_t seed;
+  scatter_order order;
   int failures;
 } sweep;
 
 static void check_seed(rp_arena *arena, void *context) {
   sweep *s = context;
-  test_program program = random_program(arena, s->seed);
+  test_program program = random_program(arena, s->seed, s->order);
   if (CHECK_MESSAGE(passes((attempt){s->check, program}, true),
                     "REDPOLL_TEST_SEEDS=%" PRIu64 " fails, as does this part of it:", s->seed))
     return;
@@ -268,9 +269,10 @@ static void check_seed(rp_arena *arena, void *context) {
   fprintf(stderr, "\n");
 }
 
-void check_random_programs(trial_check *check, uint64_t quick_count, uint64_t full_count) {
+void check_random_programs(trial_check *check, uint64_t quick_count, uint64_t full_count,
+                           scatter_order order) {
   seed_range seeds = chosen_seeds(quick_count, full_count);
-  sweep s = {check, seeds.first};
+  sweep s = {check, seeds.first, order};
   for (; s.seed <= seeds.last && s.failures < MAX_FAILURES; s.seed++) {
     rp_arena arena = {0};
     CHECK_OK(rp_arena_run(&arena, check_seed, &s));

@@ -15,7 +15,8 @@ typedef void trial_check(rp_arena *arena, const trial *t);
 // Checks the random programs with seeds below `quick_count`, or `full_count` under
 // REDPOLL_TEST_FULL=1, or those that REDPOLL_TEST_SEEDS names, as "7" or "100-199". Each runs in a
 // process of its own, so a crash or a hang is one failure. A failing program is shrunk and printed.
-void check_random_programs(trial_check *check, uint64_t quick_count, uint64_t full_count);
+void check_random_programs(trial_check *check, uint64_t quick_count, uint64_t full_count,
+                           scatter_order order);
 
 rp_bytes module_text(rp_arena *arena, const rp_module *module);
 

@@ -270,10 +270,20 @@ rp_value *step_scatter(generator *g, rp_value *x) {
   facts known = either(facts_of(g, x), facts_of(g, updates));
   if (percent(g, 8)) return noting(g, scatter_pair(g, x, updates, &chosen), known);
 
-  // Updates apply in a fixed order, so even a sum that rounds has one right answer.
+  // If updates apply in a fixed order, even a sum that rounds has one right answer.
   rp_op op = (rp_op)ONE_OF(g, RP_OP_ADD, RP_OP_ADD, RP_OP_MAXIMUM, RP_OP_COUNT, RP_OP_COUNT);
   if (op == RP_OP_ADD && !known.has_no_product) op = RP_OP_COUNT;
   if (op == RP_OP_MAXIMUM && rp_is_complex(type.element)) op = RP_OP_COUNT;
+  if (op == RP_OP_ADD && is_inexact(type.element) && g->scatters == SCATTERS_IN_ANY_ORDER) {
+    double bound = exact_limit(type.element) / (double)(1 + rp_type_count(type));
+    if (bound < 1 || rp_element_bits(type.element) < 16) {
+      op = RP_OP_COUNT;
+    } else {
+      x = tamed(g, x, bound, false);
+      updates = tamed(g, updates, bound, false);
+      known = either(facts_of(g, x), facts_of(g, updates));
+    }
+  }
   if (op == RP_OP_ADD) known.bound *= 2 * (double)(1 + rp_type_count(type));
   rp_value *factor = rp_is_integer(type.element) && percent(g, 25) ? value_like(g, scalar) : NULL;
   rp_value **in = rp_open_region(g->b, (rp_type[]){scalar, scalar}, 2)->parameters.at;

@@ -27,6 +27,7 @@ typedef struct {
   int64_t repeats;    // How often the open region may run.
   int depth;
   rp_element favourite;
+  scatter_order scatters;
   value_list pool;   // The values in scope.
   rp_value *counter; // Of the innermost loop, or null.
   bool is_in_main;   // Only there can a new parameter be used.

@@ -64,12 +64,12 @@ static void add_input(generator *g) {
   RP_PUSH(g->arena, g->pool, input);
 }
 
-test_program random_program(rp_arena *arena, uint64_t seed) {
+test_program random_program(rp_arena *arena, uint64_t seed, scatter_order order) {
   rp_module *module = RP_NEW(arena, rp_module);
   *module = (rp_module){arena, rp_bytes_of("random"), .main = RP_NEW(arena, rp_function)};
   rp_builder builder = {.module = module, .arena = arena};
-  generator *g =
-      &(generator){&builder, arena, rp_hash_mix(1, seed), .repeats = 1, .is_in_main = true};
+  generator *g = &(generator){
+      &builder, arena, rp_hash_mix(1, seed), .repeats = 1, .is_in_main = true, .scatters = order};
   g->size_limit = percent(g, 7) ? ONE_OF(g, 30000, 70000, 150000, 300000)
                                 : ONE_OF(g, 1, 4, 16, 16, 60, 60, 300, 300, 1500, 1500, 8000);
   // Only a long program of large values gives the scheduler and the packer much to choose from.

@@ -16,7 +16,10 @@ typedef struct {
   tolerance *tolerances; // By result.
 } test_program;
 
-test_program random_program(rp_arena *arena, uint64_t seed);
+// A scatter applies its updates in order, unless they are divided among devices.
+typedef enum { SCATTERS_IN_ORDER, SCATTERS_IN_ANY_ORDER } scatter_order;
+
+test_program random_program(rp_arena *arena, uint64_t seed, scatter_order order);
 
 // The attributes with which JAX donates a parameter for that result.
 const rp_attr *donation_for(rp_arena *arena, uint64_t result);
