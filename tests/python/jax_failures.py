@@ -27,6 +27,9 @@ KNOWN_FAILURES = {
     "array_interoperability_test.DLPackTest.testNumpyToJax2": _ALIGNMENT,
     f"{_INSPECTION_TEST}_3d_jit": _INSPECTION,
     f"{_INSPECTION_TEST}_is_called_in_jit_sharded": _INSPECTION,
+    "debugging_primitives_test.VisualizeShardingTest.test_visualize_sharding_shard_map": (
+        _INSPECTION
+    ),
     "pmap_test.PythonPmapTest.test_jit_lower_compile_with_compiler_options_invalid": (
         "XLA's debug options are ignored, so their values are not type-checked"
     ),
