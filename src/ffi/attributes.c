@@ -38,7 +38,14 @@ static XLA_FFI_Array *new_array(rp_arena *arena, const rp_node *node, rp_element
   return rp_arena_copy(arena, &array, 1, sizeof array);
 }
 
+// A handler gets every element of a splat, so a few bytes of program could fill the host's memory.
+enum { MOST_SPLAT_MIB = 64 };
+
 static XLA_FFI_Array *encode_tensor(rp_arena *arena, const rp_node *node, const rp_attr *attr) {
+  if (attr->literal.is_splat && rp_type_bytes(attr->type) > MOST_SPLAT_MIB << 20)
+    rp_fail_at(arena, node, RP_INVALID_ARGUMENT,
+               "an attribute repeats one element over more than %d MiB, as a %s", MOST_SPLAT_MIB,
+               rp_type_text(arena, attr->type));
   XLA_FFI_Array *array =
       new_array(arena, node, attr->type.element, (size_t)rp_type_count(attr->type));
   size_t bytes = (size_t)rp_element_bytes(attr->type.element);

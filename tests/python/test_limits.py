@@ -54,6 +54,14 @@ def attributes(depth):
     return main(f"%r = stablehlo.abs %x {{a = {'[' * depth}{']' * depth}}} : {S}")
 
 
+def splat_attribute(size):
+    config = f"{{a = dense<1> : tensor<{size}xi8>}}"
+    return main(
+        "%r = stablehlo.custom_call @absent(%x) "
+        f"{{api_version = 4 : i32, backend_config = {config}}} : ({S}) -> {S}"
+    )
+
+
 def calls(depth):
     def function(n):
         last = f"func.call @f{n - 1}(%y) : ({S}) -> {S}" if n else f"stablehlo.abs %y : {S}"
@@ -96,6 +104,14 @@ def test_most_devices(redpoll):
 def test_largest_tensor_compiles_and_fails_for_want_of_memory(redpoll):
     assert "function" in redpoll("dump", of_bytes(2**60), "--stage", "schedule")
     assert "of memory" in redpoll("run", of_bytes(2**60), status=1)
+
+
+@pytest.mark.parametrize(
+    ("size", "message"),
+    [(2**26, "No FFI handler"), (2**26 + 1, "more than 64 MiB"), (2**50, "more than 64 MiB")],
+)
+def test_splat_attribute_is_written_out_only_up_to_a_limit(redpoll, size, message):
+    assert message in redpoll("run", splat_attribute(size), status=1)
 
 
 def test_chain_of_calls_has_no_limit(redpoll):
