@@ -13,7 +13,7 @@ import jax
 import numpy as np
 import pytest
 from fixed_programs import PROGRAMS, TYPES
-from support import PLUGIN, run, shared
+from support import COMMAND, PLUGIN, run, shared
 from test_shared_suites import KNOWN_FAILURES, sample
 
 # jaxlib replaces some CHLO ops with its own formulas. Read as text, they get ours.
@@ -122,10 +122,11 @@ def passes(checker, text, results, expected):
 @pytest.mark.parametrize("isa", OTHER_ISAS)
 def test_conformance_cases(checker, isa, tmp_path):
     cases = {}
+    is_on_bochs = isa == "avx512" and not re.search("supported_isas.*avx512", run(COMMAND, "info"))
     for name in conformance_names(300 if isa == CROSS_ISA else 100):
         source = shared(f"stablehlo/cases/{name}.mlir")
         text, data = source.read_text(), source.with_suffix(".npz")
-        if isa == "avx512" and re.search("[<x]f16", text):
+        if is_on_bochs and re.search("[<x]f16", text):
             continue  # Bochs rounds ties to f16 wrongly. The C tests cover these under it.
         write_case(tmp_path / name, text, checker.load(data, "in"))
         cases[tmp_path / name] = checker.load(data, "out")
