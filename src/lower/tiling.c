@@ -3,8 +3,13 @@
 #include <stdlib.h>
 
 enum {
-  FMA_CHAINS = 8,    // Two units of latency four.
-  WANTED_PANELS = 8, // A panel is shallow enough for the cache to hold this many.
+  FMA_CHAINS = 8, // Two units of latency four.
+  CACHE_WAYS = 8, // More rows of the left operand than this may evict each other.
+  // Wider panels divide unevenly among threads, which costs up to 15% on an Ice Lake.
+  MOST_PANEL_ROW_BYTES = 256,
+  // A panel is shallow enough for the cache to hold this many, or a group that is this wide.
+  WANTED_PANELS = 8,
+  WANTED_GROUP_ROW_BYTES = 768,
   // So few passes do not repay packing. They read the operand this many rows at a time instead,
   // which the hardware can prefetch.
   FEW_ROW_TILES = 4,
@@ -33,11 +38,12 @@ static rp_role role_of(const rp_tiling *t, int variable) {
 // Picks the variable whose values are a tile's rows, and the tile's size.
 static void choose_tile(rp_tiling *t, const rp_target *target) {
   int64_t vectors = rp_ceil_div(rp_size_of(t, t->column), t->lanes);
+  int64_t widest = rp_min(RP_MAX_TILE_VECTORS, MOST_PANEL_ROW_BYTES / target->vector_bytes);
   double best = 0;
   for (int v = t->first_fold; v-- > 0;) {
     int64_t size = rp_size_of(t, v);
     if (role_of(t, v) != RP_ROLE_ROW || size == 1) continue;
-    for (int width = (int)rp_min(vectors, RP_MAX_TILE_VECTORS); width > 0; width--) {
+    for (int width = (int)rp_min(vectors, widest); width > 0; width--) {
       int64_t most = (target->vector_registers - width - 2) / width;
       for (int rows = (int)rp_min(rp_min(most, size), RP_MAX_TILE_ROWS); rows > 0; rows--) {
         int64_t whole_tiles = size / rows;
@@ -45,7 +51,7 @@ static void choose_tile(rp_tiling *t, const rp_target *target) {
                        (double)row_time(size % rows, vectors, width)) /
                       (double)size;
         // The panel comes from the second-level cache, which must keep up.
-        time *= 1 + 0.3 / rows + 0.2 / width;
+        time *= 1 + 0.3 / rows + 0.2 / width + 0.01 * (rows > CACHE_WAYS);
         if (best && time >= best) continue;
         best = time;
         t->row = v;
@@ -94,8 +100,10 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
   t->packs_right = !runs_along(t->right, t->column) ||
                    !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES);
 
-  int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), WANTED_PANELS);
-  int64_t limit = target->l2_bytes / 2 / (panels * t->panel_columns * t->element_bytes);
+  int64_t panel_row_bytes = t->panel_columns * t->element_bytes;
+  int64_t wanted = rp_min(WANTED_PANELS, WANTED_GROUP_ROW_BYTES / panel_row_bytes);
+  int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), wanted);
+  int64_t limit = target->l2_bytes / 2 / (panels * panel_row_bytes);
   bool streams = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
   choose_blocks(t, streams ? STREAMED_ROWS : limit);
 }
