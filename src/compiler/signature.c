@@ -20,8 +20,10 @@ bool *rp_donated_parameters(const rp_module *module) {
   return is_donated;
 }
 
-// Parses "{1,0}". Returns null where the choice is ours.
-static int64_t *read_layout(rp_arena *arena, const rp_attr *mode, size_t rank) {
+// Parses "{1,0}", or "{1,0:E(4)}". Returns null where the choice is ours. JAX gives the width of
+// any element that is narrower than a byte, but a buffer's own layout says how it is stored.
+static int64_t *read_layout(rp_arena *arena, const rp_attr *mode, rp_type type) {
+  size_t rank = type.shape.count;
   if (!mode || rp_bytes_are(mode->text, "default") || rp_bytes_are(mode->text, "auto")) return NULL;
   int64_t *order = RP_NEW_ARRAY(arena, int64_t, rank);
   const char *at = rp_format(arena, "%.*s", RP_SPAN(mode->text));
@@ -31,7 +33,9 @@ static int64_t *read_layout(rp_arena *arena, const rp_attr *mode, size_t rank) {
     if (end == at + 1) break;
     count++;
   }
-  if (count < rank || strcmp(at, rank ? "}" : "{}") != 0)
+  if (!rank && *at == '{') at++;
+  const char *width = rp_format(arena, ":E(%d)}", rp_element_bits(type.element));
+  if (count < rank || (strcmp(at, "}") != 0 && strcmp(at, width) != 0))
     rp_fail(arena, RP_UNIMPLEMENTED,
             "the layout %.*s is not supported: it must be an order of %zu dimensions, with no "
             "tiling or packing",
@@ -54,7 +58,7 @@ static rp_port *read_ports(rp_arena *arena, rp_arena *lasting, rp_values values,
     rp_type type = values.at[i]->type;
     const int64_t *order = NULL;
     if (type.element == RP_TOKEN) type = (rp_type){RP_I1, rp_dims_new(arena, 1)};
-    else order = read_layout(arena, annotation(attrs, i, "mhlo.layout_mode"), type.shape.count);
+    else order = read_layout(arena, annotation(attrs, i, "mhlo.layout_mode"), type);
     if (order) order = rp_arena_copy(lasting, order, type.shape.count, sizeof *order);
     rp_dims dims = rp_dims_copy(lasting, type.shape);
     rp_status status = rp_shape_make(type.element, dims.count, dims.at, order, &ports[i].shape);

@@ -192,15 +192,18 @@ static rp_bytes take_string_attr(rp_cursor *c) {
 }
 
 // Entries are shared, so a small file can describe a tree too deep or too large to walk.
-static const rp_attr *take_item(rp_cursor *c, rp_bytecode_entry *container) {
+static const rp_attr *item_at(rp_cursor *c, uint64_t index, rp_bytecode_entry *container) {
   enum { MOST_ITEMS = 1 << 22 };
-  uint64_t index = rp_take_varint(c);
   const rp_attr *item = rp_attr_at(c, index);
   container->weight += c->file->attrs[index].weight + 1;
   container->height = (uint16_t)rp_max(container->height, c->file->attrs[index].height + 1);
   if (container->weight > MOST_ITEMS || container->height > RP_MAX_NESTING)
     rp_cursor_fail(c, "an attribute holds too many others");
   return item;
+}
+
+static const rp_attr *take_item(rp_cursor *c, rp_bytecode_entry *container) {
+  return item_at(c, rp_take_varint(c), container);
 }
 
 static const rp_attr *take_container(rp_cursor *c, rp_bytecode_entry *entry, rp_attr_kind kind) {
@@ -267,17 +270,68 @@ static const rp_attr *take_type_attr(rp_cursor *c) {
   return rp_new_attr(c->file->arena, (rp_attr){RP_ATTR_TYPE, *type->leaves});
 }
 
-static const rp_attr *take_alias(rp_cursor *c) {
+// A struct becomes a dictionary, under the names that its text has.
+static rp_attr *new_struct(const rp_cursor *c) {
+  enum { MOST_MEMBERS = 3 };
   rp_arena *arena = c->file->arena;
-  rp_attr alias = {RP_ATTR_DICT, .items = RP_NEW_ARRAY(arena, const rp_attr *, 3),
-                   RP_NEW_ARRAY(arena, rp_bytes, 3), 3};
-  alias.names[0] = rp_bytes_of("output_tuple_indices");
-  alias.items[0] = rp_dims_attr(arena, take_integers(c));
-  alias.names[1] = rp_bytes_of("operand_index");
-  alias.items[1] = rp_integer_attr(arena, rp_take_signed(c));
-  alias.names[2] = rp_bytes_of("operand_tuple_indices");
-  alias.items[2] = rp_dims_attr(arena, take_integers(c));
-  return rp_new_attr(arena, alias);
+  return rp_new_attr(arena, (rp_attr){RP_ATTR_DICT,
+                                      .items = RP_NEW_ARRAY(arena, const rp_attr *, MOST_MEMBERS),
+                                      RP_NEW_ARRAY(arena, rp_bytes, MOST_MEMBERS)});
+}
+
+static void add_member(rp_attr *dict, const char *name, const rp_attr *member) {
+  if (!member) return;
+  dict->names[dict->count] = rp_bytes_of(name);
+  dict->items[dict->count++] = member;
+}
+
+static const rp_attr *take_number(rp_cursor *c) {
+  return rp_integer_attr(c->file->arena, rp_take_signed(c));
+}
+
+static const rp_attr *take_alias(rp_cursor *c) {
+  rp_attr *alias = new_struct(c);
+  add_member(alias, "output_tuple_indices", rp_dims_attr(c->file->arena, take_integers(c)));
+  add_member(alias, "operand_index", take_number(c));
+  add_member(alias, "operand_tuple_indices", rp_dims_attr(c->file->arena, take_integers(c)));
+  return alias;
+}
+
+static const rp_attr *take_sub_axis(rp_cursor *c) {
+  rp_attr *part = new_struct(c);
+  add_member(part, "pre_size", take_number(c));
+  add_member(part, "size", take_number(c));
+  return part;
+}
+
+static const rp_attr *take_axis_reference(rp_cursor *c, rp_bytecode_entry *entry) {
+  rp_attr *axis = new_struct(c);
+  add_member(axis, "name", take_item(c, entry));
+  if (rp_take_varint(c)) add_member(axis, "sub_axis_info", take_item(c, entry));
+  return axis;
+}
+
+static const rp_attr *take_mesh_groups(rp_cursor *c, rp_bytecode_entry *entry) {
+  rp_attr *groups = new_struct(c);
+  add_member(groups, "mesh", take_item(c, entry));
+  add_member(groups, "axes", take_item(c, entry));
+  return groups;
+}
+
+static const rp_attr *take_mesh_axis(rp_cursor *c, rp_bytecode_entry *entry) {
+  rp_attr *axis = new_struct(c);
+  add_member(axis, "name", take_item(c, entry));
+  add_member(axis, "size", take_number(c));
+  return axis;
+}
+
+static const rp_attr *take_mesh(rp_cursor *c, rp_bytecode_entry *entry) {
+  rp_attr *mesh = new_struct(c);
+  add_member(mesh, "axes", take_item(c, entry));
+  bool has_ids;
+  uint64_t index = rp_take_flagged(c, &has_ids);
+  if (has_ids) add_member(mesh, "device_ids", item_at(c, index, entry));
+  return mesh;
 }
 
 static const rp_attr *take_string(rp_cursor *c) {
@@ -302,7 +356,12 @@ static const rp_attr *decode_vhlo(rp_cursor *c, rp_bytecode_entry *entry) {
     STRING,
     ELEMENTS,
     TRANSPOSE,
-    TYPE
+    TYPE,
+    SUB_AXIS = 21,
+    AXIS_REFERENCE,
+    MESH_GROUPS,
+    MESH_AXIS,
+    MESH
   };
   switch (rp_take_varint(c)) {
   case ARRAY: return take_container(c, entry, RP_ATTR_LIST);
@@ -323,6 +382,11 @@ static const rp_attr *decode_vhlo(rp_cursor *c, rp_bytecode_entry *entry) {
   case STRING: return take_string(c);
   case ELEMENTS: return take_tensor(c);
   case TYPE: return take_type_attr(c);
+  case SUB_AXIS: return take_sub_axis(c);
+  case AXIS_REFERENCE: return take_axis_reference(c, entry);
+  case MESH_GROUPS: return take_mesh_groups(c, entry);
+  case MESH_AXIS: return take_mesh_axis(c, entry);
+  case MESH: return take_mesh(c, entry);
   default: return NULL;
   }
 }

@@ -13,10 +13,10 @@ static int64_t to_integer(rp_importer *im, const char *name, const rp_attr *attr
   return rp_integer_from_bits(attr->type.element, attr->bits);
 }
 
-static rp_dims to_dims(rp_importer *im, const char *name, const rp_attr *attr) {
+rp_dims rp_import_integers(rp_importer *im, const char *name, const rp_attr *attr, int64_t most) {
   if (!attr) return (rp_dims){0};
   if (attr->kind == RP_ATTR_LIST) {
-    RP_IMPORT_REQUIRE(im, attr->count <= RP_MAX_RANK, "%s is too long", name);
+    RP_IMPORT_REQUIRE(im, (int64_t)attr->count <= most, "%s is too long", name);
     RP_LIST(int64_t) list = {0};
     for (size_t i = 0; i < attr->count; i++) {
       const rp_attr *item = attr->items[i];
@@ -32,12 +32,16 @@ static rp_dims to_dims(rp_importer *im, const char *name, const rp_attr *attr) {
   RP_IMPORT_REQUIRE(im, attr->kind == RP_ATTR_TENSOR && is_whole(element),
                     "%s must be a list of integers", name);
   int64_t count = rp_type_count(attr->type);
-  RP_IMPORT_REQUIRE(im, count / 2 <= RP_MAX_RANK, "%s is too long", name);
+  RP_IMPORT_REQUIRE(im, count / 2 <= most, "%s is too long", name);
   rp_dims dims = rp_dims_new(im->arena, (size_t)count);
   for (int64_t i = 0; i < count; i++)
     dims.at[i] = rp_integer_from_bits(
         element, rp_element_load(element, attr->literal.data, attr->literal.is_splat ? 0 : i));
   return dims;
+}
+
+static rp_dims to_dims(rp_importer *im, const char *name, const rp_attr *attr) {
+  return rp_import_integers(im, name, attr, RP_MAX_RANK);
 }
 
 int64_t rp_import_integer(rp_importer *im, const char *name) {
@@ -181,10 +185,21 @@ static void complete_window(rp_arena *arena, rp_window *window, size_t rank) {
   fill_if_empty(arena, &window->window_dilations, rank, 1);
 }
 
+// A ragged all-to-all has its groups in its configuration.
+static const rp_attr *with_listed_groups(rp_importer *im, const rp_attr *config) {
+  const rp_attr *groups = rp_attr_find(config, "replica_groups");
+  if (!rp_attr_find(groups, "mesh")) return config;
+  rp_attr *copy = rp_new_attr(im->arena, *config);
+  copy->items = RP_NEW_ARRAY(im->arena, const rp_attr *, config->count);
+  for (size_t i = 0; i < config->count; i++)
+    copy->items[i] = config->items[i] == groups ? rp_import_groups(im, groups) : config->items[i];
+  return copy;
+}
+
 static void complete_custom_call(rp_importer *im, rp_custom_call *call) {
   enum { TYPED_FFI = 4 };
   const rp_attr *config = rp_source_attr(im->op, "mhlo.backend_config");
-  if (config) call->config = config;
+  call->config = with_listed_groups(im, config ? config : call->config);
   // Its operands may be futures, whose layouts are not those of the values that stand for them.
   if (rp_bytes_are(call->target, "control_dep"))
     call->operand_layouts = call->result_layouts = NULL;
@@ -202,6 +217,8 @@ rp_attrs *rp_import_attrs(rp_importer *im, rp_op op, rp_values operands) {
   for (const rp_field *field = rp_ops[op].fields; field->name; field++)
     fill_field(im, op, field, operands, (char *)attrs + field->offset);
 
+  if (rp_op_is(op, RP_COLLECTIVE))
+    attrs->collective.groups = rp_import_groups(im, attrs->collective.groups);
   const rp_attr *handle = rp_attr_find(rp_source_attr(im->op, "channel_handle"), "handle");
   if (handle && rp_op_is(op, RP_COLLECTIVE))
     attrs->collective.channel = to_integer(im, "handle", handle);

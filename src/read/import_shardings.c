@@ -32,10 +32,11 @@ void rp_import_meshes(rp_importer *im, const rp_source_region *top) {
     add(im->arena, &meshes, name->text, mesh);
     im->keeps_shardings |= mesh->bits > 1;
   }
-  if (!im->keeps_shardings || !meshes.items.count) return;
+  im->meshes = dict_of(im->arena, &meshes);
+  if (!im->keeps_shardings || !im->meshes) return;
   for (size_t i = 0; module->attrs && i < module->attrs->count; i++)
     add(im->arena, &attrs, module->attrs->names[i], module->attrs->items[i]);
-  add(im->arena, &attrs, rp_bytes_of(RP_MESHES_ATTRIBUTE), dict_of(im->arena, &meshes));
+  add(im->arena, &attrs, rp_bytes_of(RP_MESHES_ATTRIBUTE), im->meshes);
   module->attrs = dict_of(im->arena, &attrs);
 }
 

@@ -13,6 +13,7 @@ typedef struct {
   // known integers. Otherwise it is imported once, after its caller.
   bool specializes;
   bool keeps_shardings;
+  const rp_attr *meshes; // The text of Shardy's, by name.
   int depth;
   rp_table functions, instances, known_integers;
   RP_LIST(struct rp_function_instance *) pending;
@@ -48,6 +49,10 @@ rp_attrs *rp_import_attrs(rp_importer *im, rp_op op, rp_values operands);
 int64_t rp_import_integer(rp_importer *im, const char *name);
 // Empty if there is no such attribute.
 rp_dims rp_import_dims(rp_importer *im, const char *name);
+// Of a list or a tensor, which may be null. `name` is for errors.
+rp_dims rp_import_integers(rp_importer *im, const char *name, const rp_attr *attr, int64_t most);
+// As a matrix, if they are given as axes of a mesh. Anything else is returned as it is.
+const rp_attr *rp_import_groups(rp_importer *im, const rp_attr *groups);
 
 // The results of an op whose form is neither plain nor to do with a program's structure.
 rp_values rp_import_rewritten(rp_importer *im, rp_values operands);

@@ -176,10 +176,25 @@ static bool is_dimension_struct(rp_bytes name) {
          rp_bytes_are(name, "scatter_dimension_numbers");
 }
 
+// `(2)4`.
+static const rp_attr *parse_sub_axis(rp_parser *p) {
+  rp_entries entries = {0};
+  bool is_bracketed = rp_scan_accept(&p->s, "#stablehlo<sub_axis_info");
+  rp_scan_expect(&p->s, "(");
+  rp_add_entry(p, &entries, "pre_size", rp_integer_attr(p->arena, rp_scan_integer(&p->s)));
+  rp_scan_expect(&p->s, ")");
+  rp_add_entry(p, &entries, "size", rp_integer_attr(p->arena, rp_scan_integer(&p->s)));
+  if (is_bracketed) rp_scan_expect(&p->s, ">");
+  return rp_dict_of(p, &entries);
+}
+
 static void parse_entries(rp_parser *p, rp_entries *entries, const char *closing, bool is_op) {
   for (size_t i = 0; rp_scan_next_item(&p->s, i, closing); i++) {
     rp_bytes name = rp_scan_name(&p->s);
-    const rp_attr *attr = rp_scan_accept(&p->s, "=") ? rp_parse_attr(p) : RP_NEW(p->arena, rp_attr);
+    bool is_sub_axis = *closing == '>' && rp_bytes_are(name, "sub_axis_info");
+    const rp_attr *attr = !rp_scan_accept(&p->s, "=") ? RP_NEW(p->arena, rp_attr)
+                          : is_sub_axis               ? parse_sub_axis(p)
+                                                      : rp_parse_attr(p);
     if (is_op && attr && attr->kind == RP_ATTR_DICT && is_dimension_struct(name))
       for (size_t k = 0; k < attr->count; k++)
         add_named(p, entries, attr->names[k], attr->items[k]);
@@ -213,6 +228,22 @@ static const rp_attr *use_alias(rp_parser *p, rp_bytes name) {
   return attr;
 }
 
+static bool is_struct(rp_bytes kind) {
+  static const char *const kinds[] = {".gather",
+                                      ".scatter",
+                                      ".dot",
+                                      ".conv",
+                                      ".output_operand_alias",
+                                      ".channel_handle",
+                                      ".replica_group_mesh_axes",
+                                      ".mesh",
+                                      ".mesh_axis",
+                                      ".axis_ref"};
+  for (size_t i = 0; i < RP_COUNT_OF(kinds); i++)
+    if (rp_bytes_are(kind, kinds[i])) return true;
+  return false;
+}
+
 // What follows a `#`.
 static const rp_attr *parse_dialect_attr(rp_parser *p) {
   rp_scanner *s = &p->s;
@@ -223,12 +254,8 @@ static const rp_attr *parse_dialect_attr(rp_parser *p) {
   rp_bytes kind = {name.data + dialect.size, name.size - dialect.size};
   bool is_ours = rp_bytes_are(dialect, "stablehlo") || rp_bytes_are(dialect, "chlo") ||
                  rp_bytes_are(dialect, "mhlo");
-  bool is_struct = rp_bytes_are(kind, ".gather") || rp_bytes_are(kind, ".scatter") ||
-                   rp_bytes_are(kind, ".dot") || rp_bytes_are(kind, ".conv") ||
-                   rp_bytes_are(kind, ".output_operand_alias") ||
-                   rp_bytes_are(kind, ".channel_handle");
   if (rp_bytes_are(dialect, "sdy")) return rp_parse_shardy_attr(p, name);
-  if (!is_ours || (dot && !is_struct)) {
+  if (!is_ours || (dot && !is_struct(kind))) {
     rp_scan_skip_brackets(s);
     return NULL;
   }
@@ -275,6 +302,10 @@ static const rp_attr *parse_attr(rp_parser *p) {
   if (rp_scan_accept(s, "#")) return parse_dialect_attr(p);
   if (c == '{') {
     rp_parse_entries(p, &entries, false);
+    return rp_dict_of(p, &entries);
+  }
+  if (rp_scan_accept(s, "<")) { // A struct whose kind its place implies.
+    parse_entries(p, &entries, ">", false);
     return rp_dict_of(p, &entries);
   }
   if (rp_scan_accept(s, "[")) {

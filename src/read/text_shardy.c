@@ -57,6 +57,14 @@ const rp_attr *rp_parse_shardy_attr(rp_parser *p, rp_bytes name) {
   rp_scanner *s = &p->s;
   if (rp_bytes_are(name, "sdy.mesh")) return rp_parse_mesh(p);
   if (rp_bytes_are(name, "sdy.sharding")) return parse_bracketed(p);
+  if (rp_scan_accept(s, "<axis_ref")) {
+    const char *start = s->at;
+    rp_scan_string(s);
+    while (s->at < s->end && *s->at != '>') s->at++;
+    const rp_attr *axis = text_since(p, start);
+    rp_scan_expect(s, ">");
+    return axis;
+  }
   if (!rp_scan_accept(s, "<manual_axes") &&
       !(rp_bytes_are(name, "sdy.sharding_per_value") && rp_scan_accept(s, "<"))) {
     rp_scan_skip_brackets(s);

@@ -117,3 +117,66 @@ def test_an_exported_program_gets_its_shapes_from_its_caller(tmp_path):
     assert "?x6xf32" in dynamic
     static = lowered(lambda x, _: function(x)).as_text()
     assert results(tmp_path / "a", dynamic) == results(tmp_path / "b", static)
+
+
+MESH = '#stablehlo.mesh<axes=[<name = "x", size = 2>, <name = "y", size = 4>]%s>'
+BACKWARDS = MESH % ", device_ids=dense<[7, 6, 5, 4, 3, 2, 1, 0]> : tensor<8xi64>"
+
+
+def axis(name, part=""):
+    return f'#stablehlo.axis_ref<name = "{name}"{part and ", sub_axis_info = " + part}>'
+
+
+def gather_over(mesh, axes, size):
+    """Each of 8 replicas learns the ids in its group."""
+    groups = f"#stablehlo.replica_group_mesh_axes<mesh = {mesh}, axes = [{', '.join(axes)}]>"
+    return f"""module attributes {{mhlo.num_replicas = 8 : i32}} {{
+      {'sdy.mesh @m = <["x"=2, "y"=4], device_ids=[1, 0, 2, 3, 4, 5, 6, 7]>' * (mesh == "@m")}
+      func.func @main() -> tensor<{size}xui32> {{
+        %id = stablehlo.replica_id : tensor<ui32>
+        %own = stablehlo.reshape %id : (tensor<ui32>) -> tensor<1xui32>
+        %all = "stablehlo.all_gather"(%own) {{all_gather_dim = 0 : i64, replica_groups = {groups}}}
+            : (tensor<1xui32>) -> tensor<{size}xui32>
+        return %all : tensor<{size}xui32>
+      }}
+    }}"""
+
+
+@pytest.mark.parametrize(
+    "mesh, axes, groups",
+    [
+        (MESH % "", [axis("x")], [[0, 4], [1, 5], [2, 6], [3, 7]]),
+        (MESH % "", [axis("y"), axis("x")], [[0, 4, 1, 5, 2, 6, 3, 7]]),
+        (MESH % "", [axis("y", "(1)2")], [[0, 2], [1, 3], [4, 6], [5, 7]]),
+        (MESH % "", [], [[i] for i in range(8)]),
+        (BACKWARDS, [axis("y")], [[7, 6, 5, 4], [3, 2, 1, 0]]),
+        ("@m", [axis("y", "(2)2"), axis("x")], [[1, 4, 0, 5], [2, 6, 3, 7]]),
+        ("@m", ['#sdy<axis_ref "y":(1)2>'], [[1, 2], [0, 3], [4, 6], [5, 7]]),
+    ],
+)
+def test_groups_given_as_mesh_axes(tmp_path, mesh, axes, groups):
+    text = gather_over(mesh, axes, len(groups[0]))
+    with make_ir_context():
+        version = stablehlo.get_current_version()
+        bytecode = stablehlo.serialize_portable_artifact(ir.Module.parse(text), version, True)
+    for content in text.encode(), bytecode:
+        (tmp_path / "program").write_bytes(content)
+        run(COMMAND, "run", tmp_path / "program", "--output", tmp_path)
+        expected = [group for i in range(8) for group in groups if i in group]
+        assert np.load(tmp_path / "0.npy").tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "mesh, axes, message",
+    [
+        ("@other", [axis("x")], "there is no mesh @other"),
+        ("@m", [axis("z")], 'the mesh has no axis "z"'),
+        ("@m", [axis("x"), axis("x")], "overlap"),
+        ("@m", [axis("y", "(1)3")], "do not divide"),
+        (MESH % ", device_ids=dense<[1, 0]> : tensor<2xi64>", [], "8 devices, but lists 2"),
+        (MESH.replace("4", str(2**62)) % "", [], "from 1 to 4096 devices"),
+    ],
+)
+def test_bad_mesh_axes_are_errors(tmp_path, mesh, axes, message):
+    (tmp_path / "program").write_text(gather_over(mesh, axes, 2))
+    assert message in run(COMMAND, "run", tmp_path / "program", status=2)

@@ -291,9 +291,9 @@ static rp_source_value *custom_call(step *s) {
 
 static rp_source_value *collective(step *s) {
   if (!rp_hlo_get(&s->attrs, "replica_groups"))
-    set(s, "replica_groups", rp_hlo_listed_groups(s->arena, (rp_hlo_lists){0}));
+    set(s, "replica_groups", rp_listed_groups(s->arena, (rp_device_lists){0}));
   if (!rp_hlo_get(&s->attrs, "source_target_pairs"))
-    set(s, "source_target_pairs", rp_hlo_listed_groups(s->arena, (rp_hlo_lists){0}));
+    set(s, "source_target_pairs", rp_listed_groups(s->arena, (rp_device_lists){0}));
   return plain(s);
 }
 

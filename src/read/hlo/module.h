@@ -1,6 +1,7 @@
 // An HLO module as both of its formats have it. Everything is defined before its uses.
 #pragma once
 
+#include "read/groups.h"
 #include "read/text_parser.h"
 
 typedef struct {
@@ -111,21 +112,6 @@ void rp_hlo_set_padding(rp_arena *arena, rp_entries *attrs, rp_hlo_rows rows);
 void rp_hlo_set_frontend_attribute(rp_arena *arena, rp_entries *attrs, rp_bytes key,
                                    rp_bytes value);
 const rp_attr *rp_hlo_alias(rp_arena *arena, rp_dims output, int64_t operand, rp_dims path);
-
-// Groups of devices, as matrices. These return null for what is malformed or too large.
-typedef RP_LIST(rp_dims) rp_hlo_lists;
-typedef struct {
-  int64_t axis;
-  int64_t before, size; // A sub-axis: the product of those before it, and its own. Otherwise 0.
-} rp_hlo_axis;
-
-const rp_attr *rp_hlo_listed_groups(rp_arena *arena, rp_hlo_lists groups);
-// 0, 1, ... in the given shape, transposed. An empty order changes nothing.
-const rp_dims *rp_hlo_iota(rp_arena *arena, rp_dims shape, rp_dims order);
-const rp_attr *rp_hlo_equal_groups(rp_arena *arena, const rp_dims *devices, int64_t group_size);
-// The devices that differ only along `axes`. `devices` is by position in the mesh.
-const rp_attr *rp_hlo_mesh_groups(rp_arena *arena, rp_dims mesh, const rp_dims *devices,
-                                  const rp_hlo_axis *axes, size_t axis_count);
 
 bool rp_hlo_is_supported(rp_bytes opcode);
 rp_source_program rp_hlo_translate(rp_hlo_module *module);

@@ -124,15 +124,16 @@ static rp_hlo_rows rows_of(rp_proto message, unsigned number) {
 
 static const rp_attr *listed_groups(rp_proto message, unsigned number) {
   messages list = messages_of(message, number);
-  rp_hlo_lists groups = {0};
+  rp_device_lists groups = {0};
   for (size_t i = 0; i < list.count; i++) RP_PUSH(message.arena, groups, dims_of(list.at[i], 1));
-  return rp_hlo_listed_groups(message.arena, groups);
+  return rp_listed_groups(message.arena, groups);
 }
 
 static const rp_attr *iota_groups(rp_proto message) {
   enum { GROUP_SIZE = 2, SHAPE = 3, ORDER = 4 };
-  return rp_hlo_equal_groups(
-      message.arena, rp_hlo_iota(message.arena, dims_of(message, SHAPE), dims_of(message, ORDER)),
+  return rp_equal_groups(
+      message.arena,
+      rp_device_iota(message.arena, dims_of(message, SHAPE), dims_of(message, ORDER)),
       integer_of(message, GROUP_SIZE));
 }
 
@@ -143,16 +144,16 @@ static const rp_attr *mesh_groups(rp_proto message) {
   messages declared = messages_of(mesh, MESH_AXES), used = messages_of(message, AXES);
   rp_dims sizes = rp_dims_new(arena, declared.count), listed = dims_of(mesh, DEVICES);
   for (size_t i = 0; i < sizes.count; i++) sizes.at[i] = integer_of(declared.at[i], 2);
-  rp_hlo_axis *axes = RP_NEW_ARRAY(arena, rp_hlo_axis, used.count);
+  rp_group_axis *axes = RP_NEW_ARRAY(arena, rp_group_axis, used.count);
   for (size_t i = 0; i < used.count; i++) {
     rp_proto part = field_of(used.at[i], 2).inner;
-    axes[i] = (rp_hlo_axis){integer_of(used.at[i], 1), integer_of(part, 1), integer_of(part, 2)};
+    axes[i] = (rp_group_axis){integer_of(used.at[i], 1), integer_of(part, 1), integer_of(part, 2)};
   }
   const rp_dims *devices =
       listed.count
           ? &listed
-          : rp_hlo_iota(arena, iota.rest.size ? dims_of(iota, 1) : sizes, dims_of(iota, 2));
-  return rp_hlo_mesh_groups(arena, sizes, devices, axes, used.count);
+          : rp_device_iota(arena, iota.rest.size ? dims_of(iota, 1) : sizes, dims_of(iota, 2));
+  return rp_mesh_groups(arena, sizes, devices, axes, used.count);
 }
 
 static void append_list(rp_text *out, const char *before, rp_dims dims, const char *after) {
@@ -242,10 +243,10 @@ static void set_groups(rp_proto message, rp_entries *attrs, const char *name,
 
 static const rp_attr *route_pairs(rp_proto message) {
   rp_hlo_rows rows = rows_of(message, PAIRS);
-  rp_hlo_lists pairs = {0};
+  rp_device_lists pairs = {0};
   for (size_t i = 0; i < rows.count; i++)
     RP_PUSH(message.arena, pairs, (rp_dims){rows.at[i].at, 2});
-  return rp_hlo_listed_groups(message.arena, pairs);
+  return rp_listed_groups(message.arena, pairs);
 }
 
 static const rp_attr *operand_layouts(rp_proto message) {

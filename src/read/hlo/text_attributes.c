@@ -130,7 +130,7 @@ static const rp_dims *scan_iota(rp_scanner *s) {
     s->at--;
     order = rp_hlo_scan_dims(s, "()");
   }
-  return rp_hlo_iota(s->arena, shape, order);
+  return rp_device_iota(s->arena, shape, order);
 }
 
 static rp_bytes scan_axis_name(rp_scanner *s) {
@@ -152,7 +152,7 @@ static const rp_attr *scan_mesh_groups(rp_scanner *s) {
     RP_PUSH(s->arena, sizes, rp_scan_integer(s));
   }
   rp_dims mesh = {sizes.at, sizes.count}, listed;
-  const rp_dims *devices = rp_hlo_iota(s->arena, mesh, (rp_dims){0});
+  const rp_dims *devices = rp_device_iota(s->arena, mesh, (rp_dims){0});
   if (rp_scan_accept(s, ",")) {
     rp_scan_expect(s, "device_ids");
     rp_scan_expect(s, "=");
@@ -165,11 +165,11 @@ static const rp_attr *scan_mesh_groups(rp_scanner *s) {
       devices = &listed;
     }
   }
-  RP_LIST(rp_hlo_axis) axes = {0};
+  RP_LIST(rp_group_axis) axes = {0};
   rp_scan_expect(s, "{");
   while (rp_scan_next_item(s, axes.count, "}")) {
     rp_bytes name = scan_axis_name(s);
-    rp_hlo_axis axis = {0};
+    rp_group_axis axis = {0};
     while ((size_t)axis.axis < names.count && !rp_bytes_equal(names.at[axis.axis], name))
       axis.axis++;
     if (rp_scan_accept(s, ":(")) {
@@ -179,7 +179,7 @@ static const rp_attr *scan_mesh_groups(rp_scanner *s) {
     }
     RP_PUSH(s->arena, axes, axis);
   }
-  return rp_hlo_mesh_groups(s->arena, mesh, devices, axes.at, axes.count);
+  return rp_mesh_groups(s->arena, mesh, devices, axes.at, axes.count);
 }
 
 static const rp_attr *scan_groups(rp_scanner *s) {
@@ -187,13 +187,13 @@ static const rp_attr *scan_groups(rp_scanner *s) {
   if (rp_scan_peek(s) == '[') {
     rp_dims shape = rp_hlo_scan_dims(s, "[]");
     rp_scan_expect(s, "<=");
-    return rp_hlo_equal_groups(s->arena, scan_iota(s), shape.count == 2 ? shape.at[1] : 0);
+    return rp_equal_groups(s->arena, scan_iota(s), shape.count == 2 ? shape.at[1] : 0);
   }
-  rp_hlo_lists groups = {0};
+  rp_device_lists groups = {0};
   rp_scan_expect(s, "{");
   while (rp_scan_next_item(s, groups.count, "}"))
     RP_PUSH(s->arena, groups, rp_hlo_scan_dims(s, "{}"));
-  return rp_hlo_listed_groups(s->arena, groups);
+  return rp_listed_groups(s->arena, groups);
 }
 
 static void parse_groups(const place *p) {
