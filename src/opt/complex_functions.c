@@ -53,9 +53,11 @@ static term has_huge_part(rp_builder *b, rp_parts z) {
   return either(b, has_infinity(b, z), above(b, larger_part(b, z), huge_bound()));
 }
 
+// Neither product of a pair is fused, so that z conj(z) is real and z w is w z.
 static rp_parts product(rp_builder *b, rp_parts z, rp_parts w) {
-  term re = mul_add(b, z.re, w.re, negated(b, mul(b, z.im, w.im)));
-  return (rp_parts){re, mul_add(b, z.re, w.im, mul(b, z.im, w.re))};
+  rp_parts by_real = scaled(b, z, w.re), by_imaginary = scaled(b, z, w.im);
+  term re = sub(b, by_real.re, by_imaginary.im);
+  return (rp_parts){re, add(b, by_imaginary.re, by_real.im)};
 }
 
 // A product in which zero beats infinity and NaN.
