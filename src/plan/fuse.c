@@ -4,24 +4,33 @@
 #include "plan/reduction.h"
 #include "plan/tuning.h"
 
-enum { MANY = 3, NOT_CHEAP = 1 << 10 };
+enum { NOT_CHEAP = 1 << 10 };
 
-// How a value would be read. Two readers with one key want the same element at the same point of
-// the same loop nest, so one computation serves both.
+// Two readers with one key want the same element at the same point of the same loop nest, so one
+// computation serves both.
 typedef struct {
-  uint64_t keys[MANY - 1];
-  int key_count; // Saturates at MANY.
+  uint64_t key;
+  int64_t points; // How many elements it would compute.
+} reader;
+
+// How a value would be read.
+typedef struct {
+  reader readers[RP_MAX_FUSED_READERS];
+  int reader_count; // One more than there is room for, if there are more.
   int depth, copies;
   bool repeats;       // An element would be computed many times.
   bool is_by_address; // The reader wants loads, with nothing but index arithmetic before them.
   bool is_copied;     // Its bytes would go to memory as they are.
   bool is_reshaped, is_summed_product;
+  bool is_multiplied; // By a matmul, which reads it an unknown number of times.
+  bool is_for_oversized;
 } demand;
 
 typedef struct {
   demand demand;
   int ops;              // To recompute an element from stored values.
   int64_t loaded_bytes; // The sizes of those stored values, added up.
+  int products;         // The results of matmuls among them that nothing else reads.
   bool is_overwritten;  // An op would like to update its bytes in place.
   bool is_register_copy;
 } value_facts;
@@ -129,10 +138,13 @@ static void estimate_costs(fuser *self, const rp_region *region) {
       estimate_costs(self, node->regions[r]);
 
     int64_t ops = own_ops(node), loaded_bytes = 0;
+    int products = node->op == RP_OP_DOT_GENERAL;
+    bool passes_on_products = rp_op_is(node->op, RP_ELEMENTWISE) || node->op == RP_OP_REDUCE;
     for (size_t k = 0; k < node->operands.count; k++) {
       const rp_value *operand = node->operands.at[k];
       const value_facts *facts = &self->facts[operand->id];
       if (rp_type_count(operand->type) == 1) continue;
+      if (passes_on_products && operand->uses == 1) products += facts->products > 0;
       bool is_stored = facts->ops >= NOT_CHEAP;
       ops += is_stored ? 0 : facts->ops;
       loaded_bytes = rp_saturating_add(loaded_bytes, is_stored ? rp_type_bytes(operand->type)
@@ -142,6 +154,7 @@ static void estimate_costs(fuser *self, const rp_region *region) {
       value_facts *facts = &self->facts[node->results.at[k]->id];
       facts->ops = (int)rp_min(ops, own_ops(node) < NOT_CHEAP ? NOT_CHEAP - 1 : NOT_CHEAP);
       facts->loaded_bytes = loaded_bytes;
+      facts->products = products;
       if (rp_op_is(node->op, RP_REINDEXES) && node->op != RP_OP_CONCATENATE)
         facts->loaded_bytes = rp_min(loaded_bytes, rp_type_bytes(node->results.at[k]->type));
       if (rp_keeps_bytes(node))
@@ -150,16 +163,20 @@ static void estimate_costs(fuser *self, const rp_region *region) {
   }
 }
 
-static void add_key(demand *to, uint64_t key) {
-  for (int i = 0; i < to->key_count && i < MANY - 1; i++)
-    if (to->keys[i] == key) return;
-  if (to->key_count < MANY - 1) to->keys[to->key_count] = key;
-  if (to->key_count < MANY) to->key_count++;
+static int known_readers(const demand *wanted) {
+  return (int)rp_min(wanted->reader_count, RP_MAX_FUSED_READERS);
+}
+
+static void add_reader(demand *to, reader added) {
+  for (int i = 0; i < known_readers(to); i++)
+    if (to->readers[i].key == added.key) return;
+  if (to->reader_count < RP_MAX_FUSED_READERS) to->readers[to->reader_count] = added;
+  if (to->reader_count <= RP_MAX_FUSED_READERS) to->reader_count++;
 }
 
 static void add_demand(demand *to, const demand *from) {
-  for (int i = 0; i < from->key_count && i < MANY - 1; i++) add_key(to, from->keys[i]);
-  if (from->key_count == MANY) to->key_count = MANY;
+  for (int i = 0; i < known_readers(from); i++) add_reader(to, from->readers[i]);
+  to->reader_count = (int)rp_max(to->reader_count, from->reader_count);
   to->depth = (int)rp_max(to->depth, from->depth);
   to->copies = (int)rp_max(to->copies, from->copies);
   to->repeats |= from->repeats;
@@ -167,6 +184,8 @@ static void add_demand(demand *to, const demand *from) {
   to->is_copied |= from->is_copied;
   to->is_reshaped |= from->is_reshaped;
   to->is_summed_product |= from->is_summed_product;
+  to->is_multiplied |= from->is_multiplied;
+  to->is_for_oversized |= from->is_for_oversized;
 }
 
 // Reading a small part late would keep the whole alive, and turn its in-place update into a copy.
@@ -181,11 +200,24 @@ static bool is_worth_recomputing(const value_facts *facts, const rp_value *value
                                  const demand *wanted) {
   if (wanted->is_copied) return false;
   // Two readers of a stored value move it three times. Parts of a row or a column come on top.
-  int64_t streams = wanted->key_count == 2 && !wanted->repeats ? 2 : 1;
+  int64_t streams = wanted->reader_count == 2 && !wanted->repeats ? 2 : 1;
   int64_t bytes = rp_saturating_multiply(rp_type_count(value->type),
                                          rp_max(rp_element_bytes(value->type.element), 4));
   return facts->ops <= (wanted->repeats ? RP_REPEATED_OPS : RP_DUPLICATED_OPS) &&
          facts->loaded_bytes / streams - bytes / 4 <= bytes;
+}
+
+// Whether the readers of a large value compute few enough elements in all, whatever each costs.
+static bool is_computed_seldom(const rp_value *value, const demand *wanted) {
+  if (wanted->reader_count > RP_MAX_FUSED_READERS || wanted->is_multiplied ||
+      rp_type_bytes(value->type) < RP_MIN_SPLIT_BYTES)
+    return false;
+  int64_t points = 0, count = rp_type_count(value->type);
+  for (int i = 0; i < wanted->reader_count; i++)
+    points = rp_saturating_add(points, wanted->readers[i].points);
+  if (wanted->is_for_oversized) return points / RP_OVERSIZED_PASSES <= count;
+  // Readers that jump about would do so in each of the value's inputs, so they must take less.
+  return points <= (wanted->repeats ? count / RP_SPARSE_READ : count);
 }
 
 static bool should_fuse(const fuser *self, const rp_node *node, const demand *wanted,
@@ -203,6 +235,8 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
 
   const rp_value *value = node->results.at[0];
   const value_facts *facts = &self->facts[value->id];
+  // As the later product's epilogue it frees the earlier, so a sum of many keeps only one.
+  if (facts->products > 1) return false;
   if (node->op == RP_OP_CONCATENATE && (node->operands.count > RP_FUSED_CONCATENATE_OPERANDS ||
                                         wanted->is_copied || facts->ops > RP_DUPLICATED_OPS))
     return false;
@@ -210,12 +244,21 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
       (node->results.count > 1 || rp_reduced_count(node) > RP_FUSED_REDUCTION_SIZE ||
        rp_reduced_count(node) * wanted->copies > RP_MAX_FUSED_COPIES))
     return false;
-  return (wanted->key_count == 1 && !wanted->repeats) || is_worth_recomputing(facts, value, wanted);
+  return (wanted->reader_count == 1 && !wanted->repeats) ||
+         is_worth_recomputing(facts, value, wanted) || is_computed_seldom(value, wanted);
+}
+
+// How many elements of operand `k` a node asks for when it runs on its own.
+static int64_t points_asked(const rp_node *node, size_t k) {
+  bool walks_result = rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) &&
+                      node->op != RP_OP_CONCATENATE && node->op != RP_OP_DYNAMIC_UPDATE_SLICE;
+  return rp_type_count((walks_result ? node->results.at[0] : node->operands.at[k])->type);
 }
 
 // What `node` asks of operand `k`, when `wanted` is asked of it.
 static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fused) {
   wanted.depth++;
+  if (!is_fused) wanted.readers[0].points = points_asked(node, k);
   wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);
   wanted.is_copied = rp_is_copy(node) || (wanted.is_copied && rp_keeps_bytes(node));
   wanted.is_reshaped = wanted.is_copied && !rp_is_copy(node);
@@ -225,7 +268,10 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   uint64_t path = rp_hash_bytes(rp_hash_attrs(node), from.shape.at, from.shape.count * 8);
   bool is_dynamic = node->op != RP_OP_VIEW && node->op != RP_OP_RESHAPE;
   if (is_dynamic) path = rp_hash_mix(path, node->op == RP_OP_REDUCE ? 0 : (uintptr_t)node + k);
-  for (int i = 0; i < MANY - 1; i++) wanted.keys[i] = rp_hash_mix(wanted.keys[i], path);
+  int64_t terms = is_fused && node->op == RP_OP_REDUCE ? rp_reduced_count(node) : 1;
+  for (int i = 0; i < known_readers(&wanted); i++)
+    wanted.readers[i] = (reader){rp_hash_mix(wanted.readers[i].key, path),
+                                 rp_saturating_multiply(wanted.readers[i].points, terms)};
 
   int64_t count = node->results.count ? rp_type_count(node->results.at[0]->type) : 0;
   switch (node->op) {
@@ -233,10 +279,10 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   case RP_OP_PAD: wanted.repeats |= count / 2 >= rp_type_count(from); break;
   case RP_OP_CONCATENATE: wanted.repeats |= is_fused; break;
   case RP_OP_GATHER: wanted.repeats |= k == 0 || count > rp_type_count(from); break;
-  case RP_OP_REDUCE: wanted.copies *= is_fused ? (int)rp_reduced_count(node) : 1; break;
+  case RP_OP_REDUCE: wanted.copies *= (int)terms; break;
   case RP_OP_DOT_GENERAL:
     // The left operand is read in the innermost loop. The right one is packed first.
-    wanted.repeats = true;
+    wanted.repeats = wanted.is_multiplied = true;
     wanted.is_by_address = k == 0;
     break;
   default: break;
@@ -259,6 +305,10 @@ static void set_handed_over_homes(fuser *self, rp_values values) {
     bool fits = self->plan->has_registers && rp_type_count(values.at[i]->type) <= RP_TINY_IN_LOOP;
     set_home(self, values.at[i], fits ? RP_HOME_REGISTERS : RP_HOME_MEMORY);
   }
+}
+
+static bool is_oversized(const rp_plan *plan, const rp_value *value) {
+  return value->id < plan->oversized.count && plan->oversized.at[value->id];
 }
 
 static rp_home choose_home(const fuser *self, const rp_node *node, const demand *wanted,
@@ -288,10 +338,12 @@ static void choose_homes(fuser *self, const rp_region *region, bool is_in_loop) 
     }
 
     demand wanted = node->results.count ? self->facts[node->results.at[0]->id].demand : (demand){0};
+    wanted.is_for_oversized |= node->results.count && is_oversized(self->plan, node->results.at[0]);
     rp_home home = choose_home(self, node, &wanted, is_in_loop);
     for (size_t k = 0; k < node->results.count; k++) set_home(self, node->results.at[k], home);
     bool is_fused = home == RP_HOME_FUSED;
-    if (!is_fused) wanted = (demand){.keys = {(uintptr_t)node}, .key_count = 1, .copies = 1};
+    if (!is_fused)
+      wanted = (demand){.readers = {{(uintptr_t)node}}, .reader_count = 1, .copies = 1};
 
     for (size_t k = 0; k < node->operands.count; k++)
       ask_for(self, region, node->operands.at[k], pass_on(node, k, wanted, is_fused));

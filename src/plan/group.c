@@ -188,6 +188,13 @@ static bool try_merge(grouper *self, group *host, rp_nest *guest, bool by_rows) 
 // Merges a nest into a producer's kernel, or else into one that reads the same data.
 static group *find_host(grouper *self, rp_nest *guest) {
   if (guest->matmul || guest->reads.count > 4 * RP_MAX_NEST_READS) return NULL;
+  // The latest producer need not move, which would keep its inputs live for longer.
+  group *latest = NULL;
+  for (size_t i = 0; i < guest->reads.count; i++) {
+    group *producer = producer_of(self, guest->reads.at[i].value);
+    if (producer && (!latest || producer->position > latest->position)) latest = producer;
+  }
+  if (try_merge(self, latest, guest, false)) return latest;
   for (int by_rows = 0; by_rows < 2; by_rows++)
     for (size_t i = 0; i < guest->reads.count; i++) {
       group *producer = producer_of(self, guest->reads.at[i].value);

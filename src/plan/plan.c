@@ -2,6 +2,7 @@
 
 #include "ir/analysis.h"
 #include "plan/passes.h"
+#include "plan/tuning.h"
 
 rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *eras) {
   rp_module *module = earlier->module;
@@ -14,6 +15,7 @@ rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *eras) {
       .is_donated = earlier->is_donated,
       .register_copies = earlier->register_copies,
       .eras = eras,
+      .oversized = earlier->oversized,
       .value_count = module->value_count,
       .placements = RP_NEW_ARRAY(arena, rp_placement, module->value_count),
       .functions = RP_NEW_ARRAY(arena, rp_function_plan, module->functions.count),
@@ -29,12 +31,35 @@ rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *eras) {
   return plan;
 }
 
+// Returns whether the plan stores any.
+static bool mark_oversized(rp_plan *plan) {
+  rp_usage usage = rp_plan_usage(plan);
+  int64_t own_bytes = rp_saturating_add(usage.argument_bytes, usage.result_bytes);
+  int64_t limit =
+      rp_max(rp_saturating_multiply(own_bytes, RP_OVERSIZED_FACTOR), RP_MIN_OVERSIZED_BYTES);
+  if (usage.scratch_bytes <= limit) return false;
+  bool *marks = RP_NEW_ARRAY(plan->arena, bool, plan->value_count), has_any = false;
+  for (size_t f = 0; f < plan->module->functions.count; f++)
+    for (size_t i = 0; i < plan->functions[f].residences.count; i++) {
+      const rp_value *value = plan->functions[f].residences.at[i].value;
+      if (rp_type_bytes(value->type) > limit) has_any = marks[value->id] = true;
+    }
+  plan->oversized.at = marks;
+  plan->oversized.count = plan->value_count;
+  return has_any;
+}
+
 static rp_plan *make_plan(rp_module *module, const bool *is_donated, bool has_registers) {
   rp_plan start = {module, .has_registers = has_registers, .is_donated = is_donated,
                    .register_copies = rp_insert_copies(module, has_registers)};
   const uint32_t *eras = rp_remove_barriers(module);
   rp_count_uses(module);
-  return rp_plan_again(&start, eras);
+  rp_plan *plan = rp_plan_again(&start, eras);
+  if (!mark_oversized(plan)) return plan;
+  // Only now is it known what no kernel keeps to itself. That is worth computing several times.
+  rp_plan *leaner = rp_plan_again(plan, eras);
+  plan->oversized.count = 0;
+  return rp_plan_usage(leaner).scratch_bytes < rp_plan_usage(plan).scratch_bytes ? leaner : plan;
 }
 
 rp_plan *rp_plan_module(rp_module *module, const bool *is_donated) {

@@ -135,6 +135,11 @@ typedef struct rp_plan {
   // By value id, or null. No nest joins a kernel of an earlier era, or what is computed a second
   // time would move back to the first.
   const uint32_t *eras;
+  // By value id: an earlier plan stored it, though it dwarfs the program's arguments and results.
+  struct {
+    const bool *at;
+    size_t count;
+  } oversized;
   uint32_t value_count;        // The module's, when the plan was made.
   rp_placement *placements;    // By value id.
   rp_function_plan *functions; // In the module's order.

@@ -1,4 +1,4 @@
-// The planner's thresholds. None of them can change a result; those that can are in reduction.c.
+// The planner's thresholds. None of them can change a result; those that can are in ir/numerics.h.
 #pragma once
 
 enum {
@@ -18,6 +18,18 @@ enum {
   // The most ops that are recomputed by several readers, and by one that broadcasts them.
   RP_DUPLICATED_OPS = 8,
   RP_REPEATED_OPS = 3,
+
+  // Each reader of a fused value gets its own copy of the code.
+  RP_MAX_FUSED_READERS = 6,
+  // A value of this size is fused into readers that take separate parts of it, or into gathers
+  // that take no more than one element in so many.
+  RP_MIN_SPLIT_BYTES = 64 << 10,
+  RP_SPARSE_READ = 4,
+  // A temporary is oversized if it is larger than any cache, and this many times larger than the
+  // program's arguments and results. It had better be computed up to this many times than stored.
+  RP_MIN_OVERSIZED_BYTES = 32 << 20,
+  RP_OVERSIZED_FACTOR = 4,
+  RP_OVERSIZED_PASSES = 4,
 
   // Bounds the recursion over fused ops. Threefry's twenty rounds are about 70 deep.
   RP_MAX_FUSED_DEPTH = 160,

@@ -200,3 +200,40 @@ def test_an_activation_after_a_matrix_vector_product_is_not_done_row_by_row(dump
 def test_many_arrays_are_joined_once(dump):
     plan = dump(lambda *rows: jnp.concatenate(rows), *SQUARE[:49])
     assert plan.count("concatenate ->") == 1
+
+
+def pairs(a, b):
+    return jnp.exp(jnp.sqrt((a[:, None] - b) ** 2 + 1))
+
+
+@pytest.mark.parametrize("length", [100_000, 100_003])
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda x: x.sum(1),
+        lambda x: x.sum(0),
+        lambda x: x.sum(),
+        lambda x: x[:3].argmin(1),
+        lambda x: x.argmin(1),
+        lambda x: x.argmax(),
+        lambda x: x.var(1),
+        lambda x: (x.max(0), x.sum(1)),
+        lambda x: jax.nn.logsumexp(x, 1),
+        lambda x: jnp.diagonal(x),
+        lambda x: x[jnp.arange(300), jnp.arange(300) ** 2],
+        lambda x: (x[:100].sum(), x[100:].max()),
+    ],
+)
+def test_few_readers_of_a_huge_value_compute_it_themselves(read, length):
+    a, b = jax.ShapeDtypeStruct((3000,), "f4"), jax.ShapeDtypeStruct((length,), "f4")
+    compiled = jax.jit(lambda a, b: read(pairs(a, b))).lower(a, b).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < 3000 * length * 4 // 100
+
+
+def test_recomputed_value_is_the_same_for_every_reader():
+    a, b = np.linspace(0, 2, 300, dtype="f"), np.linspace(0, 2, 100_003, dtype="f")
+    read = lambda x: (x.argmax(1), x.sum(1), x.min(0))  # noqa: E731
+    stored = jax.jit(read)(jax.jit(pairs)(a, b))
+    jax.tree.map(
+        np.testing.assert_array_equal, jax.jit(lambda a, b: read(pairs(a, b)))(a, b), stored
+    )
