@@ -1,6 +1,5 @@
-// Sums of products: dot and convolution.
-#include <math.h>
-
+// Sums of products: dot and convolution. Floats are summed in a wider type, so that an error of
+// the compiled order of addition shows against these.
 #include "eval/evaluator.h"
 
 typedef struct {
@@ -11,6 +10,7 @@ typedef struct {
 static contraction start_contraction(const rp_step *step) {
   rp_element element = step->out->type.element;
   if (rp_is_narrow_float(element)) element = RP_F32;
+  if (element == RP_C64) element = RP_C128;
   if (element == RP_F32 && step->in[0].type.element == RP_F64) element = RP_F64;
   return (contraction){rp_tensor_as(step->arena, step->in[0], element),
                        rp_tensor_as(step->arena, step->in[1], element), *step->out};
@@ -19,15 +19,19 @@ static contraction start_contraction(const rp_step *step) {
 static void contract(const contraction *c, int64_t x_start, int64_t y_start, int64_t target) {
   rp_element element = c->x.type.element;
   rp_item sum = {.f64 = {0, 0}};
+  double of_singles = 0;
+  long double of_doubles = 0;
   for (size_t t = 0; t < c->x_terms.count; t++) {
     rp_item factors[] = {rp_tensor_get(c->x, x_start + c->x_terms.at[t]),
                          rp_tensor_get(c->y, y_start + c->y_terms.at[t])};
-    if (element == RP_F32) sum.f32[0] = fmaf(factors[0].f32[0], factors[1].f32[0], sum.f32[0]);
-    else if (element == RP_F64) sum.f64[0] = fma(factors[0].f64[0], factors[1].f64[0], sum.f64[0]);
+    if (element == RP_F32) of_singles += (double)factors[0].f32[0] * factors[1].f32[0];
+    else if (element == RP_F64) of_doubles += (long double)factors[0].f64[0] * factors[1].f64[0];
     else
       sum = rp_item_apply(RP_OP_ADD, NULL, element,
                           (rp_item[]){sum, rp_item_apply(RP_OP_MULTIPLY, NULL, element, factors)});
   }
+  if (element == RP_F32) sum.f32[0] = (float)of_singles;
+  if (element == RP_F64) sum.f64[0] = (double)of_doubles;
   rp_tensor_set(c->result, target, rp_item_convert(element, c->result.type.element, sum));
 }
 

@@ -41,6 +41,9 @@ rp_combiner rp_combiner_new(const rp_step *step, const rp_region *region, bool w
     combiner.elements[k] = region->results.at[k]->type.element;
   if (widens && rp_accumulates_in_f32(combiner.op, combiner.elements[0]))
     combiner.elements[0] = RP_F32;
+  // One chain of single precision would lose digits that the compiled blocks keep.
+  if (widens && combiner.op == RP_OP_ADD && rp_real_element(combiner.elements[0]) == RP_F32)
+    combiner.elements[0] = rp_is_complex(combiner.elements[0]) ? RP_C128 : RP_F64;
   return combiner;
 }
 

@@ -1,7 +1,7 @@
 // Matrix products, and so convolutions. A tile of accumulators stays in registers while one chain
-// of fused multiply-adds an element runs over the contraction, in order. An operand is read where
-// it lies if it lies well, and otherwise first packed. A finished row of tiles goes through the
-// epilogue while it is in the cache. lower/tiling.h decides the sizes.
+// of fused multiply-adds an element runs over the contraction, in order; `opt` has kept that short.
+// An operand is read where it lies if it lies well, and otherwise first packed. A finished row of
+// tiles goes through the epilogue while it is in the cache. lower/tiling.h decides the sizes.
 #include "lower/counted.h"
 #include "lower/steps.h"
 #include "lower/tiling.h"

@@ -3,46 +3,41 @@
 //
 // A region is taken to be associative, with its initial value as an identity, as the specification
 // requires of any whose result is to be defined. Blocks keep the order of the elements.
+#include "ir/numerics.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
 #include "opt/simplify.h"
 #include "opt/walk.h"
 
-enum {
-  // A running sum takes this many terms. Along the last dimension there is one in each lane.
-  CHAIN_LENGTH = 256,
-  LANES = 16,
-  // A float sum is cut once it is this many blocks long.
-  ACCURATE_BLOCKS = 4,
-  // Work on this many elements is worth sharing, for which it needs this many independent chains.
-  SHARED_ELEMENTS = 1 << 16,
-  SHARED_CHAINS = 512,
-  SCAN_BLOCK = 1024,
-  SCAN_ROWS = 16,
-};
+// Whether the region adds or multiplies floats, so that its error grows with the terms.
+static bool is_rounded(const rp_region *region) {
+  for (size_t i = 0; i < region->nodes.count; i++) {
+    const rp_node *node = region->nodes.at[i];
+    if ((node->op == RP_OP_ADD || node->op == RP_OP_MULTIPLY) &&
+        rp_is_float(rp_result_type(node).element))
+      return true;
+  }
+  return false;
+}
 
-static bool is_rounded(rp_op op, const rp_value *x) {
-  return (op == RP_OP_ADD || op == RP_OP_MULTIPLY) && rp_is_float(x->type.element);
+// How many chains share the terms of a block. A short last dimension may get no lanes, so then a
+// block is no longer than one chain may be.
+static int64_t chains_per_block(const rp_value *x, rp_dims dimensions, const rp_region *region) {
+  int64_t last = (int64_t)rp_rank(x) - 1;
+  if (rp_combiner_op(region) == RP_OP_COUNT || !rp_dims_has(dimensions, last)) return 1;
+  return x->type.shape.at[last] >= RP_SHORTEST_CONTIGUOUS_LANES
+             ? RP_REDUCTION_LANES
+             : RP_LONGEST_CHAIN / (RP_FEWEST_BLOCKS * RP_REDUCTION_CHAIN);
 }
 
 // The number of elements that a block should reduce, or 0 to leave the reduction whole.
-static int64_t block_size(const rp_value *x, rp_dims dimensions, rp_op op) {
+static int64_t block_size(const rp_value *x, rp_dims dimensions, const rp_region *region) {
   int64_t length = 1, total = rp_type_count(x->type);
   for (size_t i = 0; i < dimensions.count; i++) length *= x->type.shape.at[dimensions.at[i]];
-  bool has_lanes = op != RP_OP_COUNT && rp_dims_has(dimensions, (int64_t)rp_rank(x) - 1);
-  int64_t lanes = has_lanes ? LANES : 1, size = lanes * CHAIN_LENGTH;
-  if (is_rounded(op, x) && length > ACCURATE_BLOCKS * size) return size;
-  bool is_narrow = total >= SHARED_ELEMENTS && total / length < SHARED_CHAINS / lanes;
-  return is_narrow && length >= ACCURATE_BLOCKS * size ? size : 0;
-}
-
-// A size of at most `wanted` that leaves no remainder of `length` if one is near, in whole vectors.
-static int64_t even_size(int64_t length, int64_t wanted, bool is_last_dimension) {
-  int64_t step = is_last_dimension && wanted >= 2 * LANES ? LANES : 1,
-          largest = wanted / step * step;
-  for (int64_t size = largest; 2 * size >= wanted; size -= step)
-    if (length % size == 0) return size;
-  return largest;
+  int64_t chains = chains_per_block(x, dimensions, region), size = chains * RP_REDUCTION_CHAIN;
+  if (is_rounded(region) && length > RP_FEWEST_BLOCKS * size) return size;
+  bool is_narrow = total >= RP_SHARED_ELEMENTS && total / length < RP_SHARED_CHAINS / chains;
+  return is_narrow && length >= RP_FEWEST_BLOCKS * size ? size : 0;
 }
 
 typedef struct {
@@ -95,7 +90,7 @@ static rp_values reduce_in_blocks(reduction r, rp_values inputs, rp_values initi
                                   rp_dims dimensions) {
   rp_builder *b = r.b;
   rp_value *x = inputs.at[0];
-  int64_t wanted = block_size(x, dimensions, r.op);
+  int64_t wanted = block_size(x, dimensions, r.region);
   if (!wanted) return build_level(&r, inputs, initial, dimensions);
 
   // A block takes the last reduced dimensions whole, and a part of the one before them. It
@@ -104,13 +99,13 @@ static rp_values reduce_in_blocks(reduction r, rp_values inputs, rp_values initi
   size_t cut = dimensions.count - 1;
   int64_t whole = 1;
   for (; whole < wanted && cut > 0 &&
-         whole * x->type.shape.at[dimensions.at[cut]] <= ACCURATE_BLOCKS * wanted;
+         whole * x->type.shape.at[dimensions.at[cut]] <= RP_FEWEST_BLOCKS * wanted;
        cut--)
     whole *= x->type.shape.at[dimensions.at[cut]];
   int64_t dimension = dimensions.at[cut], length = x->type.shape.at[dimension];
-  int64_t size = whole * ACCURATE_BLOCKS >= wanted
+  int64_t size = whole * RP_FEWEST_BLOCKS >= wanted
                      ? 1
-                     : even_size(length, wanted / whole, dimension == (int64_t)rp_rank(x) - 1);
+                     : rp_even_block(length, wanted / whole, dimension == (int64_t)rp_rank(x) - 1);
   rp_dims inner = {dimensions.at + cut + 1, dimensions.count - cut - 1};
 
   rp_values identity = rp_values_join(b->arena, initial, (rp_values){0});
@@ -129,18 +124,19 @@ static rp_values reduce_in_blocks(reduction r, rp_values inputs, rp_values initi
   return reduce_in_blocks(r, partial, initial, (rp_dims){dimensions.at, cut + 1});
 }
 
-static bool is_long_scan(const rp_value *x, int64_t dimension, rp_op op) {
+static bool is_long_scan(const rp_value *x, int64_t dimension, const rp_region *region) {
   int64_t length = x->type.shape.at[dimension], total = rp_type_count(x->type);
-  if (length <= ACCURATE_BLOCKS * SCAN_BLOCK) return false;
-  return is_rounded(op, x) || (total >= SHARED_ELEMENTS && total / length < SCAN_ROWS);
+  if (length <= RP_FEWEST_BLOCKS * RP_SCAN_BLOCK) return false;
+  return is_rounded(region) ||
+         (total >= RP_SHARED_ELEMENTS && total / length < RP_SHARED_SCAN_ROWS);
 }
 
 static rp_value *scan_in_blocks(rp_builder *b, rp_value *x, const rp_region *old_region,
                                 int64_t dimension, bool reverse) {
   rp_region *region = rp_copy_region(b, old_region);
-  if (!is_long_scan(x, dimension, rp_combiner_op(region)) || !rp_is_scalar_code(region))
+  if (!is_long_scan(x, dimension, region) || !rp_is_scalar_code(region))
     return rp_build_scan(b, x, region, dimension, reverse);
-  int64_t length = x->type.shape.at[dimension], size = even_size(length, SCAN_BLOCK, true);
+  int64_t length = x->type.shape.at[dimension], size = rp_even_block(length, RP_SCAN_BLOCK, true);
   int64_t count = rp_ceil_div(length, size), extra = count * size - length;
   rp_value *zero = rp_build_bits(b, rp_scalar_type(x->type.element), 0);
   rp_value *padded =
@@ -169,10 +165,10 @@ static rp_value *scan_in_blocks(rp_builder *b, rp_value *x, const rp_region *old
 
 static bool needs_blocks(const rp_node *node) {
   if (node->op != RP_OP_SCAN && node->op != RP_OP_REDUCE) return false;
-  rp_op op = rp_combiner_op(node->regions[0]);
+  const rp_region *region = node->regions[0];
   if (node->op == RP_OP_SCAN)
-    return is_long_scan(node->operands.at[0], node->attrs->scan.dimension, op);
-  return block_size(node->operands.at[0], node->attrs->dimensions, op) != 0;
+    return is_long_scan(node->operands.at[0], node->attrs->scan.dimension, region);
+  return block_size(node->operands.at[0], node->attrs->dimensions, region) != 0;
 }
 
 static bool copy_in_blocks(rp_builder *b, const rp_node *node, rp_value **results) {
@@ -193,10 +189,6 @@ static bool copy_in_blocks(rp_builder *b, const rp_node *node, rp_value **result
                          results);
 }
 
-static void note_need(const rp_node *node, void *any) { *(bool *)any |= needs_blocks(node); }
-
 void rp_block_reductions(rp_module *module) {
-  bool any = false;
-  rp_visit_module(module, note_need, &any);
-  if (any) rp_simplify_module(module, copy_in_blocks, NULL);
+  if (rp_any_node(module, needs_blocks)) rp_simplify_module(module, copy_in_blocks, NULL);
 }

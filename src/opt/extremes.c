@@ -101,12 +101,8 @@ static bool copy_split(rp_builder *b, const rp_node *node, rp_value **results) {
   return true;
 }
 
-static void note_need(const rp_node *node, void *any) {
-  *(bool *)any |= extreme_of(node) != RP_OP_COUNT;
-}
+static bool is_arg_extreme(const rp_node *node) { return extreme_of(node) != RP_OP_COUNT; }
 
 void rp_split_arg_extremes(rp_module *module) {
-  bool any = false;
-  rp_visit_module(module, note_need, &any);
-  if (any) rp_simplify_module(module, copy_split, NULL);
+  if (rp_any_node(module, is_arg_extreme)) rp_simplify_module(module, copy_split, NULL);
 }

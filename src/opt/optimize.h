@@ -19,12 +19,13 @@
 //   dimensions is a view too. A splat is a scalar constant, or a view of one.
 // - A custom call's operands and results are transposed so that row-major order is the layout that
 //   it asked for. Its layouts remain, to recover the logical shapes.
-// - A product with one use is fused into its addition as `fma`. One whose only use is an `add`
-//   reduction stays a `multiply`, and is fused by `lower`.
+// - A product with one use is fused into its addition as `fma`, unless the other term is a product
+//   too. One whose only use is an `add` reduction stays a `multiply`, and is fused by `lower`.
 // - A `reduce` or `scan` of narrow floats with `add` or `multiply` works in f32. The operands of a
 //   `reduce`, `scan` or `scatter` have their region's types.
 // - A `reduce` or `scan` is cut into blocks of fixed size, each level a node of its own, where it
-//   is long enough to lose accuracy or has too few results to share between threads.
+//   is long enough to lose accuracy or has too few results to share between threads. So is
+//   a long contraction of floats, and a `scatter` that adds many floats into few places.
 // - The operands of a `dot_general` have its result's type: f32, f64, or a 32- or 64-bit integer.
 //   It has more than one row and more than one column, and is large enough to be worth tiling;
 //   other products are `multiply` and `reduce`. A convolution is one of the two, over a view.

@@ -43,10 +43,6 @@ static bool copy_oriented(rp_builder *b, const rp_node *node, rp_value **results
   return true;
 }
 
-static void note_need(const rp_node *node, void *any) { *(bool *)any |= reads_along_rows(node); }
-
 void rp_orient_products(rp_module *module) {
-  bool any = false;
-  rp_visit_module(module, note_need, &any);
-  if (any) rp_simplify_module(module, copy_oriented, NULL);
+  if (rp_any_node(module, reads_along_rows)) rp_simplify_module(module, copy_oriented, NULL);
 }

@@ -33,7 +33,9 @@ void rp_orient_products(rp_module *module);
 // Turns a long argmax or argmin into two plain reductions.
 void rp_split_arg_extremes(rp_module *module);
 
-// Cuts long reductions and scans into blocks.
+// These cut long sums into blocks. The first two build reductions, which the last may cut again.
+void rp_block_products(rp_module *module);
+void rp_block_scatters(rp_module *module);
 void rp_block_reductions(rp_module *module);
 
 void rp_fuse_multiply_adds(rp_module *module);

@@ -1,5 +1,6 @@
 #include "opt/shapes.h"
 
+#include "ir/numerics.h"
 #include "ir/rewrite.h"
 #include "opt/serial.h"
 
@@ -75,6 +76,16 @@ rp_value *rp_build_blocks(rp_builder *b, rp_value *x, int64_t dimension, int64_t
   rp_dims shape = with_inserted(b->arena, x->type.shape, dimension, count);
   shape.at[dimension + 1] = size;
   return rp_build_view(b, x, view, shape);
+}
+
+int64_t rp_even_block(int64_t length, int64_t wanted, bool is_last_dimension) {
+  if (wanted >= length) return length;
+  int64_t step = is_last_dimension && wanted >= 2 * RP_REDUCTION_LANES ? RP_REDUCTION_LANES : 1;
+  int64_t largest = wanted / step * step;
+  int64_t least = rp_max(rp_ceil_div(wanted, 2), largest - RP_LONGEST_CHAIN);
+  for (int64_t size = largest; size >= least; size -= step)
+    if (length % size == 0) return size;
+  return largest;
 }
 
 rp_value *rp_build_pad_in_dim(rp_builder *b, rp_value *x, rp_value *padding, int64_t dimension,

@@ -35,6 +35,10 @@ rp_value *rp_build_positions(rp_builder *b, rp_dims shape);
 rp_value *rp_build_blocks(rp_builder *b, rp_value *x, int64_t dimension, int64_t count,
                           int64_t size);
 
+// A size of at most `wanted` that leaves no remainder of `length`, if one is near. Along a last
+// dimension it is whole vectors.
+int64_t rp_even_block(int64_t length, int64_t wanted, bool is_last_dimension);
+
 rp_value *rp_build_pad_in_dim(rp_builder *b, rp_value *x, rp_value *padding, int64_t dimension,
                               int64_t low, int64_t high);
 

@@ -21,3 +21,19 @@ bool rp_module_has(const rp_module *module, rp_op op) {
   rp_visit_module(module, note_op, seen);
   return seen[op];
 }
+
+typedef struct {
+  bool (*test)(const rp_node *);
+  bool is_found;
+} node_search;
+
+static void apply_test(const rp_node *node, void *context) {
+  node_search *search = context;
+  search->is_found = search->is_found || search->test(node);
+}
+
+bool rp_any_node(const rp_module *module, bool (*test)(const rp_node *)) {
+  node_search search = {test};
+  rp_visit_module(module, apply_test, &search);
+  return search.is_found;
+}

@@ -2,15 +2,6 @@
 
 #include "ir/analysis.h"
 
-// These numbers are part of every float sum's result.
-enum {
-  SHORTEST_CONTIGUOUS_LANES = 8,
-  SHORTEST_STRIDED_LANES = 32,
-  // With this many adjacent results, or that many in all, vectors are better spent on the results.
-  ENOUGH_ADJACENT_RESULTS = 4,
-  ENOUGH_RESULTS = 8,
-};
-
 int64_t rp_lane_dimension(const rp_node *reduce) {
   if (rp_combiner_op(reduce->regions[0]) == RP_OP_COUNT) return -1;
   rp_dims shape = reduce->operands.at[0]->type.shape, reduced = reduce->attrs->dimensions;
@@ -25,11 +16,11 @@ int64_t rp_lane_dimension(const rp_node *reduce) {
 
   int64_t adjacent = 1;
   for (size_t d = (size_t)innermost + 1; d < shape.count; d++) adjacent *= shape.at[d];
-  if (adjacent == 1 && shape.at[innermost] >= SHORTEST_CONTIGUOUS_LANES) return innermost;
+  if (adjacent == 1 && shape.at[innermost] >= RP_SHORTEST_CONTIGUOUS_LANES) return innermost;
   bool has_enough_results = adjacent == 1
-                                ? rp_type_count(reduce->results.at[0]->type) >= ENOUGH_RESULTS
-                                : adjacent >= ENOUGH_ADJACENT_RESULTS;
-  return !has_enough_results && shape.at[longest] >= SHORTEST_STRIDED_LANES ? longest : -1;
+                                ? rp_type_count(reduce->results.at[0]->type) >= RP_ENOUGH_RESULTS
+                                : adjacent >= RP_ENOUGH_ADJACENT_RESULTS;
+  return !has_enough_results && shape.at[longest] >= RP_SHORTEST_STRIDED_LANES ? longest : -1;
 }
 
 rp_dims rp_reduction_order(rp_arena *arena, const rp_node *reduce) {

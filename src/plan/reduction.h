@@ -9,8 +9,7 @@
 #pragma once
 
 #include "ir/ir.h"
-
-enum { RP_REDUCTION_LANES = 16 };
+#include "ir/numerics.h"
 
 // The operand dimension along which the node reduces in lanes, or -1 if it reduces in order.
 int64_t rp_lane_dimension(const rp_node *reduce);

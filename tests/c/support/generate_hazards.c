@@ -128,6 +128,29 @@ static rp_value *shared_product(generator *g, rp_value *x) {
   return rp_build_binary(g->b, RP_OP_SUBTRACT, x, largest);
 }
 
+// If only one of two equal products is rounded, they do not cancel.
+static rp_value *equal_products(generator *g, rp_value *x) {
+  x = tamed(g, converted(g, x, percent(g, 70) ? RP_F32 : RP_F64), 30, true);
+  rp_value *factor = rp_build_number(g->b, x->type, 1.2345e12 / 7);
+  rp_value *first = rp_build_binary(g->b, RP_OP_MULTIPLY, x, factor);
+  rp_value *second = rp_build_binary(g->b, RP_OP_MULTIPLY, factor, maybe_hidden(g, x));
+  if (percent(g, 50)) return rp_build_binary(g->b, RP_OP_SUBTRACT, first, second);
+  return rp_build_binary(g->b, RP_OP_ADD, rp_build_unary(g->b, RP_OP_NEGATE, first), second);
+}
+
+// A computed value of which several readers each take a part, and so may compute it themselves.
+static rp_value *read_in_parts(generator *g, rp_value *x) {
+  if (!has_elements(x)) return NULL;
+  x = step_binary(g, step_binary(g, x));
+  step *const readers[] = {step_slice, step_slice, step_gather, step_dynamic_slice};
+  rp_value *part = NULL;
+  for (int64_t left = between(g, 1, 4); left; left--) {
+    if (part) RP_PUSH(g->arena, g->pool, part);
+    part = readers[between(g, 0, RP_COUNT_OF(readers) - 1)](g, x);
+  }
+  return part;
+}
+
 // Many short dimensions, or an empty one, under an op that walks them.
 static rp_value *odd_shape(generator *g, rp_value *x) {
   bool is_empty = percent(g, 35);
@@ -145,7 +168,8 @@ static rp_value *odd_shape(generator *g, rp_value *x) {
 }
 
 rp_value *step_hazard(generator *g, rp_value *x) {
-  step *const hazards[] = {shift_in_place, nested_slices,  crop_then_pad, trapping_division,
-                           false_identity, shared_product, odd_shape};
+  step *const hazards[] = {shift_in_place,    nested_slices,  crop_then_pad,
+                           trapping_division, false_identity, shared_product,
+                           equal_products,    read_in_parts,  odd_shape};
   return hazards[between(g, 0, RP_COUNT_OF(hazards) - 1)](g, x);
 }

@@ -1,4 +1,5 @@
 // Steps that move data.
+#include "ir/numerics.h"
 #include "support/generator.h"
 
 static rp_dims zeros(generator *g, size_t count) { return rp_dims_new(g->arena, count); }
@@ -274,7 +275,8 @@ rp_value *step_scatter(generator *g, rp_value *x) {
   rp_op op = (rp_op)ONE_OF(g, RP_OP_ADD, RP_OP_ADD, RP_OP_MAXIMUM, RP_OP_COUNT, RP_OP_COUNT);
   if (op == RP_OP_ADD && !known.has_no_product) op = RP_OP_COUNT;
   if (op == RP_OP_MAXIMUM && rp_is_complex(type.element)) op = RP_OP_COUNT;
-  if (op == RP_OP_ADD && is_inexact(type.element) && g->scatters == SCATTERS_IN_ANY_ORDER) {
+  bool may_regroup = g->scatters == SCATTERS_IN_ANY_ORDER || rp_type_count(type) > RP_LONGEST_CHAIN;
+  if (op == RP_OP_ADD && is_inexact(type.element) && may_regroup) {
     double bound = exact_limit(type.element) / (double)(1 + rp_type_count(type));
     if (bound < 1 || rp_element_bits(type.element) < 16) {
       op = RP_OP_COUNT;

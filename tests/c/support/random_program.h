@@ -16,7 +16,8 @@ typedef struct {
   tolerance *tolerances; // By result.
 } test_program;
 
-// A scatter applies its updates in order, unless they are divided among devices.
+// A scatter applies its updates in order, unless they are divided among devices or it is a long
+// sum.
 typedef enum { SCATTERS_IN_ORDER, SCATTERS_IN_ANY_ORDER } scatter_order;
 
 test_program random_program(rp_arena *arena, uint64_t seed, scatter_order order);
