@@ -8,7 +8,7 @@ typedef struct {
   rp_dims positions; // Of each tensor dimension among the walk's.
   // A scatter's last window dimension is cut into strips this long, which the walk's first numbers.
   int64_t strip;
-  bool is_batched;
+  bool has_guard;
 } update;
 
 static rp_index *coordinates(const rp_walk *walk, const rp_point *point) {
@@ -99,7 +99,7 @@ static void describe_scatter(rp_walk *walk, const rp_point *point, const void *c
   for (size_t k = 0; k < count; k++)
     rp_add_store(walk, &walk->stores, node->results.at[k], target,
                  rp_expr_select(&body->graph, is_inside, combined[k], arguments[k]));
-  if (!self->is_batched && walk->stores.count) walk->guard = is_inside;
+  if (self->has_guard && walk->stores.count) walk->guard = is_inside;
 }
 
 // Threads can share wide windows, each applying every update to its own strip.
@@ -140,10 +140,16 @@ void rp_lower_scatter(rp_lowerer *self, const rp_node *node) {
     roles[count] = RP_ROLE_FREE;
     order.at[count++] = indexing->window_dims.at[i];
   }
-  update context = {.node = node, .is_batched = indexing->index_batching_dims.count > 0};
+  // Many updates in each batch are best applied one by one, and few with vectors across batches.
+  enum { MANY_UPDATES = 16 };
+  int64_t updates = 1;
+  for (size_t i = 0; i < count; i++)
+    if (roles[i] == RP_ROLE_ORDERED) updates *= shape.at[order.at[i]];
+  bool is_batched = indexing->index_batching_dims.count > 0;
+  update context = {.node = node, .has_guard = !is_batched || updates >= MANY_UPDATES};
   rp_dims sizes = rp_dims_join(arena, RP_DIMS(1), rp_dims_pick(arena, shape, order));
   all_roles[0] = RP_ROLE_FREE;
-  if (!context.is_batched && indexing->window_dims.count && !moves_last_window(node)) {
+  if (!is_batched && indexing->window_dims.count && !moves_last_window(node)) {
     sizes.at[0] = count_strips(self, node, sizes.at[count]);
     context.strip = sizes.at[count] /= sizes.at[0];
   }

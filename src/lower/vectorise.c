@@ -65,6 +65,7 @@ static int max_lanes(const rp_walk *walk, const rp_target *target, int variable)
 }
 
 static bool is_free(const rp_walk *walk, int variable) {
+  if (walk->guard && walk->guard->depends & rp_variable_bit(variable)) return false;
   return walk->variables.at[variable].role == RP_ROLE_FREE && walk->variables.at[variable].size > 1;
 }
 

@@ -44,7 +44,7 @@ typedef struct {
   rp_stores final_stores; // After the folds, with the totals as the running values.
   rp_exprs extra_roots;   // Further expressions whose indices shape the variables.
   // If set, a point at which it is false changes nothing, and where it is true, the clamps in the
-  // stores' indices do nothing. It depends on ordered variables alone.
+  // stores' indices do nothing. No variable that it depends on runs along vectors.
   const rp_expr *guard;
   bool is_order_free; // Any order of the lanes gives the same bits.
 
