@@ -9,11 +9,12 @@ struct rp_function;
 // The numbers are VHLO's.
 typedef enum { RP_EQ, RP_NE, RP_GE, RP_GT, RP_LE, RP_LT } rp_direction;
 typedef enum {
-  RP_ORDER_NATURAL, // This and the last two: whatever the element type implies.
+  RP_ORDER_NATURAL, // This, SIGNED and UNSIGNED: whatever the element type implies.
   RP_ORDER_FLOAT,
   RP_ORDER_TOTAL,
   RP_ORDER_SIGNED,
-  RP_ORDER_UNSIGNED
+  RP_ORDER_UNSIGNED,
+  RP_ORDER_WEAK // Zeros are equal, and NaNs equal and greatest. The importer rewrites it.
 } rp_order;
 typedef enum { RP_FFT_FORWARD, RP_FFT_INVERSE, RP_FFT_REAL, RP_FFT_REAL_INVERSE } rp_fft_type;
 typedef enum { RP_RNG_DEFAULT, RP_RNG_THREEFRY, RP_RNG_PHILOX } rp_rng_algorithm;

@@ -38,7 +38,7 @@ FIELDS(cholesky, KEYED("lower", BOOL, lower, "lower"));
 FIELDS(compare,
        CHOICE("comparison_direction", compare.direction, NULL, "EQ", "NE", "GE", "GT", "LE", "LT"),
        CHOICE("compare_type", compare.order, NULL,
-              "NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED"));
+              "NOTYPE", "FLOAT", "TOTALORDER", "SIGNED", "UNSIGNED", "WEAKORDER"));
 FIELDS(composite,
        FIELD("name", STRING, call.name),
        FIELD("decomposition", FUNCTION, call.callee),

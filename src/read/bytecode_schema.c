@@ -55,6 +55,9 @@ static const struct {
                              "rhs_batching_dimensions rhs_contracting_dimensions"),
     SCHEMA("dot_general_v2", "- - lhs_batching_dimensions - lhs_contracting_dimensions - - - "
                              "rhs_batching_dimensions - rhs_contracting_dimensions"),
+    SCHEMA("dot_general_v3", "- - block_scaling_config lhs_batching_dimensions - "
+                             "lhs_contracting_dimensions - - - rhs_batching_dimensions - "
+                             "rhs_contracting_dimensions - sparsity_config"),
     SCHEMA("dynamic_broadcast_in_dim_v1", "broadcast_dimensions"),
     SCHEMA("dynamic_conv_v1", CONVOLUTION "padding - " WINDOW),
     SCHEMA("dynamic_conv_v2", CONVOLUTION "- " WINDOW),

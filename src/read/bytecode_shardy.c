@@ -14,7 +14,8 @@ enum {
   DIMENSION,
   SHARDING,
   UNREDUCED_SHARDING = 15,
-  ANY_REDUCTION_SHARDING = 17
+  ANY_REDUCTION_SHARDING = 17,
+  MANUAL_SUB_AXES
 };
 
 // Entries are shared, so a small file can describe very much text.
@@ -103,6 +104,11 @@ const rp_attr *rp_decode_shardy(rp_cursor *c, uint64_t code) {
       rp_append(&out, "%s", i ? ", " : "");
       put_name(c, &out, part_at(c, rp_take_varint(c))->text);
     }
+    rp_append(&out, "}");
+    break;
+  case MANUAL_SUB_AXES:
+    rp_append(&out, "{");
+    put_parts(c, &out, NULL);
     rp_append(&out, "}");
     break;
   case MESH_AXIS:

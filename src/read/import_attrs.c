@@ -211,6 +211,14 @@ static void complete_custom_call(rp_importer *im, rp_custom_call *call) {
     call->returns_tuple = true;
 }
 
+// These give a product more operands, which scale the first two or place their elements.
+static void refuse_extensions(rp_importer *im) {
+  static const char *const names[] = {"block_scaling_config", "sparsity_config"};
+  for (size_t i = 0; i < RP_COUNT_OF(names); i++)
+    if (rp_source_attr(im->op, names[i]))
+      rp_import_fail(im, RP_UNIMPLEMENTED, "%s is not supported", names[i]);
+}
+
 rp_attrs *rp_import_attrs(rp_importer *im, rp_op op, rp_values operands) {
   if (!rp_ops[op].fields->name) return NULL;
   rp_attrs *attrs = RP_NEW(im->arena, rp_attrs);
@@ -226,13 +234,16 @@ rp_attrs *rp_import_attrs(rp_importer *im, rp_op op, rp_values operands) {
   rp_type first = operands.count ? operands.at[0]->type : (rp_type){0};
   switch (op) {
   case RP_OP_COMPARE:
-    if (attrs->compare.order == RP_ORDER_TOTAL && !rp_is_float(first.element))
+    if ((attrs->compare.order == RP_ORDER_TOTAL || attrs->compare.order == RP_ORDER_WEAK) &&
+        !rp_is_float(first.element))
       attrs->compare.order = RP_ORDER_NATURAL;
     break;
   case RP_OP_COMPOSITE:
     if (attrs->call.attributes && !attrs->call.attributes->count) attrs->call.attributes = NULL;
     break;
+  case RP_OP_DOT_GENERAL: refuse_extensions(im); break;
   case RP_OP_CONVOLUTION:
+    refuse_extensions(im);
     complete_window(im->arena, &attrs->convolution.window, attrs->convolution.input_spatial.count);
     fill_if_empty(im->arena, &attrs->convolution.reversal, attrs->convolution.input_spatial.count,
                   0);

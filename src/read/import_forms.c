@@ -99,6 +99,25 @@ static rp_value *import_dynamic(rp_importer *im, rp_values operands) {
   return rp_import_build(im, op, rp_values_part(operands, 0, kept), attrs, type);
 }
 
+// With one zero and one NaN, which is positive, the total order is the weak one.
+static rp_value *canonical_float(rp_builder *b, rp_value *x) {
+  if (rp_is_narrow_float(x->type.element)) x = rp_build_convert(b, x, RP_F32);
+  rp_value *zero = rp_build_number(b, x->type, 0), *nan = rp_build_number(b, x->type, NAN);
+  return rp_build_select(b, rp_build_compare(b, RP_NE, x, x), nan,
+                         rp_build_select(b, rp_build_compare(b, RP_EQ, x, zero), zero, x));
+}
+
+rp_values rp_import_compared(rp_importer *im, rp_values operands, rp_attrs *attrs) {
+  if (attrs->compare.order != RP_ORDER_WEAK) return operands;
+  expect_operands(im, operands, 2);
+  RP_IMPORT_REQUIRE(im, rp_type_equal(operands.at[0]->type, operands.at[1]->type),
+                    "its operands must have one type");
+  attrs->compare.order = RP_ORDER_TOTAL;
+  rp_values canonical = rp_values_new(im->arena, 2);
+  for (size_t i = 0; i < 2; i++) canonical.at[i] = canonical_float(&im->builder, operands.at[i]);
+  return canonical;
+}
+
 // As in NumPy, unless `broadcast_dimensions` places the operand of lower rank.
 static rp_value *import_broadcasting(rp_importer *im, rp_values operands) {
   rp_op op = im->op->kind->op;
@@ -122,7 +141,9 @@ static rp_value *import_broadcasting(rp_importer *im, rp_values operands) {
     full.at[i] = rp_import_build(im, RP_OP_BROADCAST_IN_DIM, rp_values_part(operands, i, 1),
                                  &(rp_attrs){.dimensions = places[i]},
                                  (rp_type){operands.at[i]->type.element, shape});
-  return rp_import_build(im, op, full, rp_import_attrs(im, op, full), declared_result(im));
+  rp_attrs *attrs = rp_import_attrs(im, op, full);
+  if (op == RP_OP_COMPARE) full = rp_import_compared(im, full, attrs);
+  return rp_import_build(im, op, full, attrs, declared_result(im));
 }
 
 static int64_t dimension_size(rp_importer *im, rp_values operands, size_t count) {

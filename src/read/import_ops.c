@@ -119,7 +119,9 @@ static rp_values import_plain(rp_importer *im, rp_values operands) {
   const rp_source_op *op = im->op;
   rp_node_spec spec = {op->kind->op, operands, .is_lasting = true};
   spec.result_types = rp_import_types(im, op->results, op->result_count, &spec.result_count);
-  spec.attrs = rp_import_attrs(im, spec.op, operands);
+  rp_attrs *attrs = rp_import_attrs(im, spec.op, operands);
+  if (spec.op == RP_OP_COMPARE) spec.operands = rp_import_compared(im, operands, attrs);
+  spec.attrs = attrs;
   if (spec.op == RP_OP_CUSTOM_CALL && settles_assertion(im, spec.attrs, operands))
     return rp_values_new(im->arena, 0);
 

@@ -59,6 +59,8 @@ rp_values rp_import_rewritten(rp_importer *im, rp_values operands);
 // Builds and checks one op. The shape of `type` counts only where the operands do not decide it.
 rp_value *rp_import_build(rp_importer *im, rp_op op, rp_values operands, const rp_attrs *attrs,
                           rp_type type);
+// A comparison's operands. If its order is the weak one, these and `attrs` change to the total one.
+rp_values rp_import_compared(rp_importer *im, rp_values operands, rp_attrs *attrs);
 // For one operand or two.
 rp_value *rp_import_einsum(rp_importer *im, rp_values operands, rp_type type);
 rp_value *rp_import_index_select(rp_importer *im, rp_value *x, rp_value *index, rp_type type);

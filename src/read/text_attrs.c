@@ -238,7 +238,9 @@ static bool is_struct(rp_bytes kind) {
                                       ".replica_group_mesh_axes",
                                       ".mesh",
                                       ".mesh_axis",
-                                      ".axis_ref"};
+                                      ".axis_ref",
+                                      ".block_scaling_config",
+                                      ".sparsity_config"};
   for (size_t i = 0; i < RP_COUNT_OF(kinds); i++)
     if (rp_bytes_are(kind, kinds[i])) return true;
   return false;

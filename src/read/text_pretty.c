@@ -335,6 +335,8 @@ static void parse_piece(rp_parser *p, rp_op_draft *draft, char c) {
     rp_add_entry(p, &draft->attrs, "name", rp_parse_attr(p));
   } else if (c == '[' && op == RP_OP_SLICE) {
     parse_slice_ranges(p, draft);
+  } else if (op == RP_OP_DOT_GENERAL && rp_scan_accept(s, "[")) {
+    for (size_t i = 0; rp_scan_next_item(s, i, "]"); i++) rp_parse_operand(p, draft);
   } else if (draft->kind->form == RP_FORM_TUPLE_ELEMENT && rp_scan_accept(s, "[")) {
     add_integer(p, draft, "index", rp_scan_integer(s));
     rp_scan_expect(s, "]");

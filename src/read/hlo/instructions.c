@@ -1,4 +1,5 @@
 // What each HLO opcode is in StableHLO.
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "read/hlo/translator.h"
@@ -88,6 +89,16 @@ static rp_source_value *mixed(step *s) {
         rp_is_float(type->leaves->element))
       *x = converted(s, *x, type->leaves->element);
   }
+  return plain(s);
+}
+
+// Later versions of XLA give an order in place of a type.
+static rp_source_value *compare(step *s) {
+  const rp_attr *order = rp_hlo_get(&s->attrs, "order");
+  if (order && !rp_bytes_are(order->text, "PARTIAL") && !rp_hlo_get(&s->attrs, "compare_type"))
+    set(s, "compare_type",
+        rp_string_attr(s->arena,
+                       rp_bytes_of(rp_format(s->arena, "%.*sORDER", RP_SPAN(order->text)))));
   return plain(s);
 }
 
@@ -203,6 +214,49 @@ static rp_source_value *bitcast(step *s) {
                 "it reshapes a tiled layout; use the module before optimisation");
   for (size_t d = 0; d < order.count; d++) back.at[order.at[d]] = (int64_t)d;
   return transposed(s, reshaped(s, reinterpreted(s, x, stored), stored.shape), back);
+}
+
+static rp_source_value *sliced(step *s, rp_source_value *x, int64_t dimension, int64_t start,
+                               int64_t limit) {
+  rp_type type = {type_of(x).element, rp_dims_copy(s->arena, type_of(x).shape)};
+  rp_hlo_rows rows = {0};
+  for (size_t d = 0; d < type.shape.count; d++)
+    RP_PUSH(s->arena, rows, (rp_hlo_row){{0, type.shape.at[d], 1}});
+  rows.at[dimension] = (rp_hlo_row){{start, limit, 1}};
+  type.shape.at[dimension] = limit - start;
+  rp_entries attrs = {0};
+  rp_hlo_set_slice(s->arena, &attrs, rows);
+  return rp_hlo_emit(s->t, "slice", RP_HLO_VALUES(x), &attrs, rp_hlo_tensor(s->arena, type))
+      ->results;
+}
+
+static rp_dims dims_named(const step *s, const char *name) {
+  const rp_attr *attr = rp_hlo_get(&s->attrs, name);
+  return attr ? (rp_dims){(int64_t *)attr->literal.data, (size_t)rp_type_count(attr->type)}
+              : (rp_dims){0};
+}
+
+// A rotation moves the element at `shift` to the front.
+static rp_source_value *shuffle(step *s) {
+  expect_tensors(s, 1, 1);
+  const rp_attr *mode = rp_hlo_get(&s->attrs, "mode");
+  if (!mode || !rp_bytes_are(mode->text, "ROTATE"))
+    rp_hlo_fail(s->t, RP_UNIMPLEMENTED, "a mode other than rotate is not supported");
+  rp_dims dimensions = dims_named(s, "dimensions"), shifts = dims_named(s, "shifts");
+  rp_source_value *x = s->operands.at[0];
+  rp_type type = type_of(x);
+  RP_HLO_REQUIRE(s->t, shifts.count == dimensions.count && shifts.count <= type.shape.count,
+                 "it needs one shift for each of its dimensions");
+  for (size_t i = 0; i < shifts.count; i++) {
+    int64_t d = dimensions.at[i];
+    RP_HLO_REQUIRE(s->t, (uint64_t)d < type.shape.count, "the operand has no dimension %" PRId64,
+                   d);
+    int64_t size = type.shape.at[d], first = size ? (shifts.at[i] % size + size) % size : 0;
+    rp_source_value *front = sliced(s, x, d, first, size), *back = sliced(s, x, d, 0, first);
+    x = rp_hlo_emit_simple(s->t, "concatenate", RP_HLO_VALUES(front, back), type, "dimension",
+                           rp_integer_attr(s->arena, d));
+  }
+  return declared(s, x);
 }
 
 static rp_source_value *binary(step *s, const char *name, rp_source_value *x, rp_source_value *y) {
@@ -328,16 +382,22 @@ static rp_source_value *all_to_all(step *s) {
   s->shape.type = s->operands.at[0]->type;
   set(s, "split_dimension", zero);
   rp_source_value *received = exchange(s, zero, (int64_t)count);
-  for (size_t i = 0; i < count; i++) {
-    rp_entries attrs = {0};
-    rp_hlo_row rows[] = {{{(int64_t)i, (int64_t)i + 1, 1}}, {{0, size, 1}}};
-    rp_hlo_set_slice(s->arena, &attrs, (rp_hlo_rows){rows, 2});
-    rp_source_op *slice =
-        rp_hlo_emit(s->t, "slice", RP_HLO_VALUES(received), &attrs, parts.at[i]->type);
-    parts.at[i] = reshaped(s, slice->results, part.shape);
-  }
+  for (int64_t i = 0; i < (int64_t)count; i++)
+    parts.at[i] = reshaped(s, sliced(s, received, 0, i, i + 1), part.shape);
   s->shape = shape;
   return gathered(s, parts);
+}
+
+// StableHLO has it as a custom call.
+static rp_source_value *ragged_all_to_all(step *s) {
+  rp_entries config = {0};
+  const rp_attr *groups = rp_hlo_get(&s->attrs, "replica_groups");
+  rp_hlo_set(s->arena, &config, "replica_groups",
+             groups ? groups : rp_listed_groups(s->arena, (rp_device_lists){0}));
+  rp_hlo_set(s->arena, &config, "channel_id", rp_hlo_get(&s->attrs, "channel_id"));
+  set(s, "call_target_name", rp_string_attr(s->arena, rp_bytes_of("ragged_all_to_all")));
+  set(s, "mhlo.backend_config", rp_hlo_dict(s->arena, config));
+  return emit_whole(s, "custom_call", 0)->results;
 }
 
 // In the order of strcmp.
@@ -355,6 +415,7 @@ static const opcode opcodes[] = {
     {"asin", "chlo.asin"},
     {"asinh", "chlo.asinh"},
     {"async", NULL, fusion},
+    {"atan", "chlo.atan"},
     {"atan2"},
     {"atanh", "chlo.atanh"},
     {"batch-norm-grad"},
@@ -370,7 +431,8 @@ static const opcode opcodes[] = {
     {"clamp", NULL, mixed},
     {"collective-broadcast", NULL, collective},
     {"collective-permute", NULL, collective},
-    {"compare"},
+    {"collective-reduce", NULL, collective},
+    {"compare", NULL, compare},
     {"complex"},
     {"concatenate", NULL, mixed, "dimension", true},
     {"conditional", NULL, conditional},
@@ -385,13 +447,16 @@ static const opcode opcodes[] = {
     {"divide", NULL, mixed},
     {"domain", NULL, first_operand},
     {"dot", "dot_general"},
+    {"dot-general"},
     {"dynamic-slice"},
     {"dynamic-update-slice"},
     {"erf", "chlo.erf"},
+    {"exp2"},
     {"exponential"},
     {"exponential-minus-one"},
     {"fft"},
     {"floor"},
+    {"fma", NULL, mixed},
     {"fusion", NULL, fusion},
     {"gather"},
     {"get-dimension-size", NULL, NULL, "dimension", true},
@@ -402,6 +467,7 @@ static const opcode opcodes[] = {
     {"is-finite"},
     {"log"},
     {"log-plus-one"},
+    {"log2"},
     {"logistic"},
     {"map"},
     {"maximum", NULL, mixed},
@@ -418,6 +484,7 @@ static const opcode opcodes[] = {
     {"partition-id"},
     {"popcnt"},
     {"power", NULL, mixed},
+    {"ragged-all-to-all", NULL, ragged_all_to_all},
     {"real"},
     {"reduce"},
     {"reduce-precision"},
@@ -439,6 +506,7 @@ static const opcode opcodes[] = {
     {"shift-left"},
     {"shift-right-arithmetic"},
     {"shift-right-logical"},
+    {"shuffle", NULL, shuffle},
     {"sign"},
     {"sine"},
     {"sinh", "chlo.sinh"},

@@ -139,6 +139,10 @@ const rp_hlo_attribute rp_hlo_attributes[] = {
     {"api_version", 77, 0, RP_HLO_WORD},
     {"k", 81, 0, RP_HLO_INTEGER},
     {"largest", 85, 0, RP_HLO_INTEGER},
+    {"has_dynamic_root", 100, 0, RP_HLO_INTEGER},
+    {"order", 102, 0, RP_HLO_WORD},
+    {"mode", 103, RP_HLO_TEXT_ONLY, RP_HLO_WORD},
+    {"shifts", 103, RP_HLO_TEXT_ONLY, RP_HLO_DIMS},
     {NULL},
 };
 

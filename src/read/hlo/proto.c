@@ -57,6 +57,9 @@ static rp_hlo_shape read_shape(rp_proto message, int depth) {
       RP_PUSH(arena, items, read_shape(list.at[i], depth + 1));
     return rp_hlo_tuple(arena, items);
   }
+  if (rp_hlo_numbered_element(element) == RP_ELEMENT_COUNT)
+    return (rp_hlo_shape){
+        rp_source_unsupported(arena, rp_format(arena, "PrimitiveType %" PRId64, element))};
   rp_dims sizes = dims_of(message, SIZES);
   if (sizes.count && rp_dims_has(dims_of(message, IS_DYNAMIC), 1)) sizes.at[0] = RP_UNKNOWN_SIZE;
   rp_proto layout = field_of(message, LAYOUT).inner;
@@ -231,7 +234,10 @@ enum {
   LISTED_GROUPS = 87,
   IOTA_GROUPS = 92,
   MESH_GROUPS = 93,
+  SPARSITY = 98,
   PAYLOAD = 99,
+  BLOCK_SCALING = 101,
+  SHUFFLE_MODE = 103,
   FIELD_END
 };
 
@@ -297,6 +303,17 @@ static void read_structured(const reader *r, rp_proto message, rp_proto_field f,
     f = field_of(f.inner, 2).number ? field_of(f.inner, 2) : f;
     set_groups(message, attrs, "replica_groups",
                f.number == LISTED_GROUPS ? listed_groups(f.inner, 1) : iota_groups(f.inner));
+    break;
+  case SPARSITY:
+  case BLOCK_SCALING:
+    if (!f.inner.rest.size) break;
+    rp_hlo_set(arena, attrs, f.number == SPARSITY ? "sparsity_config" : "block_scaling_config",
+               RP_NEW(arena, rp_attr));
+    break;
+  case SHUFFLE_MODE: // One field for each mode, of which the first is to rotate.
+    if (!field_of(f.inner, 1).number) break;
+    rp_hlo_set(arena, attrs, "mode", rp_string_attr(arena, rp_bytes_of("ROTATE")));
+    rp_hlo_set(arena, attrs, "shifts", rp_dims_attr(arena, dims_of(field_of(f.inner, 1).inner, 1)));
     break;
   case EPSILON:
     rp_hlo_set(arena, attrs, "epsilon",

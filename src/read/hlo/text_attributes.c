@@ -16,7 +16,8 @@ static const char hints[] =
     " async_execution_thread constrain_layout control-predecessors cross_program_prefetch_index"
     " delta entry execution_thread exit infeed_config is_composite is_host_transfer kind literal"
     " operand_precision origin original_value outfeed_config outfeed_shape padding_type"
-    " parameter_replication result_accuracy schedule statistics domain conv_kind ";
+    " parameter_replication result_accuracy schedule statistics domain conv_kind"
+    " convolution_kind inferred_dimension ";
 
 // `2x3`, `0_1x1_1` or `0_0_1`, into the columns from `first`. New rows start as `blank`.
 static void scan_columns(const place *p, rp_hlo_rows *rows, rp_hlo_row blank, size_t first,
@@ -283,8 +284,8 @@ static void scan_frontend_attributes(rp_scanner *s, rp_entries *attrs) {
 
 static void parse_frontend_attributes(const place *p) { scan_frontend_attributes(p->s, p->attrs); }
 
-static void parse_sharding(const place *p) {
-  rp_hlo_set(p->arena, p->attrs, "sharding", rp_string_attr(p->arena, rp_hlo_scan_raw(p->s)));
+static void keep_text(const place *p) {
+  rp_hlo_set(p->arena, p->attrs, p->name, rp_string_attr(p->arena, rp_hlo_scan_raw(p->s)));
 }
 
 static const struct {
@@ -313,7 +314,9 @@ static const struct {
     {"operand_layout_constraints", parse_operand_layouts},
     {"output_to_operand_aliasing", parse_aliases},
     {"frontend_attributes", parse_frontend_attributes},
-    {"sharding", parse_sharding},
+    {"sharding", keep_text},
+    {"block_scaling_config", keep_text},
+    {"sparsity_config", keep_text},
 };
 
 // As StableHLO spells it: `rng_three_fry` is THREE_FRY.
