@@ -2,13 +2,14 @@
 
 #include <math.h>
 
-#define ELEMENT_INFO(id, name, kind, bits, exponent, bias, specials) \
-  {name,                                                             \
-   kind,                                                             \
-   bits,                                                             \
-   exponent,                                                         \
-   (bits) > (exponent) && (exponent) ? (bits)-1 - (exponent) : 0,    \
-   bias,                                                             \
+#define SIGN_BITS(specials) ((specials) != RP_SPECIALS_UNSIGNED && (specials) != RP_SPECIALS_SCALE)
+#define ELEMENT_INFO(id, name, kind, bits, exponent, bias, specials)       \
+  {name,                                                                   \
+   kind,                                                                   \
+   bits,                                                                   \
+   exponent,                                                               \
+   (exponent) ? (bits)-SIGN_BITS(RP_SPECIALS_##specials) - (exponent) : 0, \
+   bias,                                                                   \
    RP_SPECIALS_##specials},
 const rp_element_info rp_elements[RP_ELEMENT_COUNT] = {RP_ELEMENTS(ELEMENT_INFO)};
 
@@ -46,7 +47,9 @@ double rp_float_from_bits(rp_element element, uint64_t bits) {
   if (format->specials == RP_SPECIALS_SCALE)
     return bits == ones(format->bits) ? NAN : ldexp(1, (int)bits - format->bias);
 
-  uint64_t magnitude = bits & ones(format->bits - 1);
+  if (format->specials == RP_SPECIALS_UNSIGNED && bits == ones(format->bits)) return NAN;
+
+  uint64_t magnitude = bits & ones(format->exponent_bits + format->mantissa_bits);
   uint64_t mantissa = bits & ones(format->mantissa_bits);
   int exponent = (int)(magnitude >> format->mantissa_bits);
   double sign = magnitude == bits ? 1 : -1;
@@ -93,6 +96,7 @@ uint64_t rp_float_to_bits(rp_element element, double value) {
     return sign | (magnitude < infinity ? magnitude : infinity);
   }
   case RP_SPECIALS_NAN_MINUS: return magnitude > top ? sign_bit : magnitude ? sign | magnitude : 0;
+  case RP_SPECIALS_UNSIGNED: return value >= 0 && magnitude <= 0xff ? magnitude : 0xff;
   case RP_SPECIALS_SCALE: return value > 0 && magnitude <= (sign_bit | top) ? magnitude : 0xff;
   case RP_SPECIALS_NONE:
     if (isnan(value)) return sign ^ sign_bit; // As ml_dtypes has it.

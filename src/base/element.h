@@ -15,6 +15,7 @@ typedef enum {
   RP_SPECIALS_NAN_ONES,  // No infinity; NaN is all ones in exponent and mantissa.
   RP_SPECIALS_NAN_MINUS, // No infinity and no -0; NaN takes the place of -0.
   RP_SPECIALS_NONE,      // Every encoding is finite.
+  RP_SPECIALS_UNSIGNED,  // No sign or infinity; NaN is all ones.
   RP_SPECIALS_SCALE,     // No sign, zero or subnormal; NaN is all ones.
 } rp_float_specials;
 
@@ -44,6 +45,7 @@ typedef enum {
   X(F8E4M3B11FNUZ, "f8E4M3B11FNUZ", RP_FLOAT,    8,   4,       11,   NAN_MINUS)         \
   X(F8E5M2,        "f8E5M2",        RP_FLOAT,    8,   5,       15,   IEEE)              \
   X(F8E5M2FNUZ,    "f8E5M2FNUZ",    RP_FLOAT,    8,   5,       16,   NAN_MINUS)         \
+  X(F8E5M3FNU,     "f8E5M3FNU",     RP_FLOAT,    8,   5,       15,   UNSIGNED)          \
   X(F8E8M0FNU,     "f8E8M0FNU",     RP_FLOAT,    8,   8,       127,  SCALE)             \
   X(BF16,          "bf16",          RP_FLOAT,    16,  8,       127,  IEEE)              \
   X(F16,           "f16",           RP_FLOAT,    16,  5,       15,   IEEE)              \
@@ -76,6 +78,11 @@ static inline bool rp_is_float(rp_element e) { return rp_elements[e].kind == RP_
 static inline bool rp_is_complex(rp_element e) { return rp_elements[e].kind == RP_COMPLEX; }
 static inline bool rp_is_narrow_float(rp_element e) {
   return rp_is_float(e) && rp_element_bits(e) < 32;
+}
+
+static inline bool rp_is_unsigned_float(rp_element e) {
+  return rp_elements[e].specials == RP_SPECIALS_UNSIGNED ||
+         rp_elements[e].specials == RP_SPECIALS_SCALE;
 }
 
 // The type of a complex number's parts. Any other type is its own.

@@ -7,7 +7,7 @@
 
 // Counts representable values from zero.
 static int64_t float_ordinal(rp_element element, uint64_t bits) {
-  if (rp_elements[element].specials == RP_SPECIALS_SCALE) return (int64_t)bits;
+  if (rp_is_unsigned_float(element)) return (int64_t)bits;
   uint64_t sign = UINT64_C(1) << (rp_element_bits(element) - 1);
   return bits & sign ? -(int64_t)(bits ^ sign) : (int64_t)bits;
 }

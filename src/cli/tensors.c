@@ -38,7 +38,7 @@ rp_tensor rp_random_tensor(rp_arena *arena, rp_type type, uint64_t state) {
   for (int64_t i = 0; i < count; i++) {
     uint64_t random = next_random(&state);
     double value = (double)(random >> 11) * 0x1p-52 - 1;
-    if (rp_elements[element].specials == RP_SPECIALS_SCALE) value = fabs(value);
+    if (rp_is_unsigned_float(element)) value = fabs(value);
     rp_element_store(element, tensor.data, i,
                      rp_is_float(element) ? rp_float_to_bits(element, value)
                                           : rp_integer_to_bits(element, (int64_t)(random >> 61)));

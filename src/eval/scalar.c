@@ -13,8 +13,7 @@ static uint64_t sign_bit(rp_element element) {
 }
 
 static bool has_sign_bit(rp_element element) {
-  rp_float_specials specials = rp_elements[element].specials;
-  return specials != RP_SPECIALS_NAN_MINUS && specials != RP_SPECIALS_SCALE;
+  return rp_elements[element].specials != RP_SPECIALS_NAN_MINUS && !rp_is_unsigned_float(element);
 }
 
 // Where the thread flushes subnormals they compare equal to zero, and here they become zero.
@@ -161,8 +160,7 @@ static double fused_for_rounding(double x, double y, double z) {
 static uint64_t next_after(rp_element element, rp_item x, rp_item y) {
   double from = rp_float_from_bits(element, x.bits), to = rp_float_from_bits(element, y.bits);
   if (isnan(from) || isnan(to)) return isnan(from) ? x.bits : y.bits;
-  if (rp_elements[element].specials == RP_SPECIALS_SCALE)
-    return x.bits + (x.bits < y.bits) - (x.bits > y.bits);
+  if (rp_is_unsigned_float(element)) return x.bits + (x.bits < y.bits) - (x.bits > y.bits);
   // By bits alone, since a thread that flushes subnormals cannot compare them.
   uint64_t sign = sign_bit(element), x_size = x.bits & ~sign, y_size = y.bits & ~sign;
   if (x.bits == y.bits || (x_size == 0 && y_size == 0)) return y.bits;

@@ -128,7 +128,7 @@ static uint64_t extreme_float_bits(rp_element element, bool is_negative) {
   const rp_element_info *format = &rp_elements[element];
   if (format->specials == RP_SPECIALS_IEEE)
     return rp_float_to_bits(element, is_negative ? -INFINITY : INFINITY);
-  if (format->specials == RP_SPECIALS_SCALE) return is_negative ? 0 : 0xfe;
+  if (rp_is_unsigned_float(element)) return is_negative ? 0 : 0xfe;
   uint64_t sign = UINT64_C(1) << (format->bits - 1);
   return (is_negative ? sign : 0) | (sign - 1 - (format->specials == RP_SPECIALS_NAN_ONES));
 }

@@ -46,7 +46,7 @@ static rp_ref bitcast(rp_loop *f, rp_ref x, rp_element from, rp_element to) {
 // A signed integer that sorts as the float does in IEEE's total order.
 static rp_ref total_order_key(rp_loop *f, rp_element element, rp_ref x) {
   const rp_element_info *format = &rp_elements[element];
-  if (format->specials == RP_SPECIALS_SCALE) return x;
+  if (rp_is_unsigned_float(element)) return x;
   // Such a NaN has no sign of its own, and sorts last.
   if (format->specials == RP_SPECIALS_NAN_MINUS)
     return total_order_key(f, RP_F32, rp_emit_widen(f, element, x));

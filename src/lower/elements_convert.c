@@ -34,7 +34,7 @@ static rp_ref widen_scale(rp_loop *f, rp_ref x) {
 }
 
 static rp_ref widen_small(rp_loop *f, const rp_element_info *format, rp_ref x) {
-  uint64_t top = low_ones(format->bits - 1);
+  uint64_t top = low_ones(format->exponent_bits + format->mantissa_bits);
   rp_ref size = masked(f, x, top);
   rp_ref moved = shift_left(f, size, F32_MANTISSA - format->mantissa_bits);
   rp_ref normal = as_float(f, with_bits(f, RP_LOOP_ADD, moved, rebias(format)));
@@ -43,8 +43,9 @@ static rp_ref widen_small(rp_loop *f, const rp_element_info *format, rp_ref x) {
   if (format->specials == RP_SPECIALS_IEEE)
     value = choose(f, exceeds(f, size, infinity_bits(format) - 1),
                    as_float(f, with_bits(f, RP_LOOP_OR, moved, F32_INFINITY)), value);
-  if (format->specials == RP_SPECIALS_NAN_ONES)
+  if (format->specials == RP_SPECIALS_NAN_ONES || format->specials == RP_SPECIALS_UNSIGNED)
     value = choose(f, with_bits(f, RP_LOOP_EQ, size, top), number(f, value, NAN), value);
+  if (format->specials == RP_SPECIALS_UNSIGNED) return value;
   value = bit_or(f, value, sign_of(f, as_float(f, shift_left(f, x, 32 - format->bits))));
   if (format->specials == RP_SPECIALS_NAN_MINUS)
     value = choose(f, with_bits(f, RP_LOOP_EQ, x, top + 1), number(f, value, NAN), value);
@@ -113,6 +114,14 @@ static rp_ref round_to_small(rp_loop *f, const rp_element_info *format, rp_ref x
   }
 }
 
+// Every negative number becomes NaN, however small, but -0 does not.
+static rp_ref round_to_unsigned(rp_loop *f, const rp_element_info *format, rp_ref x) {
+  rp_ref size = with_bits(f, RP_LOOP_MIN, round_magnitude(f, format, x), 0xff);
+  rp_ref is_negative =
+      less(f, pattern(f, size, 0), with_bits(f, RP_LOOP_XOR, as_integer(f, x), top_bit(f, size)));
+  return choose(f, is_negative, pattern(f, size, 0xff), size);
+}
+
 rp_ref rp_emit_round_to_odd(rp_loop *f, rp_ref x, rp_ref is_inexact, rp_ref overshoots) {
   rp_ref truncated = sub(f, as_integer(f, x), rp_loop_convert(f, overshoots, RP_LOOP_I32));
   return as_float(f, bit_or(f, truncated, rp_loop_convert(f, is_inexact, RP_LOOP_I32)));
@@ -129,6 +138,7 @@ rp_ref rp_emit_round(rp_loop *f, rp_element element, rp_ref x) {
   switch (element) {
   case RP_BF16: return round_to_bf16(f, x);
   case RP_F16: return rp_loop_unary(f, RP_LOOP_FLOAT_TO_HALF, x);
+  case RP_F8E5M3FNU: return round_to_unsigned(f, &rp_elements[element], x);
   case RP_F8E8M0FNU: return round_to_scale(f, x);
   default: return round_to_small(f, &rp_elements[element], x);
   }

@@ -114,7 +114,7 @@ static rp_ref wide_op(rp_loop *f, rp_element_op op, const rp_ref *in) {
 rp_ref rp_emit_float_op(rp_loop *f, rp_element_op op, const rp_ref *operands) {
   const rp_element_info *format = &rp_elements[op.operand];
   if (rp_is_narrow_float(op.operand) && format->specials != RP_SPECIALS_NAN_MINUS &&
-      format->specials != RP_SPECIALS_SCALE) {
+      !rp_is_unsigned_float(op.operand)) {
     uint64_t top = low_ones(format->bits - 1);
     if (op.op == RP_OP_ABS) return masked(f, operands[0], top);
     if (op.op == RP_OP_NEGATE) return with_bits(f, RP_LOOP_XOR, operands[0], top + 1);

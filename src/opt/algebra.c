@@ -137,9 +137,7 @@ static rp_value *float_with_constant(rp_builder *b, rp_op op, rp_value *x, uint6
   }
 }
 
-static bool has_sign(rp_element element) {
-  return rp_elements[element].specials != RP_SPECIALS_SCALE;
-}
+static bool has_sign(rp_element element) { return !rp_is_unsigned_float(element); }
 
 // x + -y => x - y, -x + y => y - x, x - -y => x + y, -x * -y => x * y
 static rp_value *absorb_negations(rp_builder *b, rp_op op, rp_value *x, rp_value *y) {

@@ -277,7 +277,7 @@ static term step_towards(rp_builder *b, term is_upward, term bits) {
 
 // On the bits, since subnormals may compare equal to zero.
 static term next_bits(rp_builder *b, const rp_element_info *format, term x, term y) {
-  if (format->specials == RP_SPECIALS_SCALE)
+  if (format->specials == RP_SPECIALS_UNSIGNED || format->specials == RP_SPECIALS_SCALE)
     return choose(b, rp_build_compare(b, RP_EQ, x, y), y,
                   step_towards(b, rp_build_compare(b, RP_LT, x, y), x));
   term sign = rp_build_bits(b, x->type, UINT64_C(1) << (format->bits - 1));

@@ -100,7 +100,8 @@ static const uint8_t vhlo_types[] = {
     RP_F6E3M2FN,
     /* 40 */ RP_F8E8M0FNU,
     BUFFER,
-    FUTURE};
+    FUTURE,
+    RP_F8E5M3FNU};
 
 static const uint8_t builtin_types[] = {
     /*  0 */ INTEGER,

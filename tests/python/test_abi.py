@@ -28,7 +28,8 @@ def assertions(declarations):
         yield f"sizeof((({struct} *)0)->{field}) == {row['size']}"
     constants = {row["name"]: row["value"] for row in table("enums")}
     for body in re.findall(r"enum *\{([^}]*)\}", declarations):
-        for name in re.findall(r"(?:PJRT|XLA_FFI)_(?!API_)\w+", body):
+        # F8E5M3FNU is newer than the tables. test_rare_ops.py holds it to jaxlib.
+        for name in re.findall(r"(?:PJRT|XLA_FFI)_(?!API_|\w+_F8E5M3FNU)\w+", body):
             yield f"{name} == {constants[name]}"
     assert "PJRT_Api" in words or "XLA_FFI_Api" in words
 

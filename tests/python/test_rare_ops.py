@@ -1,14 +1,22 @@
 """Ops that JAX does not send, against NumPy, as text and as bytecode."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from jaxlib.mlir.dialects import stablehlo
 from support import COMMAND, run
 
 
+def writes(version):
+    """Whether jaxlib's StableHLO is as new as that."""
+    return stablehlo.get_smaller_version(stablehlo.get_current_version(), version) == version
+
+
 def tensor(x):
-    kind = {"f": "f", "i": "i", "u": "ui"}[x.dtype.kind]
-    return f"tensor<{''.join(f'{size}x' for size in x.shape)}{kind}{8 * x.itemsize}>"
+    kind = {"b": "i", "f": "f", "i": "i", "u": "ui"}[x.dtype.kind]
+    bits = 1 if x.dtype == bool else 8 * x.itemsize
+    return f"tensor<{''.join(f'{size}x' for size in x.shape)}{kind}{bits}>"
 
 
 def numbers(*shape):
@@ -107,4 +115,67 @@ def test_fma_rounds_once(check):
     x = np.array([1 + 2**-12, 3], np.float32)
     expected = np.array([2**-24, 0], np.float32)
     op = "%y = stablehlo.fma %x0, %x0, %x1 : tensor<2xf32>"
-    check(op, [x, -x * x], expected, has_bytecode=False)
+    check(op, [x, -x * x], expected, has_bytecode=writes("1.24.0"))
+
+
+@pytest.mark.skipif(not hasattr(jnp, "float8_e5m3fnu"), reason="this JAX lacks the type")
+def test_the_unsigned_8_bit_float():
+    dtype = jnp.float8_e5m3fnu
+    every = np.arange(256, dtype=np.uint8).view(dtype)
+    wide = every.astype(np.float32)
+    np.testing.assert_array_equal(jax.jit(lambda x: x.astype(np.float32))(every), wide)
+    ties = (wide[:-1] + wide[1:]) / 2
+    near = [np.nextafter(ties, np.float32(side)) for side in (0, np.inf)]
+    x = np.concatenate([wide, -wide, ties, *near, np.float32([118784, 118785, np.inf, -1e-9])])
+
+    def check_bits(function, operand, expected):
+        actual = np.asarray(jax.jit(function)(operand))
+        assert actual.dtype == dtype
+        np.testing.assert_array_equal(actual.view(np.uint8), expected.astype(dtype).view(np.uint8))
+
+    check_bits(lambda x: x.astype(dtype), x, x)
+    check_bits(lambda x: x - x[::-1], every, wide - wide[::-1])
+    check_bits(jnp.sort, every[::-1], wide)
+    check_bits(lambda x: jax.pure_callback(np.copy, jax.typeof(x), x), every, wide)
+
+
+ORDERED = np.float32([-np.inf, -1, -0.0, 0, 1, np.inf, -np.nan, np.nan])
+WEAK_RANKS = np.array([0, 1, 2, 2, 3, 4, 5, 5])
+DIRECTIONS = {"EQ": np.equal, "NE": np.not_equal, "LT": np.less, "GE": np.greater_equal}
+
+
+@pytest.mark.parametrize("direction", DIRECTIONS)
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_the_weak_order(check, direction, dtype):
+    operands = np.meshgrid(ORDERED.astype(dtype), ORDERED.astype(dtype))
+    expected = DIRECTIONS[direction](*np.meshgrid(WEAK_RANKS, WEAK_RANKS))
+    op = f"%y = stablehlo.compare {direction}, %x0, %x1, WEAKORDER : TYPES"
+    check(op, operands, expected, has_bytecode=writes("1.22.0"))
+
+
+@pytest.mark.parametrize("op, function", [("exp2", np.exp2), ("log2", np.log2)])
+def test_base_two(check, op, function):
+    x = np.float32([1, 2, 4, 64])
+    check(f"%y = stablehlo.{op} %x0 : {tensor(x)}", [x], function(x), writes("1.23.0"))
+
+
+def test_a_scaled_product_is_refused(tmp_path):
+    x = numbers(2)
+    op = """%y = stablehlo.dot_general %x0, %x1, [%x2], contracting_dims = [0] x [0] {
+      block_scaling_config = #stablehlo.block_scaling_config<
+        lhs = <scale_idx = 2, strides = [1], steps = [1]>>} : TYPES"""
+    forms = [program(op, [x, x, x], x[0])]
+    if writes("1.26.0"):
+        forms.append(stablehlo.serialize_portable_artifact_str(forms[0], "1.26.0"))
+    for content in forms:
+        (tmp_path / "f").write_bytes(content)
+        message = run(COMMAND, "dump", tmp_path / "f", status=2)
+        assert "block_scaling_config is not supported" in message
+
+
+def test_complex_exponential_at_infinity_is_as_in_c(check):
+    z = np.array([complex(a, b) for a in (-np.inf, np.inf) for b in (-np.inf, np.inf)])
+    op = """%z = stablehlo.complex %x0, %x1 : tensor<4xcomplex<f64>>
+    %e = stablehlo.exponential %z : tensor<4xcomplex<f64>>
+    %y = stablehlo.abs %e : (tensor<4xcomplex<f64>>) -> tensor<4xf64>"""
+    check(op, [z.real.copy(), z.imag.copy()], np.array([0, 0, np.inf, np.inf]))

@@ -34,6 +34,7 @@ _DTYPE_NAMES = {
     **{22: "uint4", 23: "float8_e4m3b11fnuz", 24: "float8_e5m2fnuz", 25: "float8_e4m3fnuz"},
     **{26: "int2", 27: "uint2", 28: "float8_e4m3", 29: "float8_e3m4", 32: "float4_e2m1fn"},
     33: "float8_e8m0fnu",
+    **({37: "float8_e5m3fnu"} if hasattr(ml_dtypes, "float8_e5m3fnu") else {}),
 }
 _DTYPES = {code: np.dtype(getattr(ml_dtypes, name, name)) for code, name in _DTYPE_NAMES.items()}
 

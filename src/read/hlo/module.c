@@ -15,7 +15,8 @@ static const struct {
     [RP_F6E3M2FN] = {"f6e3m2fn", 35}, [RP_F8E3M4] = {"f8e3m4", 29}, [RP_F8E4M3] = {"f8e4m3", 28},
     [RP_F8E4M3FN] = {"f8e4m3fn", 20}, [RP_F8E4M3FNUZ] = {"f8e4m3fnuz", 25},
     [RP_F8E4M3B11FNUZ] = {"f8e4m3b11fnuz", 23}, [RP_F8E5M2] = {"f8e5m2", 19},
-    [RP_F8E5M2FNUZ] = {"f8e5m2fnuz", 24}, [RP_F8E8M0FNU] = {"f8e8m0fnu", 33},
+    [RP_F8E5M2FNUZ] = {"f8e5m2fnuz", 24}, [RP_F8E5M3FNU] = {"f8e5m3fnu", 37},
+    [RP_F8E8M0FNU] = {"f8e8m0fnu", 33},
     [RP_BF16] = {"bf16", 16}, [RP_F16] = {"f16", 10}, [RP_F32] = {"f32", 11}, [RP_F64] = {"f64", 12},
     [RP_C64] = {"c64", 15}, [RP_C128] = {"c128", 18}, [RP_TOKEN] = {"token", 17},
     // clang-format on
