@@ -162,7 +162,14 @@ static void require_rank(parser *p, const rp_annotation *made, size_t rank) {
     rp_scan_fail(&p->s, "this is for a tensor of rank %zu, not %zu", rank, made->sharding.rank);
 }
 
-// `<@mesh, [{"x"}, {?}p1], replicated={"y"}, unreduced={"z"}>`.
+static rp_reduction parse_reduction(rp_scanner *s) {
+  if (rp_scan_accept(s, "max")) return RP_REDUCTION_MAX;
+  if (rp_scan_accept(s, "min")) return RP_REDUCTION_MIN;
+  rp_scan_accept(s, "sum");
+  return RP_REDUCTION_SUM;
+}
+
+// `<@mesh, [{"x"}, {?}p1], replicated={"y"}, unreduced=max{"z"}>`.
 static void parse_shardy(parser *p, rp_annotation *made) {
   rp_scanner *s = &p->s;
   rp_scan_expect(s, "<");
@@ -186,8 +193,7 @@ static void parse_shardy(parser *p, rp_annotation *made) {
     bool is_unreduced = rp_scan_accept(s, "unreduced");
     if (!is_unreduced) rp_scan_expect(s, "replicated");
     rp_scan_expect(s, "=");
-    if (is_unreduced && rp_is_letter(rp_scan_peek(s)) && !rp_scan_accept(s, "sum"))
-      rp_scan_fail(s, "only sums can be left unreduced");
+    if (is_unreduced) made->sharding.reduction = parse_reduction(s);
     rp_axes axes = parse_axes(p, made->mesh, NULL);
     taken = checked_join(p, taken, axes);
     *(is_unreduced ? &made->sharding.unreduced : &made->replicated) = axes;
@@ -357,6 +363,15 @@ static tiling tiling_of(const rp_grid *grid, rp_sharding sharding) {
   return t;
 }
 
+// An OpSharding has no field for it, so XLA keeps it in the metadata.
+static void put_reduction(rp_text *out, rp_reduction reduction) {
+  enum { METADATA = 7, OP_TYPE = 1, OP_NAME = 2 };
+  rp_text entry = {.arena = out->arena};
+  rp_proto_put_bytes(&entry, OP_TYPE, rp_bytes_of("sdy::reduction_op"));
+  rp_proto_put_bytes(&entry, OP_NAME, rp_bytes_of(reduction == RP_REDUCTION_MAX ? "MAX" : "MIN"));
+  rp_proto_put_bytes(out, METADATA, (rp_bytes){entry.data, entry.size});
+}
+
 rp_bytes rp_write_op_sharding(const rp_grid *grid, rp_sharding sharding) {
   enum { TYPE = 1, TILE_COUNTS = 3, DEVICES = 4, REPLICATES_LAST = 6, LAST_TYPES = 8 };
   enum { REPLICATED = 0, TILED = 3, UNREDUCED = 6 };
@@ -372,6 +387,8 @@ rp_bytes rp_write_op_sharding(const rp_grid *grid, rp_sharding sharding) {
     if (t.has_unreduced && t.has_replicas) rp_proto_put_integer(&out, LAST_TYPES, REPLICATED);
     else if (t.has_replicas) rp_proto_put_integer(&out, REPLICATES_LAST, true);
   }
+  if (t.has_unreduced && sharding.reduction != RP_REDUCTION_SUM)
+    put_reduction(&out, sharding.reduction);
   return (rp_bytes){out.data, out.size};
 }
 

@@ -13,14 +13,35 @@ typedef struct {
   const rp_sharding *present;
   size_t count, result;
   rp_factoring factoring;
-  rp_axes kept;     // Unreduced axes that pass from operands to the result.
-  size_t linear[2]; // The range of the operands that they come from.
+  rp_axes kept;           // Unreduced axes that pass from operands to the result.
+  rp_reduction reduction; // What the result is wanted as, along its unreduced axes.
+  size_t linear[2];       // The range of the operands that they come from.
 } chooser;
 
 static bool is_sum(const rp_node *reduce) {
   uint64_t bits;
   return rp_combiner_op(reduce->regions[0]) == RP_OP_ADD &&
          rp_splat_bits(reduce->operands.at[1], &bits) && !bits;
+}
+
+static void keep_unreduced(chooser *c, size_t first, size_t end) {
+  rp_sharding wanted = c->present[c->result];
+  c->linear[0] = first;
+  c->linear[1] = end;
+  for (size_t t = first; t < end; t++) {
+    if (c->present[t].reduction != wanted.reduction) continue;
+    rp_axes shared = rp_axes_among(c->arena, c->present[t].unreduced, wanted.unreduced);
+    c->kept = rp_axes_join(c->arena, c->kept, rp_axes_without(c->arena, shared, c->kept));
+  }
+}
+
+// A maximum or minimum can stay unreduced through more of its kind, and through a change of shape.
+static void find_extreme_operands(chooser *c, rp_op extreme) {
+  rp_op op = c->node->op;
+  if (op == extreme) keep_unreduced(c, 0, 2);
+  else if (op == RP_OP_RESHAPE || op == RP_OP_TRANSPOSE || op == RP_OP_BROADCAST_IN_DIM ||
+           (op == RP_OP_REDUCE && rp_combiner_op(c->node->regions[0]) == extreme))
+    keep_unreduced(c, 0, 1);
 }
 
 // A linear op can work on addends, if its result is wanted as addends too.
@@ -48,13 +69,7 @@ static void find_linear_operands(chooser *c) {
   default:
     if (c->node->op != RP_OP_NEGATE && !rp_op_is(c->node->op, RP_REINDEXES)) return;
   }
-  c->linear[0] = first;
-  c->linear[1] = end;
-  for (size_t t = first; t < end; t++) {
-    rp_axes shared =
-        rp_axes_among(c->arena, c->present[t].unreduced, c->present[c->result].unreduced);
-    c->kept = rp_axes_join(c->arena, c->kept, rp_axes_without(c->arena, shared, c->kept));
-  }
+  keep_unreduced(c, first, end);
 }
 
 // Gives the factors as many more of a tensor's axes as they can take.
@@ -97,6 +112,7 @@ static rp_cut cut_led_by(const chooser *c, size_t leader) {
 
   for (size_t t = 0; t < c->count; t++) {
     cut.shardings[t] = rp_replicated(c->arena, c->present[t].rank);
+    cut.shardings[t].reduction = c->reduction;
     if (t >= c->result || (t >= c->linear[0] && t < c->linear[1]))
       cut.shardings[t].unreduced = c->kept;
   }
@@ -159,7 +175,11 @@ rp_cut rp_choose_cut(const rp_shard_builder *s, const rp_node *node, const rp_sh
   bool is_whole = true;
   for (size_t t = 0; t < count; t++) is_whole &= rp_is_replicated(present[t]);
   if (!is_whole) c.factoring = rp_factor_node(c.arena, node);
-  if (node->results.count == 1 && present[result].unreduced.count) find_linear_operands(&c);
+  if (node->results.count == 1 && present[result].unreduced.count) {
+    c.reduction = present[result].reduction;
+    if (c.reduction == RP_REDUCTION_SUM) find_linear_operands(&c);
+    else find_extreme_operands(&c, rp_reduction_op(c.reduction));
+  }
 
   rp_cut best = cut_led_by(&c, result % count);
   double least = cost_of(&c, &best);

@@ -275,6 +275,7 @@ static void link_manual(linker *l, const rp_node *node) {
     rp_slot *parameter = define(l, body->parameters.at[i]);
     parameter->sharding.unreduced =
         rp_axes_without(l->arena, entering->sharding.unreduced, manual->own);
+    parameter->sharding.reduction = entering->sharding.reduction;
     link_boundary(l, manual, entering, parameter);
   }
   l->scope = &manual->scope;

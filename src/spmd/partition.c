@@ -70,7 +70,8 @@ static void remember(partitioner *p, const rp_value *value, rp_shard shard) {
 // This partition's part of a value, under any even sharding.
 static rp_value *fetch(partitioner *p, const rp_value *value, rp_sharding sharding) {
   if (rp_is_generated(value))
-    return rp_build_once(&p->s, generate(p, value, sharding), sharding.unreduced, RP_OP_ADD);
+    return rp_build_once(&p->s, generate(p, value, sharding), sharding.unreduced,
+                         rp_reduction_op(sharding.reduction));
   const local_value *local = &p->locals[value->id];
   if (rp_sharding_equal(local->own.sharding, sharding)) return local->own.value;
   if (!local->other.value || local->other_region->is_closed ||
@@ -164,6 +165,7 @@ static rp_sharding joined(const partitioner *p, rp_sharding major, rp_sharding m
   for (size_t d = 0; d < both.rank; d++)
     both.dims[d] = rp_axes_join(p->arena, major.dims[d], minor.dims[d]);
   both.unreduced = rp_axes_join(p->arena, major.unreduced, minor.unreduced);
+  if (!major.unreduced.count) both.reduction = minor.reduction;
   return both;
 }
 
@@ -179,7 +181,10 @@ static void partition_manual(partitioner *p, const rp_node *node) {
   rp_axes outside = p->s.manual;
   p->s.manual = manual->scope.manual;
   partition_nodes(p, body);
-  const rp_sharding *outputs = planned_all(p, body->results);
+  rp_sharding *outputs = planned_all(p, body->results);
+  for (size_t i = 0; i < body->results.count; i++) // A sharding has only one kind of reduction.
+    if (outputs[i].reduction != manual->outputs[i]->sharding.reduction)
+      outputs[i].unreduced.count = 0;
   rp_values results = fetch_all(p, body->results, outputs);
   p->s.manual = outside;
   for (size_t i = 0; i < results.count; i++) {

@@ -32,11 +32,13 @@ static rp_groups reduced_groups(const part *p) {
   return rp_groups_across(p->s, p->cut->reduced, rp_sharding_axes(p->arena, p->results->sharding));
 }
 
-// A sum is left to resharding, which may scatter it or keep its addends.
+// A sum is left to resharding, which may scatter it or keep its addends. So is an extreme that is
+// wanted unreduced.
 static void combine(part *p, rp_op op) {
   rp_shard *result = p->results;
   if (!p->cut->reduced.count) return;
-  if (op == RP_OP_ADD)
+  if (op == RP_OP_ADD) result->sharding.reduction = RP_REDUCTION_SUM;
+  if (op == rp_reduction_op(result->sharding.reduction))
     result->sharding.unreduced =
         rp_axes_join(p->arena, result->sharding.unreduced, p->cut->reduced);
   else

@@ -116,6 +116,7 @@ static void carry_unreduced(propagator *p, const rp_link *link) {
         acceptable(p, target, axes).count < axes.count)
       continue;
     target->sharding.unreduced = axes;
+    target->sharding.reduction = link->slots[t]->sharding.reduction;
     wake_links(p, target);
   }
 }

@@ -107,11 +107,12 @@ static bool slice(move *m) {
   return false;
 }
 
-static bool sum(move *m) {
+static bool reduce(move *m) {
   rp_builder *b = &m->s->b;
-  rp_axes axes = rp_axes_without(m->arena, m->now.unreduced, m->to.unreduced);
+  rp_axes kept = m->now.reduction == m->to.reduction ? m->to.unreduced : (rp_axes){0};
+  rp_axes axes = rp_axes_without(m->arena, m->now.unreduced, kept);
   if (!axes.count) return false;
-  rp_region *combiner = rp_build_combiner(b, RP_OP_ADD, m->x->type.element);
+  rp_region *combiner = rp_build_combiner(b, rp_reduction_op(m->now.reduction), m->x->type.element);
   size_t d = 0;
   while (d < m->now.rank && !prefix_among(wanted(m, d), axes).count) d++;
   if (d < m->now.rank) {
@@ -169,6 +170,7 @@ static bool exchange(move *m) {
 
 // A shard among zeros is an addend of the whole.
 static bool embed(move *m) {
+  if (m->to.reduction != RP_REDUCTION_SUM) return false;
   for (size_t d = 0; d < m->now.rank; d++) {
     rp_axes axes = suffix_where(excess(m, d), m->to.unreduced, true);
     if (!axes.count) continue;
@@ -178,6 +180,7 @@ static bool embed(move *m) {
     m->x = rp_build_dynamic_update(&m->s->b, rp_build_integer(&m->s->b, type, 0), m->x, starts);
     m->now.dims[d].count -= axes.count;
     m->now.unreduced = rp_axes_join(m->arena, m->now.unreduced, axes);
+    m->now.reduction = RP_REDUCTION_SUM;
     return true;
   }
   return false;
@@ -203,7 +206,9 @@ rp_value *rp_reshard(rp_shard_builder *s, rp_shard from, rp_sharding to) {
   if (rp_sharding_equal(from.sharding, to) || from.value->type.element == RP_TOKEN)
     return from.value;
   move m = {s, arena, from.value, rp_sharding_copy(arena, from.sharding), to};
-  while (slice(&m) || sum(&m) || permute(&m) || exchange(&m) || embed(&m) || gather(&m)) continue;
+  while (slice(&m) || reduce(&m) || permute(&m) || exchange(&m) || embed(&m) || gather(&m))
+    continue;
   for (size_t d = 0; d < to.rank; d++) RP_ASSERT(arena, rp_axes_equal(m.now.dims[d], to.dims[d]));
-  return rp_build_once(s, m.x, rp_axes_without(arena, to.unreduced, m.now.unreduced), RP_OP_ADD);
+  return rp_build_once(s, m.x, rp_axes_without(arena, to.unreduced, m.now.unreduced),
+                       rp_reduction_op(to.reduction));
 }

@@ -148,7 +148,8 @@ bool rp_is_replicated(rp_sharding sharding) {
 bool rp_sharding_equal(rp_sharding a, rp_sharding b) {
   for (size_t d = 0; d < a.rank; d++)
     if (!rp_axes_equal(a.dims[d], b.dims[d])) return false;
-  return rp_axes_equal(a.unreduced, b.unreduced);
+  return rp_axes_equal(a.unreduced, b.unreduced) &&
+         (!a.unreduced.count || a.reduction == b.reduction);
 }
 
 rp_axes rp_sharding_axes(rp_arena *arena, rp_sharding sharding) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/table.h"
+#include "ir/ops.h"
 #include "ir/type.h"
 
 typedef struct {
@@ -58,10 +59,17 @@ static inline bool rp_axes_equal(rp_axes a, rp_axes b) {
 // places must belong to equally many partitions.
 rp_axes rp_axes_independent(const rp_grid *grid, rp_axes axes, rp_axes taken);
 
+typedef enum { RP_REDUCTION_SUM, RP_REDUCTION_MAX, RP_REDUCTION_MIN } rp_reduction;
+
+static inline rp_op rp_reduction_op(rp_reduction reduction) {
+  return (const rp_op[]){RP_OP_ADD, RP_OP_MAXIMUM, RP_OP_MINIMUM}[reduction];
+}
+
 typedef struct {
   rp_axes *dims;
   size_t rank;
-  rp_axes unreduced; // Along these, the shards are addends of the value.
+  rp_axes unreduced; // Along these, the value is the shards' sum, or their maximum or minimum.
+  rp_reduction reduction;
 } rp_sharding;
 
 rp_sharding rp_replicated(rp_arena *arena, size_t rank);

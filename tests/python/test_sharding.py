@@ -6,12 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax._src.interpreters.mlir import make_ir_context
 from jax.errors import JaxRuntimeError
 from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
 from numpy.testing import assert_allclose, assert_array_equal
-from support import IS_FULL, ROOT, run, run_python
+from support import COMMAND, IS_FULL, ROOT, run, run_python
 
 MATRIX = np.arange(36, dtype=np.float32).reshape(6, 6)
 
@@ -192,10 +195,45 @@ def test_small_sums_travel_together():
     jax.tree.map(assert_array_equal, sums(x), sums(MATRIX))
 
 
-def test_a_donated_argument_survives_if_no_result_can_use_it():
-    kept, given = on_mesh(MATRIX[:, :2], "x"), on_mesh(MATRIX, "x")
-    jax.jit(lambda x, y: x.sum() + y, donate_argnums=(0, 1))(kept, given)
-    assert given.is_deleted() and not kept.is_deleted()
+def test_a_donated_argument_that_no_result_can_use_fares_as_on_xla():
+    """It survives, unless jaxlib deletes every donated argument itself, as 0.12 does."""
+
+    def deleted(platform):
+        rows = NamedSharding(Mesh(jax.devices(platform), "x"), P("x"))
+        arguments = jax.device_put((MATRIX[:, :2], MATRIX), rows)
+        result = jax.jit(lambda x, y: x.sum() + y, donate_argnums=(0, 1))(*arguments)
+        assert_array_equal(result, MATRIX[:, :2].sum() + MATRIX)
+        return [x.is_deleted() for x in arguments]
+
+    assert deleted(None) == [deleted("xla_cpu")[0], True]
+
+
+@pytest.mark.skipif(not hasattr(jax.sharding, "UnreducedKind"), reason="this JAX has only sums")
+@pytest.mark.parametrize("kind", ["max", "min"])
+def test_an_extreme_can_stay_unreduced(kind):
+    code = f"""
+        from jax import P, lax
+        from numpy.testing import assert_array_equal as same
+        jax.set_mesh(jax.make_mesh((2, 2), ("x", "y")))
+        def left(*spec, axes):
+            return P(*spec, unreduced=set(axes), unreduced_kind=jax.sharding.UnreducedKind.{kind})
+        def shards(array):
+            return [shard.data for shard in array.addressable_shards]
+
+        x = np.random.default_rng(0).permutation(48).reshape(4, 6, 2) - np.float32(24)
+        blocks, whole = x.reshape(2, 2, 2, 3, 2).{kind}((1, 3)), x.{kind}((0, 1))
+        extreme = lambda x: lax.reduce_{kind}(x, (0, 1), out_sharding=left(None, axes="xy"))
+        parts = jax.jit(extreme)(jax.device_put(x, P("x", "y")))
+        same(shards(parts), blocks.reshape(4, 2))
+        halves = jax.reshard(parts, left(None, axes="x"))
+        same(shards(halves), blocks.{kind}(1).repeat(2, 0))
+        same(jax.reshard(parts, P()), whole)
+        same(jax.reshard(halves, P("x")), whole)
+        same(shards(jax.jit(lambda a: lax.{kind}(a, a))(parts)), shards(parts))
+        same(jax.jit(jax.shard_map(lambda a: lax.p{kind}(a, "x"), out_specs=P()))(halves), whole)
+        print("done")
+    """
+    assert run_python(code, JAX_NUM_CPU_DEVICES=4) == "done"
 
 
 def test_a_program_may_have_no_results():
@@ -223,3 +261,26 @@ def test_inspecting_a_sharding_is_a_clear_error():
         JaxRuntimeError, match="inspect_array_sharding calls into XLA's partitioner"
     ):
         inspect(on_mesh(MATRIX, "x"))
+
+
+def test_a_manual_axis_may_be_part_of_a_mesh_axis(tmp_path):
+    text = """module attributes {mhlo.num_partitions = 4 : i32} {
+    sdy.mesh @m = <["x"=4]>
+    func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %y = sdy.manual_computation(%x) in_shardings=[<@m, [{"x":(1)2}]>]
+          out_shardings=[<@m, [{"x":(1)2}]>] manual_axes={"x":(1)2} (%half: tensor<2xf32>) {
+        %turned = stablehlo.reverse %half, dims = [0] : tensor<2xf32>
+        sdy.return %turned : tensor<2xf32>
+      } : (tensor<4xf32>) -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }}"""
+    forms = [text.encode()]
+    if jax.__version_info__ >= (0, 12, 2):
+        with make_ir_context():
+            module = ir.Module.parse(text)
+            forms.append(stablehlo.serialize_portable_artifact(module, "1.25.0", True))
+    np.save(tmp_path / "x.npy", np.float32([0, 1, 2, 3]))
+    for content in forms:
+        (tmp_path / "f").write_bytes(content)
+        run(COMMAND, "run", tmp_path / "f", "--input", tmp_path / "x.npy", "--output", tmp_path)
+        assert_array_equal(np.load(tmp_path / "0.npy"), [1, 0, 3, 2])
