@@ -30,5 +30,6 @@ def mlp(x: jax.Array) -> jax.Array:
 
 
 batch = (np.arange(4 * 16, dtype=np.float32) % 7 - 3).reshape(4, 16)
-Path(sys.argv[1]).write_text(mlp.lower(batch).as_text())
+# Unlike `lower`, `export` never turns a large constant into an argument.
+Path(sys.argv[1]).write_text(jax.export.export(mlp)(batch).mlir_module())
 np.savetxt(sys.stdout, mlp(batch), "%.7f")
