@@ -11,6 +11,7 @@ import pytest
 from jax import lax
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
+from jaxlib import _hlo
 from support import COMMAND, IS_FULL, run, shared
 
 FORMS = ["text", "optimised text", "proto", "optimised proto"]
@@ -163,6 +164,80 @@ def test_replicas_and_their_groups(tmp_path, groups, sums):
       done = u32[] all-reduce-done(start)
     }}"""
     assert results(tmp_path, text) == [str(sums)]
+
+
+def both_forms(text):
+    """The text, and its protocol buffer if the installed XLA can read it."""
+    try:
+        return [text, _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()]
+    except jax.errors.JaxRuntimeError:
+        assert jax.__version_info__ < (0, 12, 2)
+        return [text]
+
+
+@pytest.mark.parametrize(
+    "instruction, expected",
+    [
+        ("f32[4] fma(p, p, p)", "[2.0, 6.0, 20.0, 72.0]"),
+        ("f32[4] exp2(p)", "[2.0, 4.0, 16.0, 256.0]"),
+        ("f32[4] log2(p)", "[0.0, 1.0, 2.0, 3.0]"),
+        ("f32[] dot-general(p, p), lhs_contracting_dims={0}, rhs_contracting_dims={0}", "85.0"),
+        ("f32[4] shuffle(p), dimensions={0}, mode=rotate, shifts={1}", "[2.0, 4.0, 8.0, 1.0]"),
+        ("f32[4] shuffle(p), dimensions={0}, mode=rotate, shifts={-5}", "[8.0, 1.0, 2.0, 4.0]"),
+        ("pred[4] compare(x, y), direction=LT, order=PARTIAL", "[false, false, false, true]"),
+        ("pred[4] compare(x, y), direction=LT, order=TOTAL", "[true, true, false, true]"),
+        ("pred[4] compare(x, y), direction=LT, order=WEAK", "[false, false, true, true]"),
+        ("pred[4] compare(x, y), direction=LT, type=TOTALORDER", "[true, true, false, true]"),
+    ],
+)
+def test_newer_instructions(tmp_path, instruction, expected):
+    text = f"""HloModule m
+    ENTRY e {{
+      p = f32[4] constant({{1, 2, 4, 8}})
+      x = f32[4] constant({{-0.0, -nan, inf, 1}})
+      y = f32[4] constant({{0, nan, -nan, 2}})
+      r = {instruction}
+    }}"""
+    for form in both_forms(text):
+        assert results(tmp_path, form) == [expected]
+
+
+def test_a_reduction_to_a_root_that_data_chooses(tmp_path):
+    text = """HloModule m, replica_count=3
+    sum { a = u32[] parameter(0) b = u32[] parameter(1) c = u32[] add(a, b) }
+    ENTRY e {
+      id = u32[] replica-id()
+      root = s32[1] constant({2})
+      r = u32[] collective-reduce(id, root), replica_groups={{0,1,2}}, has_dynamic_root=true,
+        to_apply=sum
+    }"""
+    for form in both_forms(text):
+        assert results(tmp_path, form, "--replicas=3")[0].endswith(", 3]")
+
+
+def test_ragged_all_to_all(tmp_path):
+    def exchange(x):
+        own, ones = lax.axis_index("d"), jnp.ones(3, np.int32)
+        return lax.ragged_all_to_all(x, 0 * x, jnp.arange(3), ones, own * ones, ones, axis_name="d")
+
+    x, mesh = np.arange(9, dtype=np.float32), Mesh(jax.devices("xla_cpu")[:3], "d")
+    f = jax.shard_map(exchange, mesh=mesh, in_specs=P("d"), out_specs=P("d"), check_vma=False)
+    lowered = jax.jit(f).lower(x)
+    assert "ragged-all-to-all" in lowered.as_text("hlo")
+    proto = lowered.compiler_ir("hlo").as_serialized_hlo_module_proto()
+    for form in lowered.as_text("hlo").encode(), proto:
+        check(tmp_path, form, [x], [x.reshape(3, 3).T.ravel()])
+
+
+def test_a_scaled_product_is_refused(tmp_path):
+    text = """HloModule m
+    ENTRY e {
+      p = f32[4] parameter(0)
+      r = f32[] dot(p, p, p), lhs_contracting_dims={0}, rhs_contracting_dims={0},
+        block_scaling_config={lhs={scale_idx=2 strides=1 steps=1}}
+    }"""
+    for form in both_forms(text):
+        assert "block_scaling_config is not supported" in results(tmp_path, form, status=2)
 
 
 BY_HAND = """HloModule by_hand, entry_computation_layout={()->(s32[6]{0}, /*index=1*/f32[2]{0})}

@@ -171,11 +171,3 @@ def test_a_scaled_product_is_refused(tmp_path):
         (tmp_path / "f").write_bytes(content)
         message = run(COMMAND, "dump", tmp_path / "f", status=2)
         assert "block_scaling_config is not supported" in message
-
-
-def test_complex_exponential_at_infinity_is_as_in_c(check):
-    z = np.array([complex(a, b) for a in (-np.inf, np.inf) for b in (-np.inf, np.inf)])
-    op = """%z = stablehlo.complex %x0, %x1 : tensor<4xcomplex<f64>>
-    %e = stablehlo.exponential %z : tensor<4xcomplex<f64>>
-    %y = stablehlo.abs %e : (tensor<4xcomplex<f64>>) -> tensor<4xf64>"""
-    check(op, [z.real.copy(), z.imag.copy()], np.array([0, 0, np.inf, np.inf]))

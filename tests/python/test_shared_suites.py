@@ -4,6 +4,8 @@ import random
 import re
 import sys
 
+import jax
+import numpy as np
 import pytest
 from support import IS_FULL, run, shared
 
@@ -18,6 +20,14 @@ KNOWN_FAILURES = {
     "testdata-sin_complex64_20_20": TOO_TIGHT,
     "testdata-random_gamma_float64_3_chlo": "5 ulp away after a long chain, with a bound of 3",
 }
+
+
+def known_failures():
+    """jaxlib rewrites a complex `exponential` as real ops before any plugin sees it. Its newer
+    formula gives C's results at infinity, where these cases expect NaN. XLA then fails them too."""
+    z = jax.device_put(np.complex64(complex(-np.inf, np.inf)), jax.devices("xla_cpu")[0])
+    rewritten = {f"math-exponential_complex{bits}" for bits in (64, 128) if jax.lax.exp(z) == 0}
+    return KNOWN_FAILURES.keys() | rewritten
 
 
 def sample(names, count):
@@ -36,7 +46,7 @@ def test_conformance_cases():
     pattern = "." if IS_FULL else f"^({'|'.join(map(re.escape, names))})$"
     command = [sys.executable, shared("stablehlo/check.py"), "-k", pattern, "--allow", len(names)]
     output = run(*command, REDPOLL_SUBNORMALS="keep")
-    expected = KNOWN_FAILURES.keys() & set(names)
+    expected = known_failures() & set(names)
     assert "backend: PJRT C API redpoll" in output
     assert set(re.findall(r"^FAIL (\S+):", output, re.MULTILINE)) == expected, output
     assert f"{len(names) - len(expected)} passed" in output
