@@ -43,6 +43,18 @@ static int64_t *read_layout(rp_arena *arena, const rp_attr *mode, rp_type type) 
   return order;
 }
 
+// A result that is a transpose lies as its operand does, if the choice is ours: then nothing moves.
+static int64_t *choose_layout(rp_arena *arena, const rp_attr *mode, const rp_value *value) {
+  const rp_node *node = value->node;
+  if (!mode || !rp_bytes_are(mode->text, "auto") || !node || node->op != RP_OP_TRANSPOSE)
+    return NULL;
+  rp_dims permutation = node->attrs->permutation;
+  int64_t *order = RP_NEW_ARRAY(arena, int64_t, permutation.count);
+  for (size_t d = 0; d < permutation.count; d++)
+    order[(int64_t)permutation.count - 1 - permutation.at[d]] = (int64_t)d;
+  return order;
+}
+
 static rp_memory_kind read_memory_kind(rp_arena *arena, const rp_attr *name) {
   if (!name || !name->text.size) return RP_MEMORY_DEVICE;
   for (int kind = 0; kind < RP_MEMORY_KIND_COUNT; kind++)
@@ -57,8 +69,10 @@ static rp_port *read_ports(rp_arena *arena, rp_arena *lasting, rp_values values,
   for (size_t i = 0; i < values.count; i++) {
     rp_type type = values.at[i]->type;
     const int64_t *order = NULL;
+    const rp_attr *mode = annotation(attrs, i, "mhlo.layout_mode");
     if (type.element == RP_TOKEN) type = (rp_type){RP_I1, rp_dims_new(arena, 1)};
-    else order = read_layout(arena, annotation(attrs, i, "mhlo.layout_mode"), type);
+    else order = read_layout(arena, mode, type);
+    if (!order) order = choose_layout(arena, mode, values.at[i]);
     if (order) order = rp_arena_copy(lasting, order, type.shape.count, sizeof *order);
     rp_dims dims = rp_dims_copy(lasting, type.shape);
     rp_status status = rp_shape_make(type.element, dims.count, dims.at, order, &ports[i].shape);
