@@ -1,4 +1,5 @@
 # Each target sets up what it needs, in $(VENV), given only a C compiler and Python 3.11 or later.
+# JAX is the newest that this Python allows.
 PYTHON ?= python3
 VENV ?= .venv
 BUILD ?= build
@@ -122,5 +123,5 @@ $(VENV)/pyvenv.cfg:
 
 $(VENV)/dev.installed $(VENV)/libraries.installed: | $(VENV)/build.installed
 $(VENV)/%.installed: requirements-%.txt | $(VENV)/pyvenv.cfg
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check -r $<
+	$(BIN)/python -m pip install --upgrade --quiet --disable-pip-version-check -r $<
 	touch $@

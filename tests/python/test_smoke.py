@@ -1,5 +1,5 @@
-"""A tour of JAX against NumPy and SciPy. CI also runs it on the wheel with the newest JAX, which
-writes newer ops and calls more of jaxlib's handlers, so it uses nothing from this folder."""
+"""A tour of JAX against NumPy and SciPy. CI also runs it on the wheel, with the oldest JAX and the
+newest, so it uses nothing from this folder. It needs several devices."""
 
 import jax
 import jax.numpy as jnp
@@ -84,3 +84,52 @@ def test_a_scheduling_hint_changes_nothing(check):
         return first + second
 
     check(ours, lambda x: x @ x + x.T)
+
+
+def test_callback(check):
+    check(lambda x: jax.pure_callback(lambda y: np.asarray(y).T, x, x * 2), lambda x: x.T * 2)
+
+
+def mesh_and_blocks():
+    count = jax.device_count()
+    assert count > 1
+    blocks = np.arange(count**2 * 2, dtype=np.float32).reshape(count, count, 2)
+    return jax.sharding.Mesh(np.array(jax.devices()).reshape(1, count), ("one", "x")), blocks
+
+
+def shift(x):
+    count = jax.device_count()
+    return lax.ppermute(x, "x", [(k, (k + 1) % count) for k in range(count)])
+
+
+# What each device does with its block, and NumPy with them all.
+COLLECTIVES = {
+    "psum": (lambda x: lax.psum(x, "x"), lambda x: np.stack([x.sum(0)] * len(x))),
+    "pmax": (lambda x: lax.pmax(x, ("one", "x")), lambda x: np.stack([x.max(0)] * len(x))),
+    "all_gather": (lambda x: lax.all_gather(x, "x"), lambda x: np.stack([x] * len(x))),
+    "all_to_all": (lambda x: lax.all_to_all(x, "x", 0, 0), lambda x: x.swapaxes(0, 1)),
+    "psum_scatter": (lambda x: lax.psum_scatter(x, "x"), lambda x: x.sum(0)),
+    "ppermute": (shift, lambda x: np.roll(x, 1, 0)),
+}
+
+
+@pytest.mark.parametrize("name", COLLECTIVES)
+def test_collective(name):
+    mesh, x = mesh_and_blocks()
+    ours, theirs = COLLECTIVES[name]
+    specs = {"in_specs": jax.P("x"), "out_specs": jax.P("x"), "check_vma": False}
+    mapped = jax.shard_map(lambda block: ours(block[0])[None], mesh=mesh, **specs)
+    np.testing.assert_array_equal(jax.jit(mapped)(x), theirs(x))
+
+
+def test_pmap():
+    _, x = mesh_and_blocks()
+    ours, theirs = COLLECTIVES["psum"]
+    np.testing.assert_array_equal(jax.pmap(ours, "x")(x), theirs(x))
+
+
+def test_product_over_a_sharded_dimension():
+    mesh, x = mesh_and_blocks()
+    sharded = jax.device_put(x, jax.NamedSharding(mesh, jax.P("x")))
+    product = jax.jit(lambda x: jnp.einsum("dia,djb->ijab", x, x))(sharded)
+    np.testing.assert_array_equal(product, np.einsum("dia,djb->ijab", x, x))
