@@ -87,3 +87,13 @@ uint64_t rp_fresh_seed(void) {
   static atomic_uint_fast64_t next;
   return atomic_fetch_add_explicit(&next, 1, memory_order_relaxed);
 }
+
+void rp_condition_wait_at_most(pthread_cond_t *condition, pthread_mutex_t *lock,
+                               int64_t duration_ns) {
+  enum { SECOND_NS = 1000 * 1000 * 1000 };
+  struct timespec until;
+  clock_gettime(CLOCK_REALTIME, &until);
+  until.tv_sec += (until.tv_nsec + duration_ns) / SECOND_NS;
+  until.tv_nsec = (until.tv_nsec + duration_ns) % SECOND_NS;
+  pthread_cond_timedwait(condition, lock, &until);
+}

@@ -64,6 +64,10 @@ rp_status rp_thread_start(const char *name, size_t stack_bytes, void *(*body)(vo
 // For debuggers and profilers, where the system allows it.
 void rp_thread_name(pthread_t thread, const char *name);
 
+// As pthread_cond_wait.
+void rp_condition_wait_at_most(pthread_cond_t *condition, pthread_mutex_t *lock,
+                               int64_t duration_ns);
+
 // It starts at zero, and needs no destroying.
 void rp_semaphore_init(rp_semaphore *semaphore);
 void rp_semaphore_post(rp_semaphore *semaphore);

@@ -1,4 +1,4 @@
-// The XLA FFI C API 0.4, declared from its binary layout.
+// The XLA FFI C API 0.6, declared from its binary layout.
 //
 // Names are upstream's, so that they can be looked up there. Enums are `int`. A test checks every
 // field's offset and size, and every constant.
@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { XLA_FFI_API_MAJOR = 0, XLA_FFI_API_MINOR = 4 };
+enum { XLA_FFI_API_MAJOR = 0, XLA_FFI_API_MINOR = 6 };
 
 // The `struct_size` of a struct that ends with this field.
 #define XLA_FFI_SIZE_TO(type, field) \
@@ -88,6 +88,9 @@ XLA_FFI_CONTEXT_ARGS(ThreadPool_Schedule, void (*task)(void *); void *data;)
 XLA_FFI_CONTEXT_ARGS(ThreadPool_NumThreads, int64_t *num_threads;)
 XLA_FFI_CONTEXT_ARGS(RunId_Get, int64_t run_id;)
 XLA_FFI_CONTEXT_ARGS(DeviceOrdinal_Get, int32_t device_ordinal;)
+XLA_FFI_CONTEXT_ARGS(CustomOptions_Get, const XLA_FFI_Attrs *attrs;)
+XLA_FFI_CONTEXT_ARGS(LogicalDeviceInfo_Get,
+                     int32_t replica_id, partition_id, replica_count, partition_count;)
 
 // The slots after the three for errors, each with the last field that every version has.
 #define XLA_FFI_SLOTS(X) \
@@ -96,7 +99,8 @@ XLA_FFI_CONTEXT_ARGS(DeviceOrdinal_Get, int32_t device_ordinal;)
   X(DeviceMemory_Allocate, data) X(DeviceMemory_Free, data) X(ThreadPool_Schedule, data) \
   X(ThreadPool_NumThreads, num_threads) X(Future_Create, extension_start) \
   X(Future_SetAvailable, future) X(Future_SetError, error) X(RunId_Get, run_id) \
-  X(DeviceOrdinal_Get, device_ordinal) X(InvokeContext_FindExtension, extension)
+  X(DeviceOrdinal_Get, device_ordinal) X(InvokeContext_FindExtension, extension) \
+  X(CustomOptions_Get, attrs) X(LogicalDeviceInfo_Get, partition_count)
 #define XLA_FFI_SLOT(name, last) XLA_FFI_Error *(*XLA_FFI_##name)(XLA_FFI_##name##_Args *);
 struct XLA_FFI_Api {
   size_t struct_size;
@@ -118,5 +122,8 @@ struct XLA_FFI_Api {
 #define RP_FFI_TRAIT_CALLS_CLIENT 0x40000000u
 // Elements narrower than a byte are not packed, but lie in the low bits of a byte each.
 #define RP_FFI_TRAIT_UNPACKED 0x20000000u
+// The handler would take an error from Stream_Get for one of XLA's own objects. It gets a null
+// stream instead.
+#define RP_FFI_TRAIT_NULL_STREAM 0x10000000u
 
 __attribute__((visibility("default"))) const XLA_FFI_Api *XLA_FFI_GetApi(void);

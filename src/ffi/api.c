@@ -110,6 +110,27 @@ SERVE(DeviceOrdinal_Get) {
   return status;
 }
 
+SERVE(LogicalDeviceInfo_Get) {
+  rp_status status = require_run(args->ctx, "the replica and partition");
+  if (status) return status;
+  const rp_run *run = args->ctx->run;
+  args->replica_count = (int32_t)run->program->replicas;
+  args->partition_count = (int32_t)run->program->partitions;
+  args->replica_id = (int32_t)run->number / args->partition_count;
+  args->partition_id = (int32_t)run->number % args->partition_count;
+  return RP_OK;
+}
+
+SERVE(CustomOptions_Get) {
+  static const XLA_FFI_Attrs none = {sizeof none};
+  REQUIRE(ctx);
+  void *given = NULL;
+  rp_run *run = args->ctx->run;
+  args->attrs =
+      run && rp_user_data_get(run->attachment, RP_CUSTOM_OPTIONS_TYPE, &given) ? given : &none;
+  return RP_OK;
+}
+
 // The arguments of State_Set and State_Get before version 0.3, when only the instantiate stage had
 // a state. Only State_Set of version 0.1 has the deleter.
 typedef struct {
@@ -269,6 +290,12 @@ SERVE(Future_SetError) {
   }
 XLA_FFI_SLOTS(CHECKED)
 
+// Does not look at the context: jaxlib lets Python keep one after its call has ended.
+static XLA_FFI_Error *get_null_stream(XLA_FFI_Stream_Get_Args *args) {
+  args->stream = NULL;
+  return NULL;
+}
+
 #define ENTRY(name, last) call_##name,
 const XLA_FFI_Api rp_ffi_api = {
     sizeof rp_ffi_api,
@@ -279,3 +306,17 @@ const XLA_FFI_Api rp_ffi_api = {
     describe_error,
     destroy_error,
     XLA_FFI_SLOTS(ENTRY)};
+
+static XLA_FFI_Api api_with_null_stream;
+
+static void make_api_with_null_stream(void) {
+  api_with_null_stream = rp_ffi_api;
+  api_with_null_stream.XLA_FFI_Stream_Get = get_null_stream;
+}
+
+const XLA_FFI_Api *rp_ffi_api_for(const rp_ffi_target *target) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (!(target->traits & RP_FFI_TRAIT_NULL_STREAM)) return &rp_ffi_api;
+  pthread_once(&once, make_api_with_null_stream);
+  return &api_with_null_stream;
+}

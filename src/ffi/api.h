@@ -22,6 +22,8 @@ struct XLA_FFI_InvokeContext {
 };
 
 extern const XLA_FFI_Api rp_ffi_api;
+// The same, but for what the target's traits change.
+const XLA_FFI_Api *rp_ffi_api_for(const rp_ffi_target *target);
 
 // An error is a status under another name, and a future is an event. Both take ownership.
 static inline XLA_FFI_Error *rp_ffi_error(rp_status status) { return (XLA_FFI_Error *)status; }

@@ -120,3 +120,7 @@ XLA_FFI_Attrs rp_ffi_encode_attributes(rp_arena *arena, const rp_node *node) {
                "the backend_config of a typed custom call must be a dictionary");
   return *encode_dictionary(arena, node, config);
 }
+
+XLA_FFI_Attrs rp_ffi_encode_dictionary(rp_arena *arena, const rp_attr *dictionary) {
+  return *encode_dictionary(arena, NULL, dictionary);
+}

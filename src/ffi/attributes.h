@@ -12,3 +12,5 @@ int rp_ffi_data_type(rp_arena *arena, const rp_node *node, rp_element element);
 
 // The node's configuration, sorted by name, in `arena`.
 XLA_FFI_Attrs rp_ffi_encode_attributes(rp_arena *arena, const rp_node *node);
+// Likewise, for one that holds nothing that the FFI would refuse.
+XLA_FFI_Attrs rp_ffi_encode_dictionary(rp_arena *arena, const rp_attr *dictionary);

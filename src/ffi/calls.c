@@ -138,20 +138,36 @@ static rp_status call_with_packing(rp_run *run, rp_ffi_site *site, void *const *
   return status;
 }
 
+static bool calls_client(const rp_ffi_site *site) {
+  return site->target.traits & RP_FFI_TRAIT_CALLS_CLIENT;
+}
+
+typedef struct {
+  rp_run *run;
+  rp_ffi_site *site;
+  void *const *data;
+} call;
+
+static rp_status make_call(void *data) {
+  const call *c = data;
+  if (atomic_load(&c->run->context.is_stopped)) return RP_OK; // The operands may be garbage.
+  uint64_t float_state =
+      rp_float_state_enter(calls_client(c->site) || c->run->program->options.keep_subnormals);
+  rp_status status = c->site->packed_bits ? call_with_packing(c->run, c->site, c->data)
+                                          : call_target(c->run, c->site, c->data);
+  rp_float_state_restore(float_state);
+  return status;
+}
+
 static void serve(rp_context *context, int64_t index, void *const *data) {
-  if (atomic_load(&context->is_stopped)) return; // The operands may be garbage.
   rp_run *run = (rp_run *)context;
-  rp_ffi_site *site = ((const call_sites *)run->program->calls)->by_site[index];
+  call c = {run, ((const call_sites *)run->program->calls)->by_site[index], data};
   if (!run->id) run->id = (int64_t)rp_fresh_seed() + 1;
   rp_pool_leave(&run->pool); // Workers must not spin beside the handler's own threads.
-
-  bool calls_client = site->target.traits & RP_FFI_TRAIT_CALLS_CLIENT;
-  uint64_t float_state =
-      rp_float_state_enter(calls_client || run->program->options.keep_subnormals);
-  rp_status status =
-      site->packed_bits ? call_with_packing(run, site, data) : call_target(run, site, data);
-  rp_float_state_restore(float_state);
-  if (status) context->fail(context, rp_annotate(status, "%s", site->description));
+  rp_status status = run->caller && calls_client(c.site)
+                         ? rp_caller_call(run->caller, make_call, &c)
+                         : make_call(&c);
+  if (status) context->fail(context, rp_annotate(status, "%s", c.site->description));
 }
 
 typedef struct {
@@ -191,7 +207,7 @@ void rp_ffi_bind(rp_program *program, const rp_node *const *nodes, size_t count)
       rp_table_add(arena, &bound, hash, known);
       known->site->number = sites->distinct.count;
       RP_PUSH(arena, sites->distinct, known->site);
-      program->needs_caller |= (known->site->target.traits & RP_FFI_TRAIT_CALLS_CLIENT) != 0;
+      program->needs_caller |= calls_client(known->site);
     }
     sites->by_site[i] = known->site;
   }

@@ -15,7 +15,7 @@ XLA_FFI_CallFrame rp_ffi_site_frame(const rp_ffi_site *site, XLA_FFI_InvokeConte
   size_t operands = buffers ? site->operand_count : 0, results = buffers ? site->result_count : 0;
   return (XLA_FFI_CallFrame){
       .struct_size = XLA_FFI_SIZE_TO(XLA_FFI_CallFrame, attrs),
-      .api = &rp_ffi_api,
+      .api = rp_ffi_api_for(&site->target),
       .ctx = ctx,
       .stage = ctx ? ctx->stage : XLA_FFI_ExecutionStage_EXECUTE,
       .args = {sizeof(XLA_FFI_Args), NULL, (int64_t)operands, site->buffer_kinds, buffers},

@@ -13,14 +13,16 @@ typedef struct item {
 
 struct rp_user_data {
   atomic_size_t references;
+  rp_user_data *parent;
   _Atomic(item *) items; // Only ever grows, at the front.
 };
 
-rp_user_data *rp_user_data_create(void) {
+rp_user_data *rp_user_data_create(rp_user_data *parent) {
   rp_user_data *set = rp_malloc(sizeof *set);
   if (!set) return NULL;
   atomic_init(&set->references, 1);
   atomic_init(&set->items, NULL);
+  set->parent = rp_user_data_retain(parent);
   return set;
 }
 
@@ -37,6 +39,7 @@ void rp_user_data_release(void *data) {
     if (at->deleter) at->deleter(at->data);
     rp_free(at);
   }
+  rp_user_data_release(set->parent);
   rp_free(set);
 }
 
@@ -59,11 +62,15 @@ rp_status rp_user_data_add(rp_user_data *set, int64_t type_id, void *data,
                   rp_ffi_describe_type(type_id).text);
 }
 
+bool rp_user_data_get(rp_user_data *set, int64_t type_id, void **out) {
+  const item *found = NULL;
+  for (; set && !found; set = set->parent) found = find(atomic_load(&set->items), type_id);
+  if (found) *out = found->data;
+  return found != NULL;
+}
+
 rp_status rp_user_data_find(rp_user_data *set, int64_t type_id, void **out) {
-  const item *found = set ? find(atomic_load(&set->items), type_id) : NULL;
-  if (!found)
-    return rp_error(RP_NOT_FOUND, "the execution context has no user data of %s",
-                    rp_ffi_describe_type(type_id).text);
-  *out = found->data;
-  return RP_OK;
+  if (rp_user_data_get(set, type_id, out)) return RP_OK;
+  return rp_error(RP_NOT_FOUND, "the execution context has no user data of %s",
+                  rp_ffi_describe_type(type_id).text);
 }

@@ -214,7 +214,11 @@ PJRT_STRUCT(ExecuteOptions, PJRT_SendCallbackInfo **send_callbacks;
             PJRT_RecvCallbackInfo **recv_callbacks;
             size_t num_send_ops, num_recv_ops; int launch_id;
             const int64_t *non_donatable_input_indices; size_t num_non_donatable_input_indices;
-            PJRT_ExecuteContext *context;)
+            PJRT_ExecuteContext *context; const char *call_location; size_t num_tasks;
+            int *task_ids; int64_t *incarnation_ids; void *multi_slice_config;
+            bool use_major_to_minor_data_layout_for_callbacks;
+            void *hlo_output_callbacks; size_t num_hlo_output_callbacks;
+            const PJRT_NamedValue *custom_options; size_t num_custom_options;) // After 0.114.
 #define PJRT_LOADED(name, ...) \
   PJRT_ARGS(LoadedExecutable_##name, PJRT_LoadedExecutable *executable; __VA_ARGS__)
 PJRT_LOADED(Destroy, )

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "compiler/executable.h"
+#include "ffi/user_data.h"
 #include "gpu/gpu.h"
 #include "pjrt/abi.h"
 #include "pjrt/ownership.h"
@@ -80,6 +81,10 @@ rp_status rp_pjrt_require_addressable(const PJRT_Device *device);
 
 // The callbacks for one of an execution's lists of arguments. Leaves `*out` alone if it has none.
 rp_status rp_pjrt_host_create(const PJRT_ExecuteOptions *options, size_t device, rp_host **out);
+
+// What handlers may read during an execution: its context, and a copy of its custom options. The
+// caller gets a reference, or null if there is neither.
+rp_status rp_pjrt_execution_data(const PJRT_ExecuteOptions *options, rp_user_data **out);
 
 // Writing needs that many bytes.
 size_t rp_pjrt_layout_bytes(const rp_shape *shape);

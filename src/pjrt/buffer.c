@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "pjrt/adapter.h"
+#include "runtime/interrupt.h"
 
 static rp_buffer *unwrap(PJRT_Buffer *buffer) { return (rp_buffer *)buffer; }
 
@@ -203,7 +204,11 @@ RP_SERVE(Buffer_OpaqueDeviceMemoryDataPointer) {
   return rp_buffer_address(unwrap(args->buffer), &args->device_memory_ptr);
 }
 
-RP_SERVE(Buffer_IncreaseExternalReferenceCount) { return rp_buffer_pin(unwrap(args->buffer)); }
+// jaxlib always waits for the buffer next, and for NumPy it does so without heeding Ctrl-C.
+RP_SERVE(Buffer_IncreaseExternalReferenceCount) {
+  rp_status status = rp_is_interruptible() ? rp_buffer_wait(unwrap(args->buffer)) : RP_OK;
+  return status ? status : rp_buffer_pin(unwrap(args->buffer));
+}
 
 RP_SERVE(Buffer_DecreaseExternalReferenceCount) { return rp_buffer_unpin(unwrap(args->buffer)); }
 

@@ -6,7 +6,7 @@
 const XLA_FFI_Api *XLA_FFI_GetApi(void) { return &rp_ffi_api; }
 
 RP_SERVE(ExecuteContext_Create) {
-  args->context = (PJRT_ExecuteContext *)rp_user_data_create();
+  args->context = (PJRT_ExecuteContext *)rp_user_data_create(NULL);
   return args->context ? RP_OK : rp_out_of_memory();
 }
 

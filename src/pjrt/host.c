@@ -1,10 +1,9 @@
 // A program's `send` and `recv`, as calls to the callbacks in an execution's options.
-#include <time.h>
-
 #include "base/memory.h"
+#include "base/os.h"
 #include "pjrt/adapter.h"
 
-enum { STOP_POLL_NS = 10 * 1000 * 1000, SECOND_NS = 1000 * 1000 * 1000 };
+enum { STOP_POLL_NS = 10 * 1000 * 1000 };
 
 typedef struct {
   rp_host base;
@@ -69,14 +68,6 @@ static void leave_stream(PJRT_CopyToDeviceStream *stream) {
   rp_free(stream);
 }
 
-static void wait_briefly(PJRT_CopyToDeviceStream *stream) {
-  struct timespec until;
-  clock_gettime(CLOCK_REALTIME, &until);
-  until.tv_sec += (until.tv_nsec + STOP_POLL_NS) / SECOND_NS;
-  until.tv_nsec = (until.tv_nsec + STOP_POLL_NS) % SECOND_NS;
-  pthread_cond_timedwait(&stream->has_changed, &stream->lock, &until);
-}
-
 static rp_status receive_from_host(const rp_host *base, int64_t channel, void *data, size_t bytes,
                                    const atomic_int *is_stopped) {
   const host *self = (const host *)base;
@@ -91,7 +82,7 @@ static rp_status receive_from_host(const rp_host *base, int64_t channel, void *d
 
   pthread_mutex_lock(&stream->lock);
   while (stream->current_bytes < bytes && stream->users == 2 && !atomic_load(is_stopped))
-    wait_briefly(stream);
+    rp_condition_wait_at_most(&stream->has_changed, &stream->lock, STOP_POLL_NS);
   size_t arrived = stream->current_bytes;
   stream->data = NULL;
   leave_stream(stream);

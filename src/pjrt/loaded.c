@@ -180,7 +180,7 @@ static rp_status check_execution(const PJRT_LoadedExecutable_Execute_Args *args,
 
 // For the `list`th list of arguments, on the executable's `index`th device.
 static void describe_launch(const PJRT_LoadedExecutable_Execute_Args *args, size_t list,
-                            size_t index, rp_launch *launch) {
+                            size_t index, rp_user_data *data, rp_launch *launch) {
   const PJRT_LoadedExecutable *loaded = args->executable;
   PJRT_Device *device = args->execute_device ? args->execute_device : loaded->devices[index];
   launch->program = loaded->wrapper->executable->program;
@@ -195,10 +195,8 @@ static void describe_launch(const PJRT_LoadedExecutable_Execute_Args *args, size
     launch->kept = options->non_donatable_input_indices;
     launch->kept_count = options->num_non_donatable_input_indices;
   }
-  if (options && PJRT_HAS(options, context)) {
-    launch->attachment = rp_user_data_retain((rp_user_data *)options->context);
-    launch->release = rp_user_data_release;
-  }
+  launch->attachment = rp_user_data_retain(data);
+  launch->release = rp_user_data_release;
 }
 
 RP_SERVE(LoadedExecutable_Execute) {
@@ -207,16 +205,19 @@ RP_SERVE(LoadedExecutable_Execute) {
   if (status) return status;
   rp_launch one = {0}, *launches = count == 1 ? &one : rp_calloc(count, sizeof *launches);
   if (!launches) return rp_out_of_memory();
+  rp_user_data *data = NULL;
+  status = rp_pjrt_execution_data(args->options, &data);
   for (size_t i = 0; i < count && !status; i++)
     status = rp_pjrt_host_create(args->options, i, &launches[i].host);
   for (size_t i = 0; i < count; i++) {
     if (status) rp_free(launches[i].host);
-    else describe_launch(args, i, first + i, &launches[i]);
+    else describe_launch(args, i, first + i, data, &launches[i]);
   }
   if (!status)
     status = rp_launch_start_all(launches, count, args->executable->wrapper->executable->device_ids,
                                  (rp_buffer * *const *)args->output_lists,
                                  (rp_event **)args->device_complete_events);
+  rp_user_data_release(data);
   if (launches != &one) rp_free(launches);
   return status;
 }

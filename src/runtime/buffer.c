@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "runtime/allocator.h"
 #include "runtime/copy.h"
+#include "runtime/interrupt.h"
 
 const char *const rp_memory_kind_names[RP_MEMORY_KIND_COUNT] = {"device", "pinned_host",
                                                                 "unpinned_host"};
@@ -270,6 +271,15 @@ rp_status rp_buffer_ready_event(rp_buffer *buffer, rp_event **out) {
   }
   *out = event;
   return RP_OK;
+}
+
+rp_status rp_buffer_wait(rp_buffer *buffer) {
+  rp_runtime_lock();
+  rp_event *event = buffer->storage ? rp_event_retain(buffer->ready) : rp_event_done();
+  rp_runtime_unlock();
+  bool is_ready = rp_event_wait_interruptibly(event);
+  rp_event_release(event);
+  return is_ready ? RP_OK : rp_interrupted_error();
 }
 
 rp_status rp_buffer_address(rp_buffer *buffer, void **out) {

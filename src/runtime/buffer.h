@@ -94,6 +94,8 @@ rp_status rp_buffer_deleted_error(void);
 
 // The event of a deleted buffer has failed.
 rp_status rp_buffer_ready_event(rp_buffer *buffer, rp_event **out);
+// Waits until the buffer is written, or never will be. Fails only if interrupted.
+rp_status rp_buffer_wait(rp_buffer *buffer);
 
 // The contents are valid only once the buffer is ready.
 rp_status rp_buffer_address(rp_buffer *buffer, void **out);

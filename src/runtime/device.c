@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/os.h"
 #include "runtime/allocator.h"
+#include "runtime/interrupt.h"
 #include "runtime/pool.h"
 #include "runtime/tuning.h"
 
@@ -69,8 +70,7 @@ static void leave_ring(rp_job *job) {
 
 static rp_status exit_error(void) { return rp_error(RP_CANCELLED, "the process is exiting"); }
 
-rp_status rp_job_run(rp_job *job) {
-  rp_status failure = RP_OK;
+rp_status rp_job_run(rp_job *job, rp_status failure) {
   for (size_t i = 0; i < job->input_count && !failure; i++)
     failure = rp_event_await(job->inputs[i]);
   if (job->input_count) {
@@ -99,7 +99,7 @@ static void *serve(void *data) {
   is_device_thread = true;
   for (;;) {
     rp_job *job = await_job(device);
-    rp_status status = rp_job_run(job);
+    rp_status status = rp_job_run(job, RP_OK);
     if (!status && atomic_load(&is_exiting)) status = exit_error();
     // The job stays first in the queue until its event is set, so that a fork finds it.
     rp_event_set(&job->done, status);
@@ -130,7 +130,8 @@ rp_status rp_device_make_room(rp_device *device) {
     pthread_detach(thread);
     device->has_thread = true;
   }
-  while (is_full(device) && !is_device_thread) rp_runtime_wait(&device->has_room);
+  for (int64_t poll_ns = 0; is_full(device) && !is_device_thread;)
+    if (!rp_wait_interruptibly(&device->has_room, &poll_ns)) break;
   return RP_OK;
 }
 

@@ -46,7 +46,8 @@ rp_status rp_device_get(int ordinal, rp_device **out);
 void rp_device_count_bytes(rp_device *device, int64_t change);
 
 // Queuing takes two steps under the runtime's lock, and only the first can fail. It starts the
-// thread and waits, without the lock, until the queue has room. The second takes a reference.
+// thread and waits, without the lock, until the queue has room. After an interrupt the queue just
+// grows past its limit. The second step takes a reference.
 rp_status rp_device_make_room(rp_device *device);
 void rp_device_enqueue(rp_device *device, rp_job *job);
 
@@ -57,8 +58,9 @@ void rp_job_join(rp_job *job, rp_job *other);
 // Asks every job to stop. Returns whether there is any.
 bool rp_devices_stop_all(void);
 
-// Waits for the job's inputs, runs it on this thread and returns its outcome.
-rp_status rp_job_run(rp_job *job);
+// Waits for the job's inputs, runs it on this thread and returns its outcome. Given a `failure`, it
+// only lets go of what the job holds.
+rp_status rp_job_run(rp_job *job, rp_status failure);
 
 // With the lock held: makes the job wait for `event`, unless that has succeeded. `inputs` has room.
 void rp_job_add_input(rp_job *job, rp_event *event);

@@ -1,6 +1,7 @@
 #include "runtime/event.h"
 
 #include "base/memory.h"
+#include "base/os.h"
 
 struct rp_event_waiter {
   struct rp_event_waiter *next;
@@ -15,7 +16,12 @@ static rp_event done = {.is_ready = true};
 void rp_runtime_lock(void) { pthread_mutex_lock(&lock); }
 void rp_runtime_unlock(void) { pthread_mutex_unlock(&lock); }
 void rp_runtime_wait(pthread_cond_t *condition) { pthread_cond_wait(condition, &lock); }
+void rp_runtime_wait_at_most(pthread_cond_t *condition, int64_t duration_ns) {
+  rp_condition_wait_at_most(condition, &lock, duration_ns);
+}
 void rp_runtime_forget_waiters(void) { pthread_cond_init(&progress, NULL); }
+
+pthread_cond_t *rp_event_progress(void) { return &progress; }
 
 rp_event *rp_event_create(size_t size_bytes) {
   rp_event *event = rp_calloc(1, size_bytes);

@@ -14,6 +14,7 @@ void rp_runtime_lock(void);
 void rp_runtime_unlock(void);
 // With the lock held: sleeps until `condition` is signalled, or for no reason.
 void rp_runtime_wait(pthread_cond_t *condition);
+void rp_runtime_wait_at_most(pthread_cond_t *condition, int64_t duration_ns);
 // In the child of a fork, which has lost the waiting threads.
 void rp_runtime_forget_waiters(void);
 
@@ -43,6 +44,9 @@ void rp_event_release(rp_event *event);
 
 // Takes `status`, and runs the callbacks on this thread. Once only.
 void rp_event_set(rp_event *event, rp_status status);
+
+// Broadcast whenever an event is set.
+pthread_cond_t *rp_event_progress(void);
 
 // Returns a copy of the event's status.
 rp_status rp_event_await(rp_event *event);

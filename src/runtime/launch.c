@@ -4,6 +4,7 @@
 #include "base/os.h"
 #include "runtime/allocator.h"
 #include "runtime/copy.h"
+#include "runtime/interrupt.h"
 #include "runtime/tuning.h"
 #include "runtime/world.h"
 
@@ -24,6 +25,8 @@ typedef struct {
   rp_status refusal; // Why it will not run, if it is queued only to tell other processes so.
   pthread_t thread;
   bool has_thread; // Of its own.
+  rp_caller *caller;
+  atomic_bool has_begun; // Kept only if it is queued.
   rp_status outcome;
   void **addresses;
   slot *results;
@@ -51,6 +54,7 @@ static execution *create_execution(const rp_launch *launch) {
   e->host = launch->host;
   rp_run_prepare(&e->run, program, e->addresses);
   e->run.device_ordinal = launch->memories[0]->device->ordinal - rp_world_first_id();
+  e->run.number = launch->number;
   e->run.attachment = launch->attachment;
   return e;
 }
@@ -76,6 +80,7 @@ static rp_status bind_addresses(execution *e) {
 static rp_status run_execution(rp_job *job, rp_status failure) {
   execution *e = (execution *)job;
   rp_program *program = e->program;
+  if (e->use == RP_QUEUED) atomic_store(&e->has_begun, true);
   if (e->refusal) {
     rp_status_free(failure);
     failure = e->refusal;
@@ -284,48 +289,111 @@ static rp_status form_team(group *g, const int64_t *device_ids) {
                   "a callback cannot start an execution that involves other processes");
 }
 
-static void *run_on_own_thread(void *data) {
+static void stop_all(const group *g) {
+  for (size_t i = 0; i < g->count; i++) atomic_store(g->executions[i]->job.is_stopped, 1);
+}
+
+static void keep_first(rp_status *first, rp_status status) {
+  if (*first) rp_status_free(status);
+  else *first = status;
+}
+
+static void *run_and_leave(void *data) {
   execution *e = data;
-  e->outcome = rp_job_run(&e->job);
+  e->outcome = rp_job_run(&e->job, RP_OK);
+  rp_caller_leave(e->caller);
   return NULL;
 }
 
-// Devices that may wait for each other, or in the client's code, each get a thread for the time.
-// No callback of a program for several devices runs on the caller's thread, whose state in the
-// client, such as JAX's current mesh, is for all of them.
-static rp_status run_inline(const group *g) {
-  const rp_program *program = g->launches->program;
-  bool spares_caller = program->needs_caller && g->count > 1;
-  for (size_t i = !spares_caller; i < g->count && (program->devices_meet || spares_caller); i++) {
+// Starts a thread for each execution from `first_spawned` on, and runs the others on this one.
+static rp_status run_with_threads(const group *g, size_t first_spawned) {
+  rp_caller caller;
+  rp_caller_init(&caller, g->count);
+  for (size_t i = 0; i < g->count; i++) g->executions[i]->caller = &caller;
+  // No callback of a program for several devices runs on the caller's thread, whose state in the
+  // client, such as JAX's current mesh, is for all of them.
+  if (g->count == 1) g->executions[0]->run.caller = &caller;
+  for (size_t i = first_spawned; i < g->count; i++) {
     execution *e = g->executions[i];
     e->has_thread = true;
     rp_status status =
-        rp_thread_start("redpoll-device", RP_THREAD_STACK_BYTES, run_on_own_thread, e, &e->thread);
+        rp_thread_start("redpoll-device", RP_THREAD_STACK_BYTES, run_and_leave, e, &e->thread);
     if (!status) continue;
     e->has_thread = false;
-    rp_team_fail(g->team, status);
+    e->run.caller = NULL;
+    if (g->count > 1) rp_team_fail(g->team, status);
+    else rp_status_free(status); // A lone device can do without.
   }
-  rp_status first = RP_OK;
   for (size_t i = 0; i < g->count; i++)
-    if (!g->executions[i]->has_thread) run_on_own_thread(g->executions[i]);
+    if (!g->executions[i]->has_thread) run_and_leave(g->executions[i]);
+
+  rp_status first = RP_OK;
+  while (!rp_caller_serve(&caller)) {
+    keep_first(&first, rp_interrupted_error());
+    stop_all(g);
+  }
   for (size_t i = 0; i < g->count; i++) {
     execution *e = g->executions[i];
     if (e->has_thread) pthread_join(e->thread, NULL);
-    if (first) rp_status_free(e->outcome);
-    else first = e->outcome;
+    keep_first(&first, e->outcome);
+  }
+  rp_caller_destroy(&caller);
+  return first;
+}
+
+static bool wait_for_inputs(const rp_job *job) {
+  for (size_t i = 0; i < job->input_count; i++)
+    if (!rp_event_wait_interruptibly(job->inputs[i])) return false;
+  return true;
+}
+
+// Devices that may wait for each other, or in the client's code, each get a thread for the time. So
+// do those that would keep the caller from noticing an interrupt.
+static rp_status run_inline(const group *g) {
+  const rp_program *program = g->launches->program;
+  bool is_ready = true;
+  for (size_t i = 0; i < g->count && is_ready; i++)
+    is_ready = wait_for_inputs(&g->executions[i]->job);
+  bool spares_caller = (program->needs_caller && g->count > 1) ||
+                       (program->cost_ns > RP_INTERRUPT_POLL_NS && rp_is_interruptible());
+  if (is_ready && (spares_caller || (program->devices_meet && g->count > 1)))
+    return run_with_threads(g, !spares_caller);
+  rp_status first = RP_OK;
+  for (size_t i = 0; i < g->count; i++)
+    keep_first(&first,
+               rp_job_run(&g->executions[i]->job, is_ready ? RP_OK : rp_interrupted_error()));
+  return first;
+}
+
+// The client's callbacks must be done with before the launch returns. A run that is stopped before
+// it begins calls none.
+static rp_status await_all(const group *g) {
+  rp_status first = RP_OK;
+  bool is_interrupted = false;
+  for (size_t i = 0; i < g->count; i++) {
+    execution *e = g->executions[i];
+    if (!is_interrupted && !rp_event_wait_interruptibly(&e->job.done)) {
+      is_interrupted = true;
+      stop_all(g);
+    }
+    if (!is_interrupted || atomic_load(&e->has_begun))
+      keep_first(&first, rp_event_await(&e->job.done));
   }
   return first;
 }
 
-// The client's callbacks must be done with before the launch returns.
-static rp_status await_all(const group *g) {
-  rp_status first = RP_OK;
-  for (size_t i = 0; i < g->count; i++) {
-    rp_status status = rp_event_await(&g->executions[i]->job.done);
-    if (first) rp_status_free(status);
-    else first = status;
+// Leaves the failure to the events, as if the executions had been queued.
+static void fail_results(group *g, rp_status failure) {
+  for (size_t i = 0; i < g->count && g->is_inline; i++) {
+    execution *e = g->executions[i];
+    rp_event_set(&e->job.done, rp_status_copy(failure));
+    rp_runtime_lock();
+    for (size_t k = 0; k < g->launches->program->result_count; k++)
+      e->results[k].result->ready = rp_event_add_reader(&e->job.done);
+    rp_runtime_unlock();
   }
-  return first;
+  g->is_inline = false;
+  rp_status_free(failure);
 }
 
 static void let_go(const rp_launch *launch) {
@@ -345,8 +413,11 @@ static rp_status create_and_start(group *g, const int64_t *device_ids) {
   status = schedule(g, status);
   rp_runtime_unlock();
   if (status) return status;
-  if (g->is_inline) return run_inline(g);
-  return g->launches->program->needs_caller ? await_all(g) : RP_OK;
+  if (g->is_inline) status = run_inline(g);
+  else if (g->launches->program->needs_caller) status = await_all(g);
+  if (!status || !rp_interrupt_poll()) return status;
+  fail_results(g, status); // The client has an exception of its own to raise.
+  return RP_OK;
 }
 
 static void hand_over(const group *g, size_t index, bool has_failed, rp_buffer **results,

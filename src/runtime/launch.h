@@ -1,7 +1,8 @@
 // Runs a program on the buffers of one device or several. Any thread may call.
 //
-// A short program whose arguments are ready runs on the caller's thread. So does one that calls
-// back into the client, and one launched from inside another. The rest are queued on the device.
+// A short program whose arguments are ready has ended when its launch returns. So has one that
+// calls back into the client, and one launched from inside another. The rest are queued on the
+// device. An interrupt stops a run that the launch is waiting for, and fails its results.
 #pragma once
 
 #include "runtime/team.h"

@@ -159,7 +159,7 @@ rp_status rp_run_to_end(rp_run *run, size_t stack_bytes) {
   return atomic_load(&run->failure);
 }
 
-bool rp_is_inside_run(void) { return run_depth > 0; }
+bool rp_is_inside_run(void) { return run_depth > 0 || rp_caller_is_serving(); }
 
 rp_status rp_program_run(const rp_program *program, void *const *arguments, void *const *results) {
   if (rp_program_device_count(program) > 1)

@@ -8,6 +8,7 @@
 #include "base/arena.h"
 #include "base/options.h"
 #include "runtime/buffer.h"
+#include "runtime/caller.h"
 #include "runtime/exchange.h"
 #include "runtime/pool.h"
 #include "runtime/profile.h"
@@ -84,8 +85,10 @@ typedef struct rp_run {
   rp_pool_user pool;
   rp_profile_cursor cursor;
   struct rp_member *member; // Its place in a team, or null.
+  rp_caller *caller;        // If set, the client's code must run there.
   int device_ordinal;
-  void *stream; // An accelerator's, for custom calls.
+  int64_t number; // The device's, in the program.
+  void *stream;   // An accelerator's, for custom calls.
   void *device_state;
   int64_t id;       // Zero until something asks for one.
   void *attachment; // The launch's, for custom calls.

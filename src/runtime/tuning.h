@@ -17,6 +17,8 @@ enum {
   RP_THREAD_STACK_BYTES = 16 << 20,
   RP_STACK_RESERVE_BYTES = 8 << 20, // Of our own stacks, for routines and handlers.
 
+  RP_INTERRUPT_POLL_NS = 50 * 1000 * 1000, // The longest that a wait ignores Ctrl-C.
+
   // From this size, the members of a group share the work of a sum, at the price of a meeting.
   RP_SPLIT_SUM_BYTES = 32 << 10,
   RP_SUM_BLOCK_BYTES = 8 << 10,

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "runtime/device.h"
+#include "runtime/interrupt.h"
 #include "runtime/links.h"
 #include "runtime/mpi.h"
 
@@ -125,8 +126,8 @@ void rp_world_leave(void) {
   }
   // Once every process is leaving, nobody wants what is still running.
   for (; atomic_load(&holds) != LEAVING_BIT; nap())
-    if (settle_all(notices, count)) rp_devices_stop_all();
+    if (settle_all(notices, count) || rp_interrupt_poll()) rp_devices_stop_all();
   rp_links_close_for_ever();
-  while (!settle_all(notices, count)) nap();
+  while (!settle_all(notices, count) && !rp_interrupt_poll()) nap();
   rp_free(notices);
 }

@@ -15,7 +15,7 @@ set(library ${CMAKE_CURRENT_BINARY_DIR}/libhandlers.so)
 if(REDPOLL_SANITIZE)
   set(sanitize -fsanitize=${REDPOLL_SANITIZE})
 endif()
-add_custom_command(OUTPUT ${library} DEPENDS handlers.cc
+add_custom_command(OUTPUT ${library} DEPENDS handlers.cc ${jaxlib}/include/xla/ffi/api/ffi.h
                    COMMAND ${CXX_PROGRAM} -std=c++17 -shared -fPIC -pthread ${sanitize}
                            -isystem ${jaxlib}/include ${CMAKE_CURRENT_SOURCE_DIR}/handlers.cc
                            -o ${library})

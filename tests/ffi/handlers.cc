@@ -160,6 +160,30 @@ HANDLER(describe_run, DescribeRun,
 HANDLER(fail, Fail, ffi::Ffi::Bind().RemainingRets());
 // clang-format on
 
+#if XLA_FFI_API_MINOR >= 6
+static ffi::Error DescribeOptions(ffi::Dictionary options, TextResult out) {
+  std::ostringstream text;
+  text << options.size();
+  if (options.size()) {
+    text << " " << *options.get<bool>("flag") << " " << *options.get<int64_t>("count") << " "
+         << *options.get<float>("rate") << " " << *options.get<std::string_view>("name");
+    auto numbers = options.get<ffi::Span<const int64_t>>("numbers");
+    for (int64_t number : *numbers) text << " " << number;
+  }
+  return WriteText(text, out);
+}
+HANDLER(describe_options, DescribeOptions,
+        ffi::Ffi::Bind().Ctx<ffi::CustomOptions>().Ret<ffi::Buffer<ffi::U8>>());
+
+static ffi::Error DescribePlace(ffi::LogicalDeviceInfo info, ffi::ResultBuffer<ffi::S32> out) {
+  int32_t facts[] = {info.replica_id, info.partition_id, info.replica_count, info.partition_count};
+  std::memcpy(out->typed_data(), facts, sizeof facts);
+  return ffi::Error::Success();
+}
+HANDLER(describe_place, DescribePlace,
+        ffi::Ffi::Bind().Ctx<ffi::LogicalDeviceInfo>().Ret<ffi::Buffer<ffi::S32>>());
+#endif
+
 // What XLA's header for untyped functions makes of it.
 struct XlaCustomCallStatus {
   std::optional<std::string> message;

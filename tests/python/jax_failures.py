@@ -30,6 +30,13 @@ KNOWN_FAILURES = {
     "debugging_primitives_test.VisualizeShardingTest.test_visualize_sharding_shard_map": (
         _INSPECTION
     ),
+    "api_test.APITest.test_inline_optimized_hlo": "it reads the HLO that XLA's passes leave",
+    "compilation_cache_test.CompilationCacheTest.test_dump_on_cache_hit": (
+        "it reads the files of XLA's xla_dump_to"
+    ),
+    "custom_partitioning_test.CustomPartitionerTest.test_custom_partitioner_invalid_sharding": (
+        "the body is partitioned, so the faulty callbacks are never called"
+    ),
     "pmap_test.PythonPmapTest.test_jit_lower_compile_with_compiler_options_invalid": (
         "XLA's debug options are ignored, so their values are not type-checked"
     ),

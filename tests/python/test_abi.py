@@ -8,6 +8,9 @@ from support import PLUGIN, ROOT, run, shared
 
 COMPILE = ["cc", "-std=c11", f"-I{ROOT / 'src'}"]
 
+# The handlers of test_ffi.py, which are built with jaxlib's header, check these.
+NEWER_THAN_THE_TABLES = {"XLA_FFI_CustomOptions_Get_Args", "XLA_FFI_LogicalDeviceInfo_Get_Args"}
+
 
 def table(name):
     with shared(f"reference/abi/{name}.tsv").open() as file:
@@ -19,11 +22,9 @@ def assertions(declarations):
     words = set(re.findall(r"\w+", declarations))
     structs = set(re.findall(r"struct ((?:PJRT|XLA_FFI)_\w+) *\{", declarations))
     rows = [row for row in table("structs") if row["struct"] in structs]
-    assert structs == {row["struct"] for row in rows}
+    assert structs - NEWER_THAN_THE_TABLES == {row["struct"] for row in rows}
     for row in rows:
         struct, field, offset = row["struct"], row["field"], row["offset"]
-        if struct == "PJRT_ExecuteOptions" and int(offset) >= 80:
-            continue  # We declare it only as far as we read it.
         yield f"offsetof({struct}, {field}) == {offset}"
         yield f"sizeof((({struct} *)0)->{field}) == {row['size']}"
     constants = {row["name"]: row["value"] for row in table("enums")}
@@ -48,6 +49,7 @@ def test_only_the_entry_points_are_exported():
     assert run("nm", "-D", "--defined-only", "-j", PLUGIN).split() == [
         "GetPjrtApi",
         "XLA_FFI_GetApi",
+        "redpoll_attach_python",
         "redpoll_gather_from_processes",
         "redpoll_leave_processes",
     ]

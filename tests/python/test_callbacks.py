@@ -1,5 +1,6 @@
 """Python callbacks, and what JAX builds on them."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -85,6 +86,35 @@ def test_buffer_callback():
 
     x = np.arange(5, dtype=np.float32)
     assert_array_equal(jax.jit(buffer_callback(negate, jax.ShapeDtypeStruct((5,), x.dtype)))(x), -x)
+
+
+def test_buffer_callback_has_no_stream():
+    x = np.zeros(1, np.float32)
+    with pytest.raises(jax.errors.JaxRuntimeError, match="the CPU has no stream"):
+        jax.jit(buffer_callback(lambda context, *_: context.stream, x))(x)
+
+
+def test_buffer_callback_sees_a_byte_for_each_narrow_element():
+    def reverse(_, out, x):
+        np.asarray(out)[...] = np.asarray(x)[::-1]
+
+    x = np.arange(-3, 4).astype(jnp.int4)
+    assert_array_equal(jax.jit(buffer_callback(reverse, x))(x), x[::-1])
+
+
+def test_callbacks_of_an_endless_program_run_on_the_callers_thread():
+    threads = set()
+
+    def halve(x):
+        threads.add(threading.get_ident())
+        return x / 2
+
+    def program(x):
+        return jax.lax.while_loop(lambda x: x > 1, lambda x: jax.pure_callback(halve, x, x), x)
+
+    with jax.enable_x64():  # It holds for this thread alone.
+        assert jax.jit(program)(2.0**200) == 1
+    assert threads == {threading.get_ident()}
 
 
 def test_checkify():

@@ -137,6 +137,37 @@ def test_run_id_and_device():
     assert first[0, 0] == first[1, 0] != second[0, 0] and first[0, 1] == 2
 
 
+def register_newer(library, name):
+    if not hasattr(library, name):
+        pytest.skip("needs handlers that were built with version 0.6 of the FFI")
+    jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]))
+
+
+def test_custom_options_belong_to_one_execution(library):
+    register_newer(library, "describe_options")
+
+    def program(x):  # Its loop has it queued, so the options must outlast the launch.
+        x = jax.lax.while_loop(lambda x: x < 1e6, lambda x: x + 1, x)
+        return jax.ffi.ffi_call("describe_options", TEXT)() * (x > 0)
+
+    options = dict(rate=0.5, flag=True, count=-(2**40), name="wren", numbers=[3, 4])
+    with jax.execution_options(custom_options=options):
+        assert text_of(on_both(program, 0.0)) == f"5 1 {-(2**40)} 0.5 wren 3 4"
+        assert jax.jit(lambda x: jax.pure_callback(np.negative, x, x))(1.0) == -1
+    assert text_of(on_both(program, 0.0)) == "0"
+
+
+def test_replica_and_partition(library):
+    register_newer(library, "describe_place")
+    describe = jax.ffi.ffi_call("describe_place", Array((4,), np.int32))
+    mesh = jax.sharding.Mesh(jax.devices()[::-1], "x")
+    everywhere = jax.shard_map(
+        describe, mesh=mesh, in_specs=(), out_specs=jax.P("x"), check_vma=False
+    )
+    assert_array_equal(jax.jit(everywhere)().reshape(3, 4), [[0, k, 1, 3] for k in range(3)])
+    assert_array_equal(on_both(describe), [0, 0, 1, 1])
+
+
 def test_error_has_its_code_message_and_line():
     with pytest.raises(
         jax.errors.JaxRuntimeError, match=r"DATA_LOSS: 100% of %s lost.*test_ffi.py"

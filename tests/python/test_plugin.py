@@ -11,7 +11,7 @@ import pytest
 from jax.errors import JaxRuntimeError
 from jax.experimental import serialize_executable
 from jax.experimental.layout import Format, Layout
-from jax.sharding import NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import NamedSharding, PartitionSpec
 from jaxlib import xla_client
 from numpy.testing import assert_array_equal
 
@@ -91,7 +91,7 @@ def test_array_spread_over_devices():
 
 
 def test_memory_kinds():
-    pinned = SingleDeviceSharding(jax.devices()[0], memory_kind="pinned_host")
+    pinned = jnp.zeros(()).sharding.with_memory_kind("pinned_host")
     for x in jax.device_put(CUBE, pinned), jax.jit(lambda x: x, out_shardings=pinned)(CUBE):
         assert x.sharding.memory_kind == "pinned_host"
         assert_array_equal(x, CUBE)
@@ -99,7 +99,7 @@ def test_memory_kinds():
 
 @pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
 def test_requested_layouts_are_honoured(order):
-    wanted = Format(Layout(order), SingleDeviceSharding(jax.devices()[0]))
+    wanted = Format(Layout(order), jnp.zeros(()).sharding)
     x = jax.jit(lambda x: x * 2, out_shardings=wanted)(CUBE)
     assert x.format.layout.major_to_minor == order
     assert_array_equal(x, 2 * CUBE)
@@ -131,6 +131,22 @@ def test_dlpack_copies_on_request():
     copied = jax.dlpack.from_dlpack(source, copy=True)
     source[...] = -1
     assert_array_equal(copied, CUBE)
+
+
+@pytest.mark.skipif(jax.__version_info__ < (0, 12), reason="older JAX imports in no chosen layout")
+@pytest.mark.parametrize("copy", [None, True])
+def test_dlpack_imports_to_a_layout(copy):
+    wanted = Format(Layout((2, 0, 1)), jnp.zeros(()).sharding)
+    imported = jax.dlpack.from_dlpack(CUBE.copy(), wanted, copy)
+    assert imported.format.layout.major_to_minor == (2, 0, 1)
+    assert_array_equal(imported, CUBE)
+
+
+def test_transpose_with_a_free_layout_moves_nothing():
+    turn = jax.jit(lambda x: x.transpose(1, 2, 0), out_shardings=Format(Layout.AUTO))
+    turned = turn(CUBE)
+    assert turned.format.layout.major_to_minor == (2, 0, 1)
+    assert_array_equal(turned, CUBE.transpose(1, 2, 0))
 
 
 def test_analyses():

@@ -23,7 +23,10 @@ def test_persistent_cache_is_used_and_survives_damage(tmp_path):
     }
     first, second = run_python(PROGRAM, **settings), run_python(PROGRAM, **settings)
     assert first.split()[:2] == ["1", "27000.0"] and first.endswith(" 0")
-    assert second == first[:-1] + "1"  # JAX does not save a program with callbacks.
+    # Whether it saves a program with callbacks is up to JAX's version.
+    stock = settings | {"JAX_COMPILATION_CACHE_DIR": tmp_path / "stock", "JAX_PLATFORMS": "cpu"}
+    hits = [run_python(PROGRAM, **stock) for _ in range(2)][1][-1]
+    assert hits != "0" and second == first[:-1] + hits
     for entry in tmp_path.glob("*-cache"):
         entry.write_bytes(entry.read_bytes()[:-9])
     assert run_python(PROGRAM, **settings) == first

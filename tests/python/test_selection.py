@@ -1,7 +1,11 @@
 """How redpoll is selected and configured. Each test is a process of its own."""
 
+import re
+import tomllib
+
 import pytest
-from support import run_python
+from jax_plugins.redpoll._internals import OLDEST_JAX
+from support import ROOT, run_python
 
 VERSION = "print(jax.devices()[0].client.platform_version)"
 
@@ -40,6 +44,31 @@ def test_switch_holds_whatever_the_platform(platforms):
 )
 def test_failure_to_start_is_not_a_silent_switch_to_xla(settings, message):
     assert message in run_python(VERSION, status=1, **settings)
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"JAX_PLATFORMS": None, "REDPOLL": 1}, {"JAX_PLATFORMS": "redpoll_opencl"}]
+)
+def test_too_old_a_jax_is_refused_by_its_version(settings):
+    output = run_python(f'jax.__version__ = "0.6.2"\n{VERSION}', status=1, **settings)
+    assert f"needs JAX {OLDEST_JAX} or later, but this is JAX 0.6.2" in output.splitlines()[-1]
+
+
+def test_jax_that_lacks_a_private_name_is_refused():
+    code = f"del jax._src.xla_bridge.make_pjrt_c_api_client\n{VERSION}"
+    message = run_python(code, status=1).splitlines()[-1]
+    assert f"works with JAX {OLDEST_JAX} to" in message and "make_pjrt_c_api_client" in message
+
+
+def test_the_package_asks_for_the_oldest_jax_that_the_shim_takes():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert project["dependencies"] == [f"jax>={OLDEST_JAX}"]
+
+
+def test_one_file_has_all_the_private_names():
+    private = re.compile(r"jax\._src|(from|import) jaxlib|jaxlib\._")
+    files = (ROOT / "python").rglob("*.py")
+    assert [file.name for file in files if private.search(file.read_text())] == ["_internals.py"]
 
 
 def test_device_count_comes_from_xla_flags():

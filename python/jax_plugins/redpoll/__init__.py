@@ -6,13 +6,14 @@ donation and DLPack. Unless redpoll is selected, nothing is loaded and nothing c
 """
 
 import ctypes
+import functools
 import os
 import re
 import weakref
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from . import _gpu
+from . import _gpu, _internals
 
 _NAME = "redpoll"
 _STOCK_NAME = "xla_cpu"
@@ -35,19 +36,31 @@ def _is_selected() -> bool:
 
 def initialize() -> None:
     platforms = _platforms()
+    names = [name for name in platforms if name.startswith(_NAME)] + ["cpu"] * _is_selected()
+    if not names:
+        return
+
+    # JAX logs an exception from here and carries on with XLA, so whatever may fail waits for a
+    # factory.
+    from jax.extend.backend import register_backend_factory
+
+    if problem := _internals.find_problem():
+        for name in names + [_STOCK_NAME] * (_STOCK_NAME in platforms):
+            register_backend_factory(name, functools.partial(_refuse, problem), fail_quietly=False)
+        return
     _gpu.register(platforms, plugin_path())
     if not _is_selected():
         return
-
-    # JAX logs an exception from here and carries on with XLA, so the work waits for the factory.
-    from jax._src import xla_bridge
-    from jax.extend.backend import register_backend_factory
 
     register_backend_factory("cpu", _make_client, priority=0, fail_quietly=False)
     if _STOCK_NAME in platforms:
         register_backend_factory(_STOCK_NAME, _make_stock_client, priority=-1, fail_quietly=False)
     # As "gpu" stands for "cuda". The user's configuration stays as it was set.
-    xla_bridge._alias_to_platforms[_NAME] = [] if "cpu" in platforms else ["cpu"]
+    _internals.platform_aliases[_NAME] = [] if "cpu" in platforms else ["cpu"]
+
+
+def _refuse(problem: str) -> NoReturn:
+    raise RuntimeError(problem)
 
 
 def _device_count() -> int:
@@ -62,32 +75,28 @@ def _device_count() -> int:
 
 
 def _load_plugin() -> None:
-    from jaxlib import xla_client
-
     from . import _dlpack, _ffi, _partitioning
 
-    if xla_client.pjrt_plugin_loaded(_NAME):
+    if _internals.is_plugin_loaded(_NAME):
         return
     path = plugin_path().resolve()
     if not path.is_file():
         raise FileNotFoundError(
             f"redpoll's plugin is not at {path}: install the package, or set REDPOLL_PLUGIN"
         )
-    xla_client.load_pjrt_plugin_dynamically(_NAME, str(path))
+    _internals.load_plugin(_NAME, str(path))
     _ffi.install(path)
     _dlpack.install()
     _partitioning.install()
 
 
 def _make_client() -> Any:
-    from jax._src import xla_bridge
-
     from . import _processes
 
     _load_plugin()
     options: dict[str, Any] = {"cpu_device_count": _device_count()}
     options |= _processes.prepare(plugin_path().resolve())
-    client = xla_bridge.make_pjrt_c_api_client(_NAME, options)
+    client = _internals.make_plugin_client(_NAME, options)
     _leak_after_fork(client)
     return client
 
@@ -101,7 +110,5 @@ def _leak_after_fork(client: object) -> None:
 
 
 def _make_stock_client() -> Any:
-    from jax._src import xla_bridge
-
     _load_plugin()
-    return xla_bridge.make_cpu_client()
+    return _internals.make_stock_client()

@@ -8,7 +8,8 @@ from typing import Any
 
 import jax
 import numpy as np
-from jaxlib import _jax
+
+from . import _internals
 
 _CPU = (1, 0)
 
@@ -27,7 +28,7 @@ class _Producer:
 
 
 def install() -> None:
-    original: Any = _jax.dlpack_managed_tensor_to_buffer
+    original = _internals.import_dlpack
 
     def import_tensor(
         capsule: object, device: Any, stream: int | None, copy: bool | None = None, *rest: Any
@@ -35,13 +36,13 @@ def install() -> None:
         if copy is False or "redpoll" not in device.client.platform_version:
             return original(capsule, device, stream, copy, *rest)
         try:
-            view = original(capsule, device, stream, False, *rest)
-        except _jax.JaxRuntimeError as error:
+            # After the type of device may come a layout. JAX copies to that itself if we do not.
+            view = original(capsule, device, stream, False, *rest[:1])
+        except jax.errors.JaxRuntimeError as error:
             if "is not aligned to" not in str(error):
                 raise
             producer: Any = _Producer(capsule)
             return jax.device_put(np.from_dlpack(producer), device)
         return jax.device_put(np.asarray(view), device) if copy else view
 
-    module: Any = _jax
-    module.dlpack_managed_tensor_to_buffer = import_tensor
+    _internals.replace("import_dlpack", import_tensor)

@@ -14,11 +14,12 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
-from jaxlib import _jax, xla_client
+from jax.errors import JaxRuntimeError
 
-_UNTYPED, _CALLS_CLIENT, _UNPACKED = 1 << 31, 1 << 30, 1 << 29
+from . import _internals, _interrupts
+
+_UNTYPED, _CALLS_CLIENT, _UNPACKED, _NULL_STREAM = 1 << 31, 1 << 30, 1 << 29, 1 << 28
 _INTERNAL = 13
-_VERSION = (0, 4)
 _STAGES = ("instantiate", "prepare", "initialize", "execute")
 
 # JAX gives every execution user data of this type: the program's Python callbacks.
@@ -58,8 +59,6 @@ _Buffers = _sized(size=c_int64, types=c_void_p, items=POINTER(POINTER(_Buffer)))
 _Index = _plain(dtype=c_int, value=POINTER(c_uint64))
 _Attrs = _sized(size=c_int64, types=c_void_p, names=c_void_p, items=POINTER(POINTER(_Index)))
 _Frame = _sized(api=c_void_p, ctx=c_void_p, stage=c_int, args=_Buffers, rets=_Buffers, attrs=_Attrs)
-_Metadata = _plain(struct_size=c_size_t, version=_Version)
-_Question = _plain(struct_size=c_size_t, type=c_int, next=c_void_p, metadata=POINTER(_Metadata))
 _Callbacks = _plain(items=POINTER(ctypes.py_object), count=c_uint32)
 
 _ErrorArgs = _sized(error=c_void_p, message=c_char_p, code=c_int)
@@ -81,7 +80,6 @@ _Api = _sized(
     register_type=_Call,
     get_user_data=_Call,
 )
-_Handler = ctypes.CFUNCTYPE(c_void_p, POINTER(_Frame))
 
 _capsule_name = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -123,6 +121,20 @@ def _run_callback(callback: Any, frame: Any) -> None:
             result[...] = value
 
 
+def _refuse_null_stream() -> None:
+    """jaxlib would crash on an error of ours, so `ctx.stream` gets null and fails here instead."""
+    original = _internals.callback_stream
+
+    def stream(context: object) -> int:
+        if address := original.fget(context):
+            return int(address)
+        raise JaxRuntimeError(  # As XLA begins it, which programs match.
+            "INVALID_ARGUMENT: XLA FFI GPU context is not available: the CPU has no stream"
+        )
+
+    _internals.replace("callback_stream", property(stream))
+
+
 class _Bridge:
     """jaxlib hears of each registration first, so that it checks them and stock XLA has them."""
 
@@ -131,29 +143,30 @@ class _Bridge:
         get_api = ctypes.PyDLL(str(plugin)).XLA_FFI_GetApi
         get_api.restype = POINTER(_Api)
         self._api = get_api().contents
-        self._handler = _Handler(self._serve_callback)
+        self._handler = _interrupts.install(plugin, self._serve_callback)
         self._names: set[str] = set()
 
     def install(self) -> None:
-        handle_types: Any = self._register_type
-        handle_targets: Any = self._register_target
         if self._platform != "Host":
-            xla_client.register_custom_type_handler(self._platform, handle_types)
-            xla_client.register_custom_call_handler(self._platform, handle_targets)
+            self._intercept(self._platform)
             return
 
         # jaxlib's own handler for these needs a state from a stage that jaxlib does not give out.
-        serve = ctypes.cast(self._handler, c_void_p).value
         for name in _CALLBACK_TARGETS:
-            self._add_target(name, {"execute": serve}, _CALLS_CLIENT | _UNPACKED)
+            self._add_target(name, {"execute": self._handler}, _CALLS_CLIENT | _UNPACKED)
 
-        xla_client.register_custom_type_handler("cpu", handle_types)
-        xla_client.register_custom_call_handler("cpu", handle_targets)
+        self._intercept("cpu")
         # What is left was registered inside jaxlib.
-        for name, target in xla_client.custom_call_targets("Host").items():
-            if name not in self._names:
-                traits = _CALLS_CLIENT if name == _BUFFER_CALLBACK_TARGET else 0
-                self._add_capsules(name, target, traits if isinstance(target, dict) else _UNTYPED)
+        for name, target in _internals.custom_call_targets("Host").items():
+            if name == _BUFFER_CALLBACK_TARGET:
+                self._add_capsules(name, target, _CALLS_CLIENT | _UNPACKED | _NULL_STREAM)
+            elif name not in self._names:
+                self._add_capsules(name, target, 0 if isinstance(target, dict) else _UNTYPED)
+        _refuse_null_stream()
+
+    def _intercept(self, platform: str) -> None:
+        _internals.intercept_types(platform, self._register_type)
+        _internals.intercept_targets(platform, self._register_target)
 
     def _check(self, call: Any, args: Any) -> None:
         if error := call(ctypes.byref(args)):
@@ -177,29 +190,28 @@ class _Bridge:
         self, name: str | bytes, target: Any, platform: str, api_version: int, traits: int
     ) -> None:
         if self._platform == "Host":
-            _jax.register_custom_call_target(name, target, platform, api_version, traits)
+            _internals.register_target(name, target, platform, api_version, traits)
         text = name.decode() if isinstance(name, bytes) else name
         self._add_capsules(text, target, int(traits) | (0 if api_version else _UNTYPED))
 
     def _register_type(self, name: str, registration: Any) -> None:
-        _jax.register_custom_type(name, registration)  # Assigns the id.
+        _internals.register_type(name, registration)  # Assigns the id.
         capsules = registration if isinstance(registration, Mapping) else {"type_id": registration}
         pointers = (_address(capsules.get(key)) for key in ("type_id", "type_info"))
         self._check(self._api.register_type, _fill(_TypeArgs, _span(name), *pointers))
 
-    def _serve_callback(self, pointer: Any) -> int | None:
+    def _serve_callback(self, address: int) -> int:
+        """Returns an error's address, or 0."""
         try:
-            frame = pointer.contents
-            if frame.extension_start:
-                version = _Question.from_address(frame.extension_start).metadata.contents.version
-                version.major, version.minor = _VERSION
-            else:
-                _run_callback(self._find_callback(frame), frame)
-        except BaseException:  # ctypes would print it and report success.
+            frame = _Frame.from_address(address)
+            _run_callback(self._find_callback(frame), frame)
+        except KeyboardInterrupt:
+            raise  # The plugin raises it again in the program's caller.
+        except BaseException:
             message = f"CpuCallback error calling callback: {traceback.format_exc().rstrip()}"
             args = _fill(_CreateErrorArgs, message.encode(errors="replace"), _INTERNAL)
             return int(self._api.create_error(ctypes.byref(args)))
-        return None
+        return 0
 
     def _find_callback(self, frame: Any) -> Any:
         args = _fill(_UserDataArgs, frame.ctx, ctypes.pointer(_CALLBACKS_TYPE))
@@ -213,6 +225,4 @@ class _Bridge:
 
 def install(plugin: Path, platform: str = "Host") -> None:
     """Call once, before stock XLA's client is made: the first to ask gets the registrations."""
-    bridge = _Bridge(plugin, platform)
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(bridge))  # The plugin keeps its handler for ever.
-    bridge.install()
+    _Bridge(plugin, platform).install()

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from . import _internals
+
 # How XLA spells each platform, where custom call targets are registered.
 _XLA_NAMES = {"cuda": "CUDA", "rocm": "ROCM", "opencl": "opencl"}
 
@@ -21,15 +23,14 @@ def register(selected: Iterable[str], cpu_plugin: Path) -> None:
     for platform in _XLA_NAMES:
         if f"redpoll_{platform}" not in selected:
             continue
-        from jax._src.interpreters import mlir
         from jax.extend.backend import register_backend_factory
 
         make = functools.partial(_make_client, platform, plugin_path(cpu_plugin, platform))
         register_backend_factory(f"redpoll_{platform}", make, priority=0, fail_quietly=False)
-        if platform not in mlir._platforms_with_donation:
+        if platform not in _internals.platforms_with_donation:
             # JAX lowers only for a platform that has a factory, and donates only on one it lists.
             register_backend_factory(platform, make, priority=-1, fail_quietly=False)
-            mlir._platforms_with_donation.append(platform)
+            _internals.platforms_with_donation.append(platform)
 
 
 def _load_nvidia_wheels() -> None:
@@ -44,19 +45,16 @@ def _load_nvidia_wheels() -> None:
 
 
 def _make_client(platform: str, path: Path) -> Any:
-    from jax._src import xla_bridge
-    from jaxlib import xla_client
-
     from . import _ffi
 
     name = f"redpoll_{platform}"
-    if not xla_client.pjrt_plugin_loaded(name):
+    if not _internals.is_plugin_loaded(name):
         if not path.is_file():
             raise FileNotFoundError(f"redpoll's plugin for {platform} is not at {path}")
         if platform == "cuda":
             _load_nvidia_wheels()
-        xla_client.load_pjrt_plugin_dynamically(name, str(path))
+        _internals.load_plugin(name, str(path))
         _ffi.install(path, _XLA_NAMES[platform])
-    client = xla_bridge.make_pjrt_c_api_client(name, {})
-    xla_bridge._backends.setdefault(platform, client)  # JAX looks a device's backend up by this.
+    client = _internals.make_plugin_client(name, {})
+    _internals.backends.setdefault(platform, client)  # JAX looks a device's backend up by this.
     return client

@@ -5,19 +5,19 @@ JAX would leave the body out, and send a key to callbacks that only XLA's partit
 
 from typing import Any
 
-from jax._src import core, custom_partitioning
-from jax._src.interpreters import mlir
+from jax.extend import core
+from jax.interpreters import mlir
+
+from . import _internals
 
 
 def install() -> None:
-    mlir.register_lowering(custom_partitioning.custom_partitioning_p, _lower, platform="cpu")
+    mlir.register_lowering(_internals.custom_partitioning_p, _lower, platform="cpu")
 
 
 def _lower(context: Any, *values: Any, **parameters: Any) -> Any:
     backend = context.module_context.get_backend(optional=True)
     if backend is None or "redpoll" not in backend.platform_version:
-        return custom_partitioning._custom_partitioning_lowering_rule(
-            context, *values, **parameters
-        )
+        return _internals.stock_partitioning_rule(context, *values, **parameters)
     body = core.jaxpr_as_fun(parameters["call"])
     return mlir.lower_fun(body, multiple_results=True)(context, *values)

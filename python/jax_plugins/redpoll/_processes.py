@@ -7,6 +7,8 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
+from . import _internals
+
 _TEXT_BYTES = 512
 
 
@@ -36,9 +38,7 @@ def gather(plugin: Path, count: int, text: str) -> list[str]:
 
 def prepare(plugin: Path) -> dict[str, str]:
     """Returns the client options that joining the other processes needs, if there are any."""
-    from jax._src.distributed import global_state
-
-    if global_state.num_processes <= 1:
+    if _internals.distributed_state.num_processes <= 1:
         return {}
     # As it exits, JAX waits minutes for the other processes, which may be waiting in a collective
     # for this one. Handlers run last to first, so they hear of the exit before that.

@@ -9,7 +9,7 @@ import sys
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from types import ModuleType
 
-_LAUNCHERS = "jax._src.clusters"
+from ._internals import LAUNCHERS_MODULE
 
 
 class _Loader(SourceFileLoader):
@@ -20,7 +20,7 @@ class _Loader(SourceFileLoader):
 
 class _Finder:
     def find_spec(self, name: str, path: object, target: object = None) -> ModuleSpec | None:
-        if name != _LAUNCHERS:
+        if name != LAUNCHERS_MODULE:
             return None
         sys.meta_path.remove(self)
         spec = importlib.util.find_spec(name)

@@ -7,9 +7,7 @@ for plugins only later, so the wheel has this imported by redpoll_mpiexec.pth.
 import os
 import socket
 
-from jax._src.clusters import ClusterEnv
-
-from . import _is_selected, _processes, plugin_path
+from . import _internals, _is_selected, _processes, plugin_path
 
 # Each launcher's variables for the number of processes, and for this one's rank.
 _LAUNCHERS = [("PMI_SIZE", "PMI_RANK"), ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK")]
@@ -29,7 +27,7 @@ def _free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-class _Mpiexec(ClusterEnv):
+class _Mpiexec(_internals.ClusterEnv):  # type: ignore[misc]
     """JAX registers each subclass as it is defined."""
 
     name = "mpiexec"
