@@ -130,6 +130,8 @@ static rp_value *shared_product(generator *g, rp_value *x) {
 
 // If only one of two equal products is rounded, they do not cancel.
 static rp_value *equal_products(generator *g, rp_value *x) {
+  // Partitioned, one of them may come from another device, and so be rounded already.
+  if (g->scatters == SCATTERS_IN_ANY_ORDER) return NULL;
   x = tamed(g, converted(g, x, percent(g, 70) ? RP_F32 : RP_F64), 30, true);
   rp_value *factor = rp_build_number(g->b, x->type, 1.2345e12 / 7);
   rp_value *first = rp_build_binary(g->b, RP_OP_MULTIPLY, x, factor);
