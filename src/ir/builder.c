@@ -110,10 +110,10 @@ static bool is_mergeable(const rp_node *node) {
   return !rp_has_effects(node);
 }
 
-static bool is_visible_equal(const void *item, const void *key) {
+static bool is_equal(const void *item, const void *key) {
   const known_node *known = item;
   const rp_node *a = known->node, *b = key;
-  if (known->scope->is_closed || !same_signature(a, b)) return false;
+  if (!same_signature(a, b)) return false;
   for (size_t i = 0; i < a->operands.count; i++)
     if (a->operands.at[i] != b->operands.at[i]) return false;
   return !a->region_count || same_signature(a->regions[0]->nodes.at[0], b->regions[0]->nodes.at[0]);
@@ -160,13 +160,15 @@ void rp_build_into(rp_builder *b, const rp_node_spec *spec, rp_value **results) 
   }
   bool merges = b->merges_equals && is_mergeable(&proposal);
   uint64_t hash = merges ? hash_node(&proposal) : 0;
-  known_node *known = merges ? rp_table_find(&b->known, hash, is_visible_equal, &proposal) : NULL;
-  const rp_node *node = known ? known->node : append_node(b, spec);
+  known_node *known = merges ? rp_table_find(&b->known, hash, is_equal, &proposal) : NULL;
+  bool is_visible = known && !known->scope->is_closed;
+  const rp_node *node = is_visible ? known->node : append_node(b, spec);
   if (merges && !known) {
     known = RP_NEW(b->arena, known_node);
-    *known = (known_node){node, b->scope};
     rp_table_add(b->arena, &b->known, hash, known);
   }
+  // It takes the place of its equal in a closed region, or those would pile up under one hash.
+  if (merges && !is_visible) *known = (known_node){node, b->scope};
   for (size_t i = 0; i < count; i++) results[i] = node->results.at[i];
 }
 

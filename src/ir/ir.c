@@ -55,13 +55,22 @@ bool rp_same_attrs(const rp_node *a, const rp_node *b) {
   return true;
 }
 
-uint64_t rp_hash_attrs(const rp_node *node) {
-  enum { HASHED_BYTES = 256 }; // A constant may be megabytes long.
-  uint64_t hash = rp_hash_mix(0, node->op);
-  for (const rp_field *field = rp_ops[node->op].fields; field->name; field++) {
-    rp_bytes content = field_content(node, field);
-    hash = rp_hash_bytes(hash, content.data, (size_t)rp_min((int64_t)content.size, HASHED_BYTES));
+// All of it counts, as masks and tables may differ only in one late byte. A constant may be
+// megabytes long, and independent lanes hash it as fast as it can be read.
+static uint64_t hash_content(uint64_t hash, rp_bytes content) {
+  uint64_t lanes[8] = {0}, words[RP_COUNT_OF(lanes)];
+  if (content.size < sizeof words) return rp_hash_bytes(hash, content.data, content.size);
+  for (; content.size >= sizeof words; content.data += sizeof words, content.size -= sizeof words) {
+    memcpy(words, content.data, sizeof words);
+    for (size_t i = 0; i < RP_COUNT_OF(lanes); i++) lanes[i] = rp_hash_mix(lanes[i], words[i] + 1);
   }
+  return rp_hash_bytes(rp_hash_bytes(hash, lanes, sizeof lanes), content.data, content.size);
+}
+
+uint64_t rp_hash_attrs(const rp_node *node) {
+  uint64_t hash = rp_hash_mix(0, node->op);
+  for (const rp_field *field = rp_ops[node->op].fields; field->name; field++)
+    hash = hash_content(hash, field_content(node, field));
   return hash;
 }
 
