@@ -73,15 +73,20 @@ rp_walk *rp_build_nest(rp_lowerer *self, const rp_nest *nest, size_t row_rank) {
                        &context);
 }
 
-// A loop could reach values in registers only through memory.
-static bool is_best_unrolled(const rp_lowerer *self, rp_dims shape, const rp_reads *reads) {
-  for (size_t i = 0; rp_dims_product(shape) <= RP_UNROLLED_POINTS && i < reads->count; i++) {
+rp_reads rp_first_vector_in_registers(const rp_lowerer *self, const rp_reads *reads) {
+  for (size_t i = 0; i < reads->count; i++) {
     const rp_value *value = reads->at[i].value;
     if (rp_placement_of(self->plan, value)->home == RP_HOME_REGISTERS &&
         rp_type_count(value->type) > 1)
-      return true;
+      return (rp_reads){reads->at + i, 1, 1};
   }
-  return false;
+  return (rp_reads){0};
+}
+
+// A loop could reach values in registers only through memory.
+static bool is_best_unrolled(const rp_lowerer *self, rp_dims shape, const rp_reads *reads) {
+  return rp_dims_product(shape) <= RP_UNROLLED_POINTS &&
+         rp_first_vector_in_registers(self, reads).count;
 }
 
 // A last variable that is too short for vectors may do better unrolled, with its stores woven.

@@ -42,3 +42,7 @@ void rp_lower_argsort(rp_lowerer *self, const rp_node *node);
 // Each operand of a sort, at the flat position in variable 0 and then at that in variable 1.
 const rp_expr **rp_compared_elements(rp_body *body, const rp_node *node);
 void rp_lower_fft(rp_lowerer *self, const rp_node *node);
+
+// The first of `reads` that is more than a scalar and in registers, or none. rp_run_map looks at
+// nothing else of them.
+rp_reads rp_first_vector_in_registers(const rp_lowerer *self, const rp_reads *reads);

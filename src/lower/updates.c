@@ -54,9 +54,10 @@ void rp_lower_concatenate(rp_lowerer *self, const rp_step *step) {
                describe_interleaving, node->results.at[0]);
     return;
   }
+  rp_reads deciding = rp_first_vector_in_registers(self, &step->reads); // Once for all parts.
   for (update part = {.node = node}; part.operand < node->operands.count; part.operand++) {
     rp_dims part_shape = node->operands.at[part.operand]->type.shape;
-    rp_run_map(self, node, part_shape, &step->reads, describe_part, &part);
+    rp_run_map(self, node, part_shape, &deciding, describe_part, &part);
     part.start += part_shape.at[d];
   }
 }
