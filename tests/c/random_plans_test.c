@@ -44,7 +44,7 @@ static void require_apart(const rp_plan *plan, const rp_function_plan *function)
 }
 
 static rp_status compile_within(const trial *t, int64_t limit_bytes, rp_program **program) {
-  rp_compiler compiler = {.options = {.threads = 1,
+  rp_compiler compiler = {.options = {.threads = threads_for(t),
                                       .keep_subnormals = true,
                                       .verify = true,
                                       .memory_limit_bytes = limit_bytes}};

@@ -97,7 +97,8 @@ static rp_program *compile_sharded(rp_arena *arena, const trial *t) {
 
   rp_compiler compiler;
   require_ok(arena, rp_compiler_from_environment(&compiler));
-  compiler.options = (rp_options){.threads = 1, .keep_subnormals = true, .verify = true};
+  compiler.options =
+      (rp_options){.threads = threads_for(t), .keep_subnormals = true, .verify = true};
   compiler.request = &(rp_compile_options){.is_spmd = true};
   rp_program *program;
   require_ok(arena, rp_compile_module(&compiler, module, &program));

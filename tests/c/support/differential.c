@@ -16,6 +16,11 @@
 
 enum { SECONDS_PER_TRIAL = 60, SECONDS_TO_SHRINK = 20, MAX_FAILURES = 10 };
 
+int threads_for(const trial *t) {
+  static const int counts[] = {1, 7, 64};
+  return counts[t->text.size % RP_COUNT_OF(counts)];
+}
+
 rp_bytes module_text(rp_arena *arena, const rp_module *module) {
   rp_text text = {.arena = arena};
   rp_print_module(module, &text);

@@ -18,6 +18,9 @@ typedef void trial_check(rp_arena *arena, const trial *t);
 void check_random_programs(trial_check *check, uint64_t quick_count, uint64_t full_count,
                            scatter_order order);
 
+// 1, 7 or 64, for a check that runs each program on one number of threads.
+int threads_for(const trial *t);
+
 rp_bytes module_text(rp_arena *arena, const rp_module *module);
 
 // The results, in the arena. Only the data of `arguments` is used.
