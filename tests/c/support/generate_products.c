@@ -91,12 +91,30 @@ static rp_dims lay_out(generator *g, rp_dims sizes, int64_t *first, int64_t *sec
   return shape;
 }
 
+// As in the gradient of a strided convolution, or in resampling. The kernel may miss some phases.
+static void dilate_widely(generator *g, rp_window *window) {
+  size_t rank = window->sizes.count;
+  bool resamples = percent(g, 50);
+  for (size_t s = 0; s < rank; s++) {
+    int64_t holes = window->base_dilations.at[s] = between(g, 1,
+                                                           rank == 1   ? 70
+                                                           : rank == 2 ? 13
+                                                                       : 4);
+    int64_t taps = window->sizes.at[s] = percent(g, 30) ? holes : between(g, 1, 2 * holes + 1);
+    window->strides.at[s] = resamples ? between(g, holes / 2 + 1, holes + 1) : 1;
+    window->padding.at[2 * s] = between(g, -1, taps);
+    window->padding.at[2 * s + 1] = between(g, -1, taps);
+  }
+}
+
 rp_value *step_convolution(generator *g, rp_value *x) {
   if (x->type.element == RP_I1) return NULL;
   size_t rank = (size_t)ONE_OF(g, 0, 1, 1, 2, 2, 2, 2, 3);
   rp_convolution conv = {random_window(g, rank, percent(g, 40)), rp_dims_new(g->arena, rank),
                          .feature_groups = 1, .batch_groups = 1};
-  int64_t groups = ONE_OF(g, 1, 1, 1, 2, 3, 8), most = g->size_limit > 1000 ? 35 : 4;
+  bool is_wide = g->size_limit > 1000 && percent(g, 50);
+  if (is_wide) dilate_widely(g, &conv.window);
+  int64_t groups = ONE_OF(g, 1, 1, 1, 2, 3, 8), most = is_wide ? 16 : g->size_limit > 1000 ? 35 : 4;
   *(percent(g, 70) ? &conv.feature_groups : &conv.batch_groups) = groups;
   int64_t batch = between(g, 1, 3), inputs = random_size(g, most / groups);
   int64_t outputs = random_size(g, most / groups) * groups;
@@ -108,6 +126,9 @@ rp_value *step_convolution(generator *g, rp_value *x) {
   out.at[1] = outputs;
   rp_dims kernel = rp_dims_join(g->arena, RP_DIMS(inputs, outputs), conv.window.sizes);
   double room = (double)g->size_limit / (double)(in.at[0] * rp_max(in.at[1], outputs));
+  if (is_wide)
+    room *= (double)rp_dims_product(conv.window.strides) /
+            (double)rp_dims_product(conv.window.base_dilations);
   for (size_t s = 0; s < rank; s++) {
     in.at[s + 2] = between(g, 2, 2 + (int64_t)pow(room, 1 / (double)rank));
     out.at[s + 2] = count_windows(&conv.window, s, in.at[s + 2], kernel.at[s + 2]);
@@ -117,7 +138,7 @@ rp_value *step_convolution(generator *g, rp_value *x) {
   int64_t terms = rp_dims_product(kernel) / outputs;
   double work = (double)(rp_dims_product(out) * terms * g->repeats);
   if (!is_affordable(g, in) || !is_affordable(g, out) || work > max_products / 4) return NULL;
-  if (work == 0 && percent(g, 90)) return NULL;
+  if ((work == 0 && percent(g, 90)) || (is_wide && !is_affordable(g, kernel))) return NULL;
 
   in = lay_out(g, in, &conv.input_batch, &conv.input_feature, &conv.input_spatial);
   kernel = lay_out(g, kernel, &conv.kernel_input, &conv.kernel_output, &conv.kernel_spatial);
