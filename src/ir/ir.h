@@ -70,6 +70,7 @@ typedef struct {
   uint32_t value_count;
   int64_t replicas, partitions; // The devices that it runs on. 0 if nothing has said.
   bool is_unoptimized;          // Passes do no more than later stages need.
+  int64_t unrolled_size;        // About how many nodes have taken the place of LAPACK's routines.
 } rp_module;
 
 static inline int64_t rp_replica_count(const rp_module *module) {

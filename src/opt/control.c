@@ -16,6 +16,11 @@ enum {
   SELECTED_OPS = 12,
 };
 
+typedef struct {
+  const bool *is_live;
+  int64_t budget; // The nodes that unrolling may still add.
+} pruner;
+
 // `is_live` may be null, for all.
 static bool is_wanted(const bool *is_live, const rp_value *value) {
   return !is_live || is_live[value->id];
@@ -132,7 +137,10 @@ static bool has_effects(const rp_region *region) {
 static bool unroll(rp_builder *b, const rp_node *loop, rp_value **results) {
   int64_t trips = rp_trip_count(loop);
   if (trips < 0 || has_effects(loop->regions[0])) return false;
-  if (trips > 1 && unrolled_size(loop) > UNROLLED_NODES) return false;
+  pruner *self = b->context;
+  int64_t size = trips > 1 ? unrolled_size(loop) : 0;
+  if (size > rp_min(UNROLLED_NODES, self->budget)) return false;
+  self->budget -= size;
   rp_values carried = loop->operands;
   for (int64_t i = 0; i < trips; i++) carried = rp_inline_region(b, loop->regions[1], carried);
   return rp_replace_with(carried, results);
@@ -172,7 +180,7 @@ static bool select_branches(rp_builder *b, const rp_node *node, rp_value **resul
 }
 
 static bool copy_pruned(rp_builder *b, const rp_node *node, rp_value **results) {
-  const bool *is_live = b->context;
+  const bool *is_live = ((const pruner *)b->context)->is_live;
   bool is_needed = false;
   for (size_t i = 0; i < node->results.count; i++) is_needed |= is_live[node->results.at[i]->id];
   if (!is_needed && !rp_has_effects(node)) return true;
@@ -181,7 +189,14 @@ static bool copy_pruned(rp_builder *b, const rp_node *node, rp_value **results) 
   return copy_wanted(b, node, is_live, results);
 }
 
+static void add_allowance(const rp_node *node, void *self) {
+  (void)node;
+  ((pruner *)self)->budget += RP_GROWTH_FACTOR;
+}
+
 void rp_prune_control_flow(rp_module *module) {
-  if (rp_module_has(module, RP_OP_WHILE) || rp_module_has(module, RP_OP_CASE))
-    rp_simplify_module(module, copy_pruned, (void *)rp_find_live_values(module));
+  if (!rp_module_has(module, RP_OP_WHILE) && !rp_module_has(module, RP_OP_CASE)) return;
+  pruner self = {rp_find_live_values(module), RP_FREE_GROWTH};
+  rp_visit_module(module, add_allowance, &self);
+  rp_simplify_module(module, copy_pruned, &self);
 }

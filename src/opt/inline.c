@@ -6,12 +6,9 @@
 
 enum {
   // A function of up to this many nodes is always inlined, and one of more than that many only at
-  // its single call.
+  // its single call. Those between share a budget.
   TINY_NODES = 32,
   LARGE_NODES = 4000,
-  // Those between may add this many nodes, and this many for each node of the source.
-  FREE_GROWTH = 50000,
-  GROWTH_FACTOR = 8,
   // Inlining recurses through regions and calls, to this depth at most.
   INLINED_DEPTH = RP_MAX_REGION_DEPTH / 2,
 };
@@ -60,7 +57,8 @@ static void measure(const inliner *in, const rp_region *region, int64_t depth,
     for (size_t r = 0; r < node->region_count; r++) measure(in, node->regions[r], depth + 1, facts);
     const function_facts *callee = callee_facts(in, node);
     bool is_inlined = callee && callee->is_inlined;
-    facts->size = rp_saturating_add(facts->size, is_inlined ? callee->size + 1 : 1);
+    facts->size =
+        rp_saturating_add(facts->size, is_inlined ? callee->size + 1 : rp_expanded_size(node));
     if (is_inlined) facts->depth = rp_max(facts->depth, depth + callee->depth);
   }
 }
@@ -101,7 +99,7 @@ void rp_inline_calls(rp_module *module, rp_rule *rule) {
     rp_table_add(module->arena, &in.table, rp_hash_mix(0, (uintptr_t)all[i].function), &all[i]);
   }
   rp_visit_module(module, count_node, &in);
-  int64_t budget = FREE_GROWTH + GROWTH_FACTOR * in.source_size;
+  int64_t budget = RP_FREE_GROWTH + RP_GROWTH_FACTOR * in.source_size;
   for (size_t i = 0; i < count; i++) {
     measure(&in, all[i].function->body, 1, &all[i]);
     all[i].is_inlined = should_inline(&all[i], &budget);

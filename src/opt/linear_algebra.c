@@ -182,6 +182,16 @@ static rp_value *as_batch(rp_builder *b, rp_value *x) {
       b, x, RP_DIMS(rp_type_count(x->type) / sizes[0] / sizes[1], sizes[0], sizes[1]));
 }
 
+int64_t rp_linear_algebra_size(const rp_node *node) {
+  enum { NODES_PER_LEAF = 50 };
+  if (node->op != RP_OP_CHOLESKY && node->op != RP_OP_TRIANGULAR_SOLVE) return 0;
+  const rp_value *a = node->operands.at[0];
+  int64_t rows = a->type.shape.at[rp_rank(a) - 1];
+  int64_t leaves = rp_min(rp_ceil_div(rows, LEAST_LEAF_ROWS), MAX_LEAVES);
+  // A factorisation also solves for a corner at each level.
+  return leaves * NODES_PER_LEAF * (node->op == RP_OP_CHOLESKY ? 3 : 1);
+}
+
 bool rp_expand_linear_algebra(rp_builder *b, const rp_node *node, rp_value **results) {
   if (node->op != RP_OP_CHOLESKY && node->op != RP_OP_TRIANGULAR_SOLVE) return false;
   rp_type type = rp_result_type(node);

@@ -24,7 +24,10 @@ static void require_core(const rp_node *node, void *arena) {
     rp_fail_at(arena, node, RP_UNIMPLEMENTED, "this op is not supported");
 }
 
-static void inline_and_expand(rp_module *module) { rp_inline_calls(module, expand_high_level); }
+static void inline_and_expand(rp_module *module) {
+  rp_outline_expansions(module);
+  rp_inline_calls(module, expand_high_level);
+}
 
 const rp_pass rp_passes[] = {
     {"inline", inline_and_expand},

@@ -3,6 +3,17 @@
 
 #include "ir/builder.h"
 
+// Inlining and unrolling may each add this many nodes, and this many for each that there was.
+enum { RP_FREE_GROWTH = 50000, RP_GROWTH_FACTOR = 8 };
+
+// About how many nodes the rules below make of `node`. The last two are zero for others' ops.
+int64_t rp_expanded_size(const rp_node *node);
+int64_t rp_small_lapack_size(const rp_node *node);
+int64_t rp_linear_algebra_size(const rp_node *node);
+
+// If the expansions would add much, makes equal ones calls of one function.
+void rp_outline_expansions(rp_module *module);
+
 // Inlines calls and composites within a budget. Every node that it copies goes through `rule`.
 void rp_inline_calls(rp_module *module, rp_rule *rule);
 
@@ -21,6 +32,9 @@ bool rp_is_identity_call(const rp_node *node);
 
 // Leaves only core ops. This pass and all later ones simplify what they build (opt/simplify.h).
 void rp_expand_to_core(rp_module *module);
+
+// Makes a loop step that changes little of a large tensor touch only that part.
+void rp_localize_updates(rp_module *module);
 
 // Drops what loops and branches compute for nothing, and unrolls short loops.
 void rp_prune_control_flow(rp_module *module);

@@ -9,6 +9,8 @@
 
 // Pivoting exchanges whole rows, so LU's code grows fastest.
 enum { MAX_SIDE = 8, MAX_LU_SIDE = 6 };
+// In a whole program. Equal calls share their code long before this, and the rest stay calls.
+enum { MAX_UNROLLED_SIZE = 4 * RP_FREE_GROWTH };
 
 typedef struct {
   term at[MAX_SIDE][MAX_SIDE];
@@ -191,6 +193,17 @@ static bool is_by_columns(const rp_attr *layouts, size_t index, size_t rank) {
   return true;
 }
 
+int64_t rp_small_lapack_size(const rp_node *node) {
+  enum { NODES_PER_ENTRY = 6 }; // To take it out of its matrix, and to put it back.
+  if (node->op != RP_OP_CUSTOM_CALL ||
+      !(is_call_of(node, "trsm", 2, 1, MAX_SIDE) || is_call_of(node, "potrf", 1, 2, MAX_SIDE) ||
+        is_call_of(node, "getrf", 1, 3, MAX_LU_SIDE)))
+    return 0;
+  const rp_value *first = node->operands.at[0], *last = node->operands.at[node->operands.count - 1];
+  const int64_t *sides = last->type.shape.at + rp_rank(last) - 2;
+  return sides[0] * sides[1] * (first->type.shape.at[rp_rank(first) - 1] + NODES_PER_ENTRY);
+}
+
 static bool build(rp_builder *b, const rp_node *node, rp_value **results) {
   if (is_call_of(node, "trsm", 2, 1, MAX_SIDE)) return solve(b, node, results);
   if (is_call_of(node, "getrf", 1, 3, MAX_LU_SIDE)) {
@@ -210,6 +223,8 @@ bool rp_expand_small_lapack(rp_builder *b, const rp_node *node, rp_value **resul
   const rp_custom_call *call = &node->attrs->custom_call;
   for (size_t i = 0; i < node->operands.count; i++)
     if (!is_by_columns(call->operand_layouts, i, rp_rank(node->operands.at[i]))) return false;
+  b->module->unrolled_size += rp_small_lapack_size(node);
+  if (b->module->unrolled_size > MAX_UNROLLED_SIZE) return false;
   rp_value *made[MAX_RESULTS];
   if (!is_by_columns(call->result_layouts, 0, rp_rank(node->results.at[0])) ||
       !build(b, node, made))
