@@ -77,8 +77,8 @@ static rp_value *build_fits(rp_builder *b, rp_values starts, rp_dims sizes, rp_d
   return fits;
 }
 
-static rp_dims window_sizes(rp_arena *arena, const rp_indexing *indexing, size_t rank,
-                            const rp_value *updates) {
+rp_dims rp_window_sizes(rp_arena *arena, const rp_indexing *indexing, size_t rank,
+                        const rp_value *updates) {
   rp_dims absent = rp_dims_join(arena, indexing->collapsed_dims, indexing->operand_batching_dims);
   rp_dims present = rp_dims_others(arena, rank, absent), sizes = rp_dims_filled(arena, rank, 1);
   for (size_t i = 0; i < present.count; i++)
@@ -91,7 +91,7 @@ static void scatter_one_window(rp_builder *b, const rp_node *node, rp_value **re
   rp_value *const *inputs = node->operands.at, *const *updates = inputs + count + 1;
   const rp_indexing *indexing = &node->attrs->indexing;
   rp_dims shape = inputs[0]->type.shape;
-  rp_dims sizes = window_sizes(b->arena, indexing, shape.count, updates[0]);
+  rp_dims sizes = rp_window_sizes(b->arena, indexing, shape.count, updates[0]);
   rp_values starts = window_starts(b, indexing, inputs[count], (rp_dims){0}, shape.count);
   rp_value *fits = rp_build_splat(b, build_fits(b, starts, sizes, shape, (rp_dims){0}), sizes);
 
@@ -115,7 +115,7 @@ static rp_value *update_targets(rp_builder *b, const rp_node *node) {
   rp_dims shape = rp_result_type(node).shape;
   rp_attrs attrs = *node->attrs;
   rp_indexing *indexing = &attrs.indexing;
-  indexing->slice_sizes = window_sizes(arena, indexing, shape.count, updates);
+  indexing->slice_sizes = rp_window_sizes(arena, indexing, shape.count, updates);
   rp_value *positions = rp_build_positions(b, shape);
   rp_type type = {positions->type.element, updates->type.shape};
   rp_value *targets = rp_build(b, RP_OP_GATHER, RP_VALUES(positions, indices), &attrs, type);

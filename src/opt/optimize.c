@@ -33,6 +33,7 @@ const rp_pass rp_passes[] = {
     {"inline", inline_and_expand},
     {"remove-complex", rp_remove_complex},
     {"expand-to-core", rp_expand_to_core},
+    {"localize-updates", rp_localize_updates, .is_optional = true},
     {"prune-control-flow", rp_prune_control_flow, .is_optional = true},
     {"hoist-invariants", rp_hoist_invariants, .is_optional = true},
     {"orient-products", rp_orient_products, .is_optional = true},

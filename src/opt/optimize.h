@@ -32,6 +32,8 @@
 // - An `optimization_barrier` remains around each of its operands that is not tiny.
 // - A `while` carries nothing that it does not change or that nothing needs, and its body holds no
 //   loop-invariant work that is safe and cheap to hoist. Short constant loops are unrolled.
+// - In a loop, adding a mostly uniform tensor to a stored one, or choosing between a tensor and a
+//   small update of it, is an update of just the elements that may change.
 #pragma once
 
 #include "ir/ir.h"

@@ -41,6 +41,8 @@ rp_value *rp_fold(rp_builder *b, const rp_node *node);
 rp_value *rp_expand_to_view(rp_builder *b, const rp_node *node);
 rp_value *rp_simplify_view(rp_builder *b, const rp_node *node);
 rp_value *rp_simplify_reshape(rp_builder *b, const rp_node *node);
+// Whether a view reads all of `x`, once, in row-major order.
+bool rp_only_reshapes(rp_arena *arena, const rp_value *x, rp_view view, rp_dims shape);
 
 // movement.c
 rp_value *rp_view_part(rp_builder *b, rp_value *x, rp_view view, rp_dims shape);
@@ -52,6 +54,9 @@ rp_value *rp_simplify_dynamic_update(rp_builder *b, const rp_node *node);
 // indexing.c
 rp_value *rp_simplify_gather(rp_builder *b, const rp_node *node);
 bool rp_simplify_scatter(rp_builder *b, const rp_node *node, rp_value **results);
+// A scatter's window, as the slice sizes of a gather that reads the same elements.
+rp_dims rp_window_sizes(rp_arena *arena, const rp_indexing *indexing, size_t rank,
+                        const rp_value *updates);
 
 // algebra.c and conversions.c
 rp_value *rp_simplify_elementwise(rp_builder *b, const rp_node *node);

@@ -104,8 +104,7 @@ static rp_value *view_through_reshape(rp_builder *b, const rp_node *reshape, rp_
   return rp_build_view(b, x, view, shape);
 }
 
-// Whether a view reads all of `x`, once, in row-major order.
-static bool only_reshapes(rp_arena *arena, const rp_value *x, rp_view view, rp_dims shape) {
+bool rp_only_reshapes(rp_arena *arena, const rp_value *x, rp_view view, rp_dims shape) {
   if (rp_dims_product(shape) != rp_type_count(x->type)) return false;
   rp_dims from = rp_dims_strides(arena, x->type.shape), to = rp_dims_strides(arena, shape);
   for (size_t r = 0; r < shape.count; r++) {
@@ -175,7 +174,7 @@ rp_value *rp_simplify_reshape(rp_builder *b, const rp_node *node) {
   if (rp_made_by(x, RP_OP_CONSTANT))
     return rp_build(b, RP_OP_CONSTANT, (rp_values){0}, x->node->attrs, rp_result_type(node));
   rp_view view = base == x ? rp_identity_view(b->arena, rp_rank(x)) : x->node->attrs->view, split;
-  if (base != x && only_reshapes(b->arena, base, view, x->type.shape))
+  if (base != x && rp_only_reshapes(b->arena, base, view, x->type.shape))
     return rp_build_reshape(b, base, shape);
   if (!split_runs(b->arena, view, x->type.shape, shape, &split)) return NULL;
   return rp_build_view(b, base, split, shape);

@@ -109,7 +109,13 @@ static void note_regions(fuser *self, const rp_region *region) {
       if (updates && rp_type_count(node->results.at[k]->type) > RP_TINY_IN_LOOP)
         mark_overwritten(self, node->operands.at[k]);
     }
-    for (size_t r = 0; r < node->region_count; r++) note_regions(self, node->regions[r]);
+    for (size_t r = 0; r < node->region_count; r++) {
+      note_regions(self, node->regions[r]);
+      rp_values returned = node->regions[r]->results;
+      for (size_t k = 0; node->op == RP_OP_CASE && k < returned.count; k++)
+        if (rp_type_count(returned.at[k]->type) > RP_TINY_IN_LOOP)
+          mark_overwritten(self, returned.at[k]);
+    }
   }
 }
 
