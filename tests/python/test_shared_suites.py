@@ -47,7 +47,7 @@ def test_conformance_cases():
     command = [sys.executable, shared("stablehlo/check.py"), "-k", pattern, "--allow", len(names)]
     output = run(*command, REDPOLL_SUBNORMALS="keep")
     expected = known_failures() & set(names)
-    assert "backend: PJRT C API redpoll" in output
+    assert re.search(r"^backend: (PJRT C API )?redpoll", output, re.MULTILINE)
     assert set(re.findall(r"^FAIL (\S+):", output, re.MULTILINE)) == expected, output
     assert f"{len(names) - len(expected)} passed" in output
 

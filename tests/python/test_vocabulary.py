@@ -5,7 +5,6 @@ it by name and add it to a list. What Python cannot enumerate comes from the str
 library, or from its parsers' complaints.
 """
 
-import inspect
 import mmap
 import re
 import subprocess
@@ -80,6 +79,14 @@ IGNORED_ATTRIBUTES = words("""
     sdy.replicated_to_unreduced:axes sdy.sharded_to_unreduced:axes""")
 
 
+def attributes_of(op):
+    """Unlike operands and results, they can be set."""
+    members = [
+        item for base in op.__mro__ if "OPERATION_NAME" in vars(base) for item in vars(base).items()
+    ]
+    return {name.rstrip("_") for name, p in members if isinstance(p, property) and p.fset}
+
+
 def test_attributes_of_ops():
     """An op of the table must have the field. For any other, the importer must ask for the name."""
     manual = (ROOT / "docs/operations.md").read_text()
@@ -89,7 +96,7 @@ def test_attributes_of_ops():
         scatter_dimension_numbers block_scaling_config sparsity_config""")
     unknown, count = set(), 0
     for name in OPS.keys() - REFUSED_OPS:
-        for attribute in set(re.findall(r'attributes\["(\w+)"\]', inspect.getsource(OPS[name]))):
+        for attribute in attributes_of(OPS[name]):
             count += 1
             is_read = (
                 f"`{attribute}`" in rows[name] if name in rows else f'"{attribute}"' in importer
