@@ -71,6 +71,15 @@ def test_one_file_has_all_the_private_names():
     assert [file.name for file in files if private.search(file.read_text())] == ["_internals.py"]
 
 
+def test_starting_up_does_not_make_jax_trace_again():
+    code = """
+        traces = []
+        function = jax.jit(lambda x: traces.append(x) or -x)
+        print([float(function(np.float32(k))) for k in (1, 2, 3)], len(traces))
+        """
+    assert run_python(code) == "[-1.0, -2.0, -3.0] 1"
+
+
 def test_device_count_comes_from_xla_flags():
     flags = "--xla_force_host_platform_device_count=5"
     assert run_python("print(jax.device_count())", XLA_FLAGS=flags) == "5"

@@ -42,9 +42,9 @@ def initialize() -> None:
 
     # JAX logs an exception from here and carries on with XLA, so whatever may fail waits for a
     # factory.
-    from jax.extend.backend import register_backend_factory
-
     if problem := _internals.find_problem():
+        from jax.extend.backend import register_backend_factory
+
         for name in names + [_STOCK_NAME] * (_STOCK_NAME in platforms):
             register_backend_factory(name, functools.partial(_refuse, problem), fail_quietly=False)
         return
@@ -52,9 +52,11 @@ def initialize() -> None:
     if not _is_selected():
         return
 
-    register_backend_factory("cpu", _make_client, priority=0, fail_quietly=False)
+    _internals.register_backend("cpu", _make_client, priority=0, fail_quietly=False)
     if _STOCK_NAME in platforms:
-        register_backend_factory(_STOCK_NAME, _make_stock_client, priority=-1, fail_quietly=False)
+        _internals.register_backend(
+            _STOCK_NAME, _make_stock_client, priority=-1, fail_quietly=False
+        )
     # As "gpu" stands for "cuda". The user's configuration stays as it was set.
     _internals.platform_aliases[_NAME] = [] if "cpu" in platforms else ["cpu"]
 

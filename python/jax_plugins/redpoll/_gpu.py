@@ -23,13 +23,11 @@ def register(selected: Iterable[str], cpu_plugin: Path) -> None:
     for platform in _XLA_NAMES:
         if f"redpoll_{platform}" not in selected:
             continue
-        from jax.extend.backend import register_backend_factory
-
         make = functools.partial(_make_client, platform, plugin_path(cpu_plugin, platform))
-        register_backend_factory(f"redpoll_{platform}", make, priority=0, fail_quietly=False)
+        _internals.register_backend(f"redpoll_{platform}", make, priority=0, fail_quietly=False)
         if platform not in _internals.platforms_with_donation:
             # JAX lowers only for a platform that has a factory, and donates only on one it lists.
-            register_backend_factory(platform, make, priority=-1, fail_quietly=False)
+            _internals.register_backend(platform, make, priority=-1, fail_quietly=False)
             _internals.platforms_with_donation.append(platform)
 
 

@@ -16,6 +16,10 @@ LAUNCHERS_MODULE = "jax._src.clusters"
 
 # Our name, then the module and the path in it.
 _NAMES = {
+    # These two are in jax.extend too. But importing that adds to the key of JAX's caches, so the
+    # function whose first call started the backend would be traced and compiled again.
+    "register_backend": "jax._src.xla_bridge:register_backend_factory",
+    "jaxpr_as_fun": "jax._src.core:jaxpr_as_fun",
     "ClusterEnv": f"{LAUNCHERS_MODULE}:ClusterEnv",
     "distributed_state": "jax._src.distributed:global_state",
     "backends": "jax._src.xla_bridge:_backends",

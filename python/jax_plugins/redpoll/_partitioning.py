@@ -5,7 +5,6 @@ JAX would leave the body out, and send a key to callbacks that only XLA's partit
 
 from typing import Any
 
-from jax.extend import core
 from jax.interpreters import mlir
 
 from . import _internals
@@ -19,5 +18,5 @@ def _lower(context: Any, *values: Any, **parameters: Any) -> Any:
     backend = context.module_context.get_backend(optional=True)
     if backend is None or "redpoll" not in backend.platform_version:
         return _internals.stock_partitioning_rule(context, *values, **parameters)
-    body = core.jaxpr_as_fun(parameters["call"])
+    body = _internals.jaxpr_as_fun(parameters["call"])
     return mlir.lower_fun(body, multiple_results=True)(context, *values)
