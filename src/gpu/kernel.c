@@ -7,11 +7,11 @@ rp_kernel_builder *rp_begin_kernel(rp_gpu_lowerer *self, const rp_node *node, in
   *k = (rp_kernel_builder){.lowerer = self, .node = node};
   rp_status status = rp_plan_grid(self->limits, blocks, threads, &k->grid);
   if (status)
-    rp_throw(arena, rp_annotate(status, "for %s at %s", rp_ops[node->op].name,
+    rp_throw(arena, rp_annotate(status, "for %s at %s", rp_step_op_name(node),
                                 rp_location_text(arena, node->location)));
   RP_ASSERT(arena, blocks > 0); // Empty tensors get no steps.
 
-  k->frame = rp_outline(&self->base, rp_ops[node->op].name, RP_KERNEL_PARAMETERS);
+  k->frame = rp_outline(&self->base, rp_step_op_name(node), RP_KERNEL_PARAMETERS);
   rp_loop *f = k->f = k->frame->f;
   k->block = rp_loop_parameter(f, RP_KERNEL_BLOCK);
   k->thread = threads == 1 ? rp_loop_i64(f, 0) : rp_loop_parameter(f, RP_KERNEL_THREAD);

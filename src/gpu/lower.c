@@ -152,11 +152,11 @@ void rp_gpu_print_launches(const rp_gpu_lowered *lowered, rp_text *out) {
     rp_append(out, "k%zu grid=(%lld,%lld,%lld) block=(%lld,1,1) shared=%lld %s at %s\n", i,
               (long long)grid[0], (long long)grid[1], (long long)grid[2],
               (long long)kernel->grid.threads, (long long)kernel->shared_bytes,
-              rp_ops[node->op].name, rp_location_text(out->arena, node->location));
+              rp_step_op_name(node), rp_location_text(out->arena, node->location));
   }
   for (size_t i = 0; i < lowered->blas_nodes.count; i++) {
     const rp_node *node = lowered->blas_nodes.at[i];
     rp_append(out, "blas %s %s at %s\n", rp_type_text(out->arena, node->results.at[0]->type),
-              rp_ops[node->op].name, rp_location_text(out->arena, node->location));
+              rp_step_op_name(node), rp_location_text(out->arena, node->location));
   }
 }

@@ -134,7 +134,7 @@ void rp_run_tasks(rp_lowerer *self, const rp_node *node, int64_t tasks, int64_t 
     emit(&self->host, rp_loop_i64(host, 0), rp_loop_i64(host, tasks), context);
     return;
   }
-  const char *name = rp_format(self->arena, "%s at %s", rp_ops[node->op].name,
+  const char *name = rp_format(self->arena, "%s at %s", rp_step_op_name(node),
                                rp_location_text(self->arena, node->location));
   rp_frame *kernel = rp_outline(self, name, 4);
   kernel->local = rp_loop_parameter(kernel->f, 3);

@@ -13,6 +13,10 @@ bool rp_is_copy(const rp_node *node) {
          rp_dims_equal(node->operands.at[0]->type.shape, node->results.at[0]->type.shape);
 }
 
+const char *rp_step_op_name(const rp_node *node) {
+  return rp_is_copy(node) ? "redpoll.copy" : rp_ops[node->op].name;
+}
+
 static rp_value *copy(rp_builder *b, rp_value *value) {
   if (rp_type_bytes(value->type) == 0) return value;
   return rp_build(b, RP_OP_RESHAPE, RP_VALUES(value), NULL, value->type);

@@ -168,5 +168,8 @@ static inline rp_placement *rp_placement_of(const rp_plan *plan, const rp_value 
   return &plan->placements[value->id];
 }
 
+// The name of the op, or of a copy.
+const char *rp_step_op_name(const rp_node *node);
+
 // The position of a function in the module's order.
 size_t rp_function_number(const rp_plan *plan, const rp_function *function);
