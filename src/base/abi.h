@@ -18,7 +18,7 @@ typedef struct rp_context rp_context;
 typedef void rp_entry(rp_context *context);
 
 // Runs tasks [begin, end). `local` is this thread's own memory, of the program's `local_bytes`.
-typedef void rp_kernel(const void *closure, int64_t begin, int64_t end, void *local);
+typedef void rp_task_function(const void *closure, int64_t begin, int64_t end, void *local);
 
 // Whether element `i` sorts before element `j`. Both are flat indices into the sorted operands.
 typedef int64_t rp_less(const void *closure, int64_t i, int64_t j);
@@ -51,7 +51,7 @@ struct rp_context {
 
   // Returns when all tasks have run, each once. `cost_ns` estimates their total time on one core.
   // Never called from inside a kernel.
-  void (*parallel_for)(rp_context *, rp_kernel *, const void *closure, int64_t tasks,
+  void (*parallel_for)(rp_context *, rp_task_function *, const void *closure, int64_t tasks,
                        int64_t cost_ns);
   void (*argsort)(rp_context *, const rp_argsort_call *);
   void (*fft)(rp_context *, const rp_fft_call *);

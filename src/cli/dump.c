@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cli/files.h"
-#include "gpu/render.h"
+#include "gpu/codegen/render.h"
 #include "ir/analysis.h"
 #include "ir/print.h"
 #include "opt/optimize.h"

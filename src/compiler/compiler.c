@@ -9,12 +9,12 @@
 #include "compiler/profiled.h"
 #include "compiler/signature.h"
 #include "compiler/work.h"
+#include "cpu/lower.h"
 #include "ffi/calls.h"
 #include "gpu/gpu.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "jit/jit.h"
-#include "lower/lower.h"
 #include "opt/optimize.h"
 #include "read/read.h"
 #include "spmd/spmd.h"
@@ -57,7 +57,7 @@ static int64_t lower_and_measure(rp_plan *plan, void *context) {
   lowering *self = context;
   const rp_options *options = &self->compiler->options;
   rp_lower_options how = {options->threads, options->is_profiled};
-  self->made = (stages){plan, rp_lower_with(plan, &self->compiler->target, how)};
+  self->made = (stages){plan, rp_lower(plan, &self->compiler->target, how)};
   return rp_working_bytes(options, self->made.lowered.local_bytes);
 }
 

@@ -1,8 +1,8 @@
 // Tells the profiler what a program's marked steps and generated functions are.
 #pragma once
 
+#include "cpu/lower.h"
 #include "jit/jit.h"
-#include "lower/lower.h"
 #include "runtime/program.h"
 
 // Does what the program's options ask for, which is usually nothing. Its code is loaded.

@@ -166,6 +166,7 @@ static rp_op_meaning *const meanings[RP_OP_COUNT] = {
     [RP_OP_REDUCE_SCATTER] = eval_collective,
     [RP_OP_REDUCE_WINDOW] = rp_eval_reduce_window,
     [RP_OP_REPLICA_ID] = eval_zero,
+    [RP_OP_COPY] = eval_copy,
     [RP_OP_RESHAPE] = eval_copy,
     [RP_OP_REVERSE] = rp_eval_view,
     [RP_OP_RNG] = rp_eval_rng,

@@ -38,7 +38,7 @@ void rp_scalar_call_run(const rp_scalar_call *call);
 // Folds elements into accumulators with a region.
 typedef struct {
   rp_scalar_call call;
-  rp_op op;             // RP_OP_COUNT unless the region is that one op.
+  rp_op op;             // RP_OP_NONE unless the region is that one op.
   size_t count;         // Of accumulators.
   rp_element *elements; // Their types.
   rp_item *accumulators;

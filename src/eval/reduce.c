@@ -61,7 +61,7 @@ void rp_combiner_load(const rp_combiner *combiner, const rp_tensor *tensors, int
 void rp_combiner_add(const rp_combiner *combiner, const rp_tensor *tensors, int64_t index) {
   rp_item *items = combiner->accumulators;
   load_items(combiner, tensors, index, items + combiner->count);
-  if (combiner->op != RP_OP_COUNT) {
+  if (combiner->op != RP_OP_NONE) {
     items[0] = rp_item_apply(combiner->op, NULL, combiner->elements[0], items);
     return;
   }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "gpu/grid.h"
+#include "gpu/codegen/grid.h"
 
 typedef enum {
   RP_PLACE_BUFFER,

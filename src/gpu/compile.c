@@ -1,6 +1,6 @@
 // Takes a plan through lowering, rendering and the vendor's compiler.
+#include "gpu/codegen/render.h"
 #include "gpu/execute.h"
-#include "gpu/render.h"
 
 // Long enough that a program runs on its device's thread, so that the caller can queue the next.
 enum { COST_NS = 1000000 };

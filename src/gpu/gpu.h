@@ -4,8 +4,8 @@
 // of it.
 #pragma once
 
-#include "gpu/driver.h"
-#include "gpu/lower.h"
+#include "gpu/codegen/lower.h"
+#include "gpu/drivers/driver.h"
 #include "runtime/program.h"
 
 typedef struct rp_gpu rp_gpu;

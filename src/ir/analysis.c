@@ -115,13 +115,13 @@ void rp_remove_dead_nodes(rp_region *region) {
 }
 
 rp_op rp_combiner_op(const rp_region *region) {
-  if (region->parameters.count != 2 || region->results.count != 1) return RP_OP_COUNT;
+  if (region->parameters.count != 2 || region->results.count != 1) return RP_OP_NONE;
   const rp_node *node = region->results.at[0]->node;
-  if (!node || !rp_op_is(node->op, RP_COMMUTES) || region->nodes.count != 1) return RP_OP_COUNT;
+  if (!node || !rp_op_is(node->op, RP_COMMUTES) || region->nodes.count != 1) return RP_OP_NONE;
   rp_value *const *in = node->operands.at, *const *parameters = region->parameters.at;
   bool takes_both = (in[0] == parameters[0] && in[1] == parameters[1]) ||
                     (in[0] == parameters[1] && in[1] == parameters[0]);
-  return takes_both ? node->op : RP_OP_COUNT;
+  return takes_both ? node->op : RP_OP_NONE;
 }
 
 static uint64_t extreme_float_bits(rp_element element, bool is_negative) {
@@ -189,4 +189,23 @@ int64_t rp_trip_count(const rp_node *loop) {
   rp_element element = counter->type.element;
   bool wraps = rp_integer_from_bits(element, rp_integer_to_bits(element, last)) != last;
   return wraps ? -1 : trips;
+}
+
+// On one device, with one kind of memory, these return their operands.
+static const char *const identity_targets[] = {"LayoutConstraint",
+                                               "MoveToDevice",
+                                               "MoveToHost",
+                                               "Sharding",
+                                               "SPMDFullToShardShape",
+                                               "SPMDShardToFullShape",
+                                               "annotate_device_placement",
+                                               "xla.sdy.FuncResultSharding"};
+
+bool rp_is_identity_call(const rp_node *node) {
+  if (node->operands.count != node->results.count) return false;
+  for (size_t i = 0; i < node->results.count; i++)
+    if (!rp_type_equal(node->operands.at[i]->type, node->results.at[i]->type)) return false;
+  for (size_t i = 0; i < RP_COUNT_OF(identity_targets); i++)
+    if (rp_bytes_are(node->attrs->custom_call.target, identity_targets[i])) return true;
+  return false;
 }

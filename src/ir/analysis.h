@@ -17,7 +17,7 @@ void rp_remove_dead_code(rp_module *module);
 void rp_remove_dead_nodes(rp_region *region);
 
 // The op, if the region does nothing but apply one commutative op to its two parameters. Otherwise
-// RP_OP_COUNT.
+// RP_OP_NONE.
 rp_op rp_combiner_op(const rp_region *region);
 
 // Whether a reduction with that op keeps its running value in f32, and rounds it once.
@@ -30,6 +30,9 @@ uint64_t rp_identity_bits(rp_op op, rp_element element);
 
 // Whether every element of a real `value` is known to be the same constant, and its bits.
 bool rp_splat_bits(const rp_value *value, uint64_t *bits);
+
+// Whether a custom call only annotates its operands, and returns them.
+bool rp_is_identity_call(const rp_node *node);
 
 // The number of times a `while` runs its body, if a constant counter decides it. Otherwise -1.
 int64_t rp_trip_count(const rp_node *loop);

@@ -13,6 +13,10 @@
 //   argsort_by(x...)    likewise for all positions, under a comparator region as `sort` has it.
 //   fft_planes(x...)    a one-dimensional `fft` along the last dimension. A complex operand or
 //                       result is two real ones: the real parts, then the imaginary parts.
+//
+// `plan` introduces one more:
+//
+//   copy(x)             x, in a place of its own.
 #pragma once
 
 #include "ir/attrs.h"
@@ -166,13 +170,15 @@ enum { RP_ANY = -1 };
                                                                                                          \
   X(ARGSORT,            "redpoll.argsort",                  1,      0,  RP_CORE,      none,        argsort) \
   X(ARGSORT_BY,         "redpoll.argsort_by",               RP_ANY, 1,  RP_CORE,      none,        argsort_by) \
+  X(COPY,               "redpoll.copy",                     1,      0,  RP_MOVES,     none,        same_any) \
   X(FFT_PLANES,         "redpoll.fft_planes",               RP_ANY, 0,  RP_CORE,      fft,         fft_planes) \
   X(SCAN,               "redpoll.scan",                     1,      1,  RP_CORE,      scan,        scan) \
   X(VIEW,               "redpoll.view",                     1,      0,  RP_MOVES,     view,        view)
 // clang-format on
 
 #define RP_OP_ENUM(id, ...) RP_OP_##id,
-typedef enum { RP_OPS(RP_OP_ENUM) RP_OP_COUNT } rp_op;
+// RP_OP_NONE has no row. It is the answer where a question about an op has none.
+typedef enum { RP_OPS(RP_OP_ENUM) RP_OP_COUNT, RP_OP_NONE } rp_op;
 #undef RP_OP_ENUM
 
 typedef struct {

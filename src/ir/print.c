@@ -298,7 +298,7 @@ static void print_composite(printer *p, const rp_node *node) {
 // Whether the region is what `applies OP` stands for.
 static bool applies_one_op(const rp_node *reduce) {
   const rp_region *body = reduce->regions[0];
-  if (rp_combiner_op(body) == RP_OP_COUNT || body->nodes.count != 1) return false;
+  if (rp_combiner_op(body) == RP_OP_NONE || body->nodes.count != 1) return false;
   return body->nodes.at[0]->operands.at[0] == body->parameters.at[0] &&
          body->parameters.at[0]->type.element == reduce->operands.at[0]->type.element;
 }

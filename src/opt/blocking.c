@@ -24,7 +24,7 @@ static bool is_rounded(const rp_region *region) {
 // block is no longer than one chain may be.
 static int64_t chains_per_block(const rp_value *x, rp_dims dimensions, const rp_region *region) {
   int64_t last = (int64_t)rp_rank(x) - 1;
-  if (rp_combiner_op(region) == RP_OP_COUNT || !rp_dims_has(dimensions, last)) return 1;
+  if (rp_combiner_op(region) == RP_OP_NONE || !rp_dims_has(dimensions, last)) return 1;
   return x->type.shape.at[last] >= RP_SHORTEST_CONTIGUOUS_LANES
              ? RP_REDUCTION_LANES
              : RP_LONGEST_CHAIN / (RP_FEWEST_BLOCKS * RP_REDUCTION_CHAIN);
@@ -109,7 +109,7 @@ static rp_values reduce_in_blocks(reduction r, rp_values inputs, rp_values initi
   rp_dims inner = {dimensions.at + cut + 1, dimensions.count - cut - 1};
 
   rp_values identity = rp_values_join(b->arena, initial, (rp_values){0});
-  if (r.op != RP_OP_COUNT)
+  if (r.op != RP_OP_NONE)
     identity.at[0] = rp_build_bits(b, initial.at[0]->type, rp_identity_bits(r.op, x->type.element));
   rp_values partial =
       reduce_stretch(&r, inputs, identity, (stretch){dimension, 0, length / size, size}, inner);

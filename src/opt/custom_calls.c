@@ -1,27 +1,9 @@
 // Custom calls and composites that the compiler itself implements, and the layouts of the others.
+#include "ir/analysis.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
 #include "opt/simplify.h"
 #include "opt/special.h"
-
-// On one device, with one kind of memory, these return their operands.
-static const char *const identity_targets[] = {"LayoutConstraint",
-                                               "MoveToDevice",
-                                               "MoveToHost",
-                                               "Sharding",
-                                               "SPMDFullToShardShape",
-                                               "SPMDShardToFullShape",
-                                               "annotate_device_placement",
-                                               "xla.sdy.FuncResultSharding"};
-
-bool rp_is_identity_call(const rp_node *node) {
-  if (node->operands.count != node->results.count) return false;
-  for (size_t i = 0; i < node->results.count; i++)
-    if (!rp_type_equal(node->operands.at[i]->type, node->results.at[i]->type)) return false;
-  for (size_t i = 0; i < RP_COUNT_OF(identity_targets); i++)
-    if (rp_bytes_are(node->attrs->custom_call.target, identity_targets[i])) return true;
-  return false;
-}
 
 static void require(rp_builder *b, const rp_node *node, bool holds, const char *expectation) {
   if (!holds)

@@ -25,29 +25,29 @@ static const rp_value *test_between(const rp_value *chosen, const rp_value *x, c
 }
 
 // RP_OP_MAXIMUM or RP_OP_MINIMUM for a region on (x, i, y, k) that keeps x if it is better or NaN,
-// and i then or if x == y and i < k. Otherwise RP_OP_COUNT.
+// and i then or if x == y and i < k. Otherwise RP_OP_NONE.
 static rp_op extreme_of_region(const rp_region *region) {
   rp_value *const *in = region->parameters.at;
   const rp_value *x = in[0], *i = in[1], *y = in[2], *k = in[3];
   const rp_value *keeps_x = test_between(region->results.at[0], x, y);
   const rp_value *keeps_i = test_between(region->results.at[1], i, k);
   const rp_node *either = keeps_x && keeps_i ? rp_made_by(keeps_i, RP_OP_OR) : NULL;
-  if (!either) return RP_OP_COUNT;
+  if (!either) return RP_OP_NONE;
   size_t side = either->operands.at[0] == keeps_x;
   const rp_node *tie = rp_made_by(either->operands.at[side], RP_OP_AND);
   if (either->operands.at[!side] != keeps_x || !tie ||
       !is_comparison(tie->operands.at[0], RP_EQ, x, y) ||
       !is_comparison(tie->operands.at[1], RP_LT, i, k))
-    return RP_OP_COUNT;
+    return RP_OP_NONE;
 
   const rp_value *is_better = keeps_x;
   const rp_node *or_nan = rp_made_by(keeps_x, RP_OP_OR);
   if (or_nan && is_comparison(or_nan->operands.at[1], RP_NE, x, x))
     is_better = or_nan->operands.at[0];
-  else if (rp_is_float(x->type.element)) return RP_OP_COUNT;
+  else if (rp_is_float(x->type.element)) return RP_OP_NONE;
   return is_comparison(is_better, RP_GT, x, y)   ? RP_OP_MAXIMUM
          : is_comparison(is_better, RP_LT, x, y) ? RP_OP_MINIMUM
-                                                 : RP_OP_COUNT;
+                                                 : RP_OP_NONE;
 }
 
 static bool counts_along_last(rp_value *indices) {
@@ -64,25 +64,25 @@ static bool counts_along_last(rp_value *indices) {
 // The extreme itself must be unused: of two zeros, the region keeps the later.
 static rp_op extreme_of(const rp_node *node) {
   if (node->op != RP_OP_REDUCE || node->results.count != 2 || node->results.at[0]->uses)
-    return RP_OP_COUNT;
+    return RP_OP_NONE;
   rp_value *const *in = node->operands.at;
   rp_dims shape = in[0]->type.shape, reduced = node->attrs->dimensions;
   rp_element index = in[1]->type.element;
   if (reduced.count != 1 || reduced.at[0] != (int64_t)shape.count - 1 ||
       shape.at[reduced.at[0]] < SHORTEST_ROW || shape.at[reduced.at[0]] > INT32_MAX ||
       !rp_is_integer(index) || rp_element_bits(index) < 32 || !counts_along_last(in[1]))
-    return RP_OP_COUNT;
+    return RP_OP_NONE;
   rp_op op = extreme_of_region(node->regions[0]);
   uint64_t start, first_index;
-  return op != RP_OP_COUNT && rp_splat_bits(in[2], &start) && rp_splat_bits(in[3], &first_index) &&
+  return op != RP_OP_NONE && rp_splat_bits(in[2], &start) && rp_splat_bits(in[3], &first_index) &&
                  start == rp_identity_bits(op, in[0]->type.element) && !first_index
              ? op
-             : RP_OP_COUNT;
+             : RP_OP_NONE;
 }
 
 static bool copy_split(rp_builder *b, const rp_node *node, rp_value **results) {
-  rp_op op = node->op == RP_OP_REDUCE ? extreme_of(node->results.at[0]->node) : RP_OP_COUNT;
-  if (op == RP_OP_COUNT) return false;
+  rp_op op = node->op == RP_OP_REDUCE ? extreme_of(node->results.at[0]->node) : RP_OP_NONE;
+  if (op == RP_OP_NONE) return false;
   rp_value *x = node->operands.at[0];
   rp_dims shape = x->type.shape, reduced = node->attrs->dimensions;
   results[0] = rp_build_reduce(b, op, x, node->operands.at[2], reduced);
@@ -101,7 +101,7 @@ static bool copy_split(rp_builder *b, const rp_node *node, rp_value **results) {
   return true;
 }
 
-static bool is_arg_extreme(const rp_node *node) { return extreme_of(node) != RP_OP_COUNT; }
+static bool is_arg_extreme(const rp_node *node) { return extreme_of(node) != RP_OP_NONE; }
 
 void rp_split_arg_extremes(rp_module *module) {
   if (rp_any_node(module, is_arg_extreme)) rp_simplify_module(module, copy_split, NULL);

@@ -88,7 +88,7 @@ rp_value *rp_fold_before_broadcast(rp_builder *b, const rp_node *view) {
 // The order of a float sum or product is `lower`'s to choose.
 static bool is_exact_reduce(const rp_node *node) {
   if (node->op != RP_OP_REDUCE || !is_small(node->operands.at[0])) return false;
-  return rp_combiner_op(node->regions[0]) != RP_OP_COUNT &&
+  return rp_combiner_op(node->regions[0]) != RP_OP_NONE &&
          !rp_is_float(rp_result_type(node).element);
 }
 

@@ -27,9 +27,6 @@ bool rp_expand_random(rp_builder *b, const rp_node *node, rp_value **results);
 bool rp_expand_collective(rp_builder *b, const rp_node *node, rp_value **results);
 bool rp_expand_known_composite(rp_builder *b, const rp_node *node, rp_value **results);
 
-// Whether a custom call only annotates its operands, and returns them.
-bool rp_is_identity_call(const rp_node *node);
-
 // Leaves only core ops. This pass and all later ones simplify what they build (opt/simplify.h).
 void rp_expand_to_core(rp_module *module);
 

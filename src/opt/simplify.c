@@ -27,6 +27,7 @@ static bool replace_empty_results(rp_builder *b, const rp_node *node, rp_value *
 static rp_value *simplify_single_result(rp_builder *b, const rp_node *node) {
   switch (node->op) {
   case RP_OP_CONSTANT: return rp_simplify_constant(b, node);
+  case RP_OP_COPY: return node->operands.at[0];
   case RP_OP_IOTA: return rp_simplify_iota(b, node);
   case RP_OP_BROADCAST:
   case RP_OP_BROADCAST_IN_DIM:

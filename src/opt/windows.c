@@ -37,7 +37,7 @@ static rp_value *as_scan(rp_builder *b, const rp_node *node, rp_value *x, rp_val
   int64_t dimension = cumulative_dimension(&node->attrs->window, x->type.shape, &reverse);
   if (dimension < 0 || !rp_is_scalar_code(region)) return NULL;
   rp_op op = rp_combiner_op(region);
-  if (op == RP_OP_COUNT && x->type.shape.at[dimension] < LONG_WINDOW) return NULL;
+  if (op == RP_OP_NONE && x->type.shape.at[dimension] < LONG_WINDOW) return NULL;
   rp_value *initials = rp_build_splat(b, initial, x->type.shape);
   // Adding 0 only turns -0 into 0. Done first, it fuses into the scan.
   if (op == RP_OP_ADD && is_zero(initial))
@@ -147,7 +147,7 @@ bool rp_expand_reduce_window(rp_builder *b, const rp_node *node, rp_value **resu
 
   rp_op op = rp_combiner_op(region);
   rp_type scalar = initial.at[0]->type;
-  if (op != RP_OP_COUNT && has_identity(op, scalar.element)) {
+  if (op != RP_OP_NONE && has_identity(op, scalar.element)) {
     padding = rp_values_new(b->arena, 1);
     padding.at[0] = rp_build_bits(b, scalar, rp_identity_bits(op, scalar.element));
   } else if (has_padding_or_holes(&node->attrs->window)) {

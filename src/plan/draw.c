@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "base/escape.h"
+#include "plan/memory/usage.h"
 #include "plan/passes.h"
-#include "plan/usage.h"
 
 const char *const rp_draw_format_names[RP_DRAW_FORMAT_COUNT] = {"text", "svg", "dot"};
 
@@ -25,7 +25,7 @@ static void start_function(painter *self, size_t number) {
 
 // A copy that computes its operand goes by the name of that op.
 static const rp_node *named_node(const rp_plan *plan, const rp_node *node) {
-  if (!rp_is_copy(node)) return node;
+  if (node->op != RP_OP_COPY) return node;
   const rp_value *operand = node->operands.at[0];
   return rp_placement_of(plan, operand)->home == RP_HOME_FUSED ? operand->node : node;
 }

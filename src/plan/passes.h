@@ -1,7 +1,7 @@
 // The planner's passes, in the order in which they run.
 #pragma once
 
-#include "plan/usage.h"
+#include "plan/memory/usage.h"
 #include "schedule/scheduler.h"
 
 // Puts a copy wherever an op needs a value in a place of its own: in registers, in a dense buffer,
@@ -10,7 +10,8 @@
 // Returns the copies that go to registers.
 rp_value_list rp_insert_copies(rp_module *module, bool has_registers);
 
-// Takes the barriers out of the nodes that the last pass built. Returns the plan's eras.
+// Takes the barriers out of the nodes that the last pass built. Returns what becomes the plan's
+// `barriers`.
 const uint32_t *rp_remove_barriers(rp_module *module);
 
 // Decides for each value whether it is fused, in registers or in memory.
@@ -34,21 +35,20 @@ void rp_assign_buffers(rp_plan *plan, rp_function_plan *function, rp_buffer_tabl
 void rp_reorder_function(rp_plan *plan, rp_function_plan *function, rp_buffer_tables **tables);
 
 // Adds clones to the plan's module that should lower its peak by `wanted_bytes`, or as far as one
-// round can, and returns the eras for the next plan. Returns null if it finds nothing to clone.
+// round can, and returns the barriers for the next plan. Returns null if it finds nothing to clone.
 uint32_t *rp_recompute(rp_plan *plan, rp_measure measure, int64_t wanted_bytes);
 
 // Runs the passes that follow the copies on the module as it is now.
-rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *eras);
+rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *barriers);
 
 // What the passes share.
 
-// Whether `guest` could run in the era of `host`.
-static inline bool rp_share_an_era(const rp_plan *plan, const rp_node *host, const rp_node *guest) {
-  return !plan->eras || plan->eras[guest->results.at[0]->id] <= plan->eras[host->results.at[0]->id];
+// Whether `node` comes after a barrier that `earlier` does not.
+static inline bool rp_crosses_barrier(const rp_plan *plan, const rp_node *earlier,
+                                      const rp_node *node) {
+  const uint32_t *barriers = plan->barriers;
+  return barriers && barriers[node->results.at[0]->id] > barriers[earlier->results.at[0]->id];
 }
-
-// A copy is a reshape that keeps the shape; `opt` leaves none of those.
-bool rp_is_copy(const rp_node *node);
 
 // Whether the node's result has the bytes of its operand.
 bool rp_keeps_bytes(const rp_node *node);

@@ -4,7 +4,7 @@
 #include "plan/passes.h"
 #include "plan/tuning.h"
 
-rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *eras) {
+rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *barriers) {
   rp_module *module = earlier->module;
   rp_arena *arena = module->arena;
   rp_plan *plan = RP_NEW(arena, rp_plan);
@@ -14,7 +14,7 @@ rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *eras) {
       .has_registers = earlier->has_registers,
       .is_donated = earlier->is_donated,
       .register_copies = earlier->register_copies,
-      .eras = eras,
+      .barriers = barriers,
       .oversized = earlier->oversized,
       .value_count = module->value_count,
       .placements = RP_NEW_ARRAY(arena, rp_placement, module->value_count),
@@ -52,12 +52,12 @@ static bool mark_oversized(rp_plan *plan) {
 static rp_plan *make_plan(rp_module *module, const bool *is_donated, bool has_registers) {
   rp_plan start = {module, .has_registers = has_registers, .is_donated = is_donated,
                    .register_copies = rp_insert_copies(module, has_registers)};
-  const uint32_t *eras = rp_remove_barriers(module);
+  const uint32_t *barriers = rp_remove_barriers(module);
   rp_count_uses(module);
-  rp_plan *plan = rp_plan_again(&start, eras);
+  rp_plan *plan = rp_plan_again(&start, barriers);
   if (!mark_oversized(plan)) return plan;
   // Only now is it known what no kernel keeps to itself. That is worth computing several times.
-  rp_plan *leaner = rp_plan_again(plan, eras);
+  rp_plan *leaner = rp_plan_again(plan, barriers);
   plan->oversized.count = 0;
   return rp_plan_usage(leaner).scratch_bytes < rp_plan_usage(plan).scratch_bytes ? leaner : plan;
 }

@@ -132,9 +132,9 @@ typedef struct rp_plan {
   bool has_registers;
   const bool *is_donated;
   rp_value_list register_copies;
-  // By value id, or null. No nest joins a kernel of an earlier era, or what is computed a second
-  // time would move back to the first.
-  const uint32_t *eras;
+  // By value id, or null: the number of the last barrier that a value comes after. Kernels do not
+  // merge across a barrier: that would undo jax.checkpoint, and our own recomputation.
+  const uint32_t *barriers;
   // By value id: an earlier plan stored it, though it dwarfs the program's arguments and results.
   struct {
     const bool *at;
@@ -156,10 +156,10 @@ rp_plan *rp_plan_without_registers(rp_module *module, const bool *is_donated);
 // The bytes that running a plan takes besides its own.
 typedef int64_t rp_plan_overhead(rp_plan *plan, void *context);
 
-// A plan whose total usage (plan/usage.h) and overhead together are within the limit: this one, or
-// else a new one that computes some values twice, and after which this one is invalid. It is the
-// last that `overhead`, which may be null, has seen. If it finds none, it fails with the bytes
-// needed and the largest values.
+// A plan whose total usage (plan/memory/usage.h) and overhead together are within the limit: this
+// one, or else a new one that computes some values twice, and after which this one is invalid. It
+// is the last that `overhead`, which may be null, has seen. If it finds none, it fails with the
+// bytes needed and the largest values.
 rp_plan *rp_fit_plan(rp_plan *plan, int64_t limit_bytes, rp_plan_overhead *overhead, void *context);
 
 void rp_plan_print(const rp_plan *plan, rp_text *out);
@@ -168,8 +168,10 @@ static inline rp_placement *rp_placement_of(const rp_plan *plan, const rp_value 
   return &plan->placements[value->id];
 }
 
-// The name of the op, or of a copy.
-const char *rp_step_op_name(const rp_node *node);
+// What the planner's copy is a copy of.
+static inline const rp_value *rp_copied_value(const rp_value *copy) {
+  return copy->node->operands.at[0];
+}
 
 // The position of a function in the module's order.
 size_t rp_function_number(const rp_plan *plan, const rp_function *function);

@@ -1,8 +1,8 @@
 // Lists a plan's steps, each with the values that it makes, where they live and what it reads.
 #include <inttypes.h>
 
+#include "plan/memory/usage.h"
 #include "plan/passes.h"
-#include "plan/usage.h"
 
 typedef struct {
   const rp_plan *plan;

@@ -3,7 +3,7 @@
 #include "ir/analysis.h"
 
 int64_t rp_lane_dimension(const rp_node *reduce) {
-  if (rp_combiner_op(reduce->regions[0]) == RP_OP_COUNT) return -1;
+  if (rp_combiner_op(reduce->regions[0]) == RP_OP_NONE) return -1;
   rp_dims shape = reduce->operands.at[0]->type.shape, reduced = reduce->attrs->dimensions;
 
   int64_t innermost = -1, longest = -1;
@@ -34,7 +34,7 @@ rp_dims rp_reduction_order(rp_arena *arena, const rp_node *reduce) {
 
 bool rp_reduces_exactly(const rp_node *reduce) {
   rp_op op = rp_combiner_op(reduce->regions[0]);
-  if (op == RP_OP_COUNT) return false;
+  if (op == RP_OP_NONE) return false;
   return !rp_is_float(reduce->results.at[0]->type.element) || op == RP_OP_MAXIMUM ||
          op == RP_OP_MINIMUM;
 }

@@ -37,6 +37,7 @@ enum {
   // Merging stops where a nest would run out of registers or of hardware prefetch streams.
   RP_MAX_NEST_ROOTS = 8,
   RP_MAX_NEST_READS = 16,
+  RP_MAX_COMPARED_READS = 64, // Of any kind. Comparing two nests' reads takes quadratic time.
   RP_MAX_NEST_OPS = 400,
   RP_MAX_KERNEL_NESTS = 16,
   // How many steps earlier a nest may move to share a read, keeping its result live meanwhile.
@@ -68,7 +69,7 @@ enum {
   // how many times smaller than it a value is that had better be kept.
   RP_MIN_DROPPED_BYTES = 64,
   RP_MAX_RECOMPUTED_OPS = 512,
-  RP_SMALL_INGREDIENT = 16,
+  RP_SMALL_INPUT = 16,
   // Each round lowers one peak by this fraction of scratch, and plans the whole module again.
   RP_SAVED_FRACTION = 6,
   RP_MIN_ROUNDS = 16,

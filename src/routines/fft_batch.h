@@ -318,15 +318,16 @@ INLINE void transform_vectors(const batch *job, int64_t begin, int64_t end) {
     name(job, begin, end);                                                               \
   }
 #ifdef __x86_64__
-#define KERNEL(name)                                                                               \
-  KERNEL_BUILD(name, plain)                                                                        \
-  __attribute__((target("avx2"))) KERNEL_BUILD(name, avx2) static rp_kernel *name##_kernel(void) { \
-    return __builtin_cpu_supports("avx2") ? name##_avx2 : name##_plain;                            \
+#define KERNEL(name)                                                      \
+  KERNEL_BUILD(name, plain)                                               \
+  __attribute__((target("avx2")))                                         \
+  KERNEL_BUILD(name, avx2) static rp_task_function *name##_kernel(void) { \
+    return __builtin_cpu_supports("avx2") ? name##_avx2 : name##_plain;   \
   }
 #else
 #define KERNEL(name)        \
   KERNEL_BUILD(name, plain) \
-  static rp_kernel *name##_kernel(void) { return name##_plain; }
+  static rp_task_function *name##_kernel(void) { return name##_plain; }
 #endif
 
 KERNEL(transform_vectors)

@@ -47,7 +47,7 @@ static bool take_roots(workspace *space, int64_t order, rp_roots *out) {
 
 static planes exchanged(planes x) { return (planes){x.im, x.re, x.step, x.signal_step}; }
 
-static void spread(workspace *space, rp_kernel *kernel, const void *job, int64_t tasks,
+static void spread(workspace *space, rp_task_function *kernel, const void *job, int64_t tasks,
                    int64_t cost_ns) {
   space->context->parallel_for(space->context, kernel, job, tasks, cost_ns);
 }

@@ -17,7 +17,7 @@ typedef struct {
 } seat;
 
 typedef struct {
-  rp_kernel *kernel;
+  rp_task_function *kernel;
   const void *closure;
   int64_t first, tasks;
   int chunks_per_seat, chunks;
@@ -184,7 +184,7 @@ static void share(split work, int seats, int64_t cost_ns, char *local) {
   await_workers(work.chunks - drain(0, local));
 }
 
-void rp_pool_run(rp_pool_user *user, rp_kernel *kernel, const void *closure, int64_t tasks,
+void rp_pool_run(rp_pool_user *user, rp_task_function *kernel, const void *closure, int64_t tasks,
                  int64_t cost_ns) {
   split work = {kernel, closure, .tasks = tasks, .keep_subnormals = user->keep_subnormals};
   while (work.tasks > 0) {

@@ -19,7 +19,7 @@ typedef struct {
 } rp_pool_user;
 
 // Returns when every task has run once. If workers or their memory cannot be had, runs alone.
-void rp_pool_run(rp_pool_user *user, rp_kernel *kernel, const void *closure, int64_t tasks,
+void rp_pool_run(rp_pool_user *user, rp_task_function *kernel, const void *closure, int64_t tasks,
                  int64_t cost_ns);
 
 // Lets the workers, which spin between a user's kernels, go to sleep.

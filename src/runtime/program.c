@@ -64,8 +64,8 @@ rp_status rp_program_load_constants(rp_program *program, const rp_bytes *constan
   return RP_OK;
 }
 
-static void parallel_for(rp_context *context, rp_kernel *kernel, const void *closure, int64_t tasks,
-                         int64_t cost_ns) {
+static void parallel_for(rp_context *context, rp_task_function *kernel, const void *closure,
+                         int64_t tasks, int64_t cost_ns) {
   rp_pool_run(&((rp_run *)context)->pool, kernel, closure, tasks, cost_ns);
 }
 

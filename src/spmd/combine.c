@@ -21,7 +21,7 @@ typedef struct {
 static bool is_small_all_reduce(const rp_node *node) {
   if (node->op != RP_OP_ALL_REDUCE || node->operands.count != 1) return false;
   rp_type type = node->operands.at[0]->type;
-  return rp_combiner_op(node->regions[0]) != RP_OP_COUNT &&
+  return rp_combiner_op(node->regions[0]) != RP_OP_NONE &&
          rp_type_bytes(type) <= MOST_OPERAND_BYTES &&
          type.element == node->results.at[0]->type.element;
 }

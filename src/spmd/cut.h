@@ -1,7 +1,7 @@
 // Decides how an op is cut among the partitions, and builds one partition's part of it.
 #pragma once
 
-#include "spmd/factors.h"
+#include "spmd/projection.h"
 #include "spmd/reshard.h"
 
 typedef struct {

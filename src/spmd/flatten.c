@@ -1,5 +1,6 @@
 #include "spmd/flatten.h"
 
+#include "ir/analysis.h"
 #include "ir/rewrite.h"
 #include "opt/passes.h"
 #include "opt/walk.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "spmd/annotation.h"
-#include "spmd/factors.h"
+#include "spmd/projection.h"
 #include "spmd/spmd.h"
 
 // Inside a manual computation.

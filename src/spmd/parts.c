@@ -82,10 +82,10 @@ static void build_reduce(part *p) {
       *x = rp_build_convert(p->b, rp_build_convert(p->b, *x, element), RP_F32);
     p->regions[0] = rp_build_combiner(p->b, op, RP_F32);
   }
-  if (op != RP_OP_COUNT)
+  if (op != RP_OP_NONE)
     p->operands.at[1] = rp_build_once(p->s, p->operands.at[1], p->cut->reduced, op);
   build_op(p);
-  if (op != RP_OP_COUNT) combine(p, op);
+  if (op != RP_OP_NONE) combine(p, op);
   else if (p->cut->reduced.count) reduce_again(p);
 }
 

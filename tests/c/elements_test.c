@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "eval/scalar.h"
-#include "lower/elements.h"
+#include "kernel/elements.h"
 #include "support/check.h"
 #include "support/machines.h"
 #include "support/samples.h"

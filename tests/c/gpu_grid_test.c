@@ -1,7 +1,7 @@
 // Launch plans are legal, and number every block exactly once.
 #include <stdlib.h>
 
-#include "gpu/grid.h"
+#include "gpu/codegen/grid.h"
 #include "support/check.h"
 
 typedef unsigned __int128 wide;

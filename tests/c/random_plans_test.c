@@ -6,7 +6,7 @@
 #include "compiler/compiler.h"
 #include "compiler/signature.h"
 #include "opt/optimize.h"
-#include "plan/usage.h"
+#include "plan/memory/usage.h"
 #include "read/read.h"
 #include "support/check.h"
 #include "support/differential.h"

@@ -11,7 +11,7 @@ static uint64_t next_random(void) { return seed = rp_hash_mix(seed, 0x2545f4914f
 static int64_t live_bytes, allocations_left = -1, task_size = 3;
 
 // Runs the tasks a few at a time, from the end, as no real schedule would.
-static void run_backwards(rp_context *context, rp_kernel *kernel, const void *closure,
+static void run_backwards(rp_context *context, rp_task_function *kernel, const void *closure,
                           int64_t tasks, int64_t cost_ns) {
   CHECK(tasks > 0 && cost_ns >= 0);
   for (int64_t end = tasks; end > 0; end -= task_size)

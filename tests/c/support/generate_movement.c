@@ -272,14 +272,14 @@ rp_value *step_scatter(generator *g, rp_value *x) {
   if (percent(g, 8)) return noting(g, scatter_pair(g, x, updates, &chosen), known);
 
   // If updates apply in a fixed order, even a sum that rounds has one right answer.
-  rp_op op = (rp_op)ONE_OF(g, RP_OP_ADD, RP_OP_ADD, RP_OP_MAXIMUM, RP_OP_COUNT, RP_OP_COUNT);
-  if (op == RP_OP_ADD && !known.has_no_product) op = RP_OP_COUNT;
-  if (op == RP_OP_MAXIMUM && rp_is_complex(type.element)) op = RP_OP_COUNT;
+  rp_op op = (rp_op)ONE_OF(g, RP_OP_ADD, RP_OP_ADD, RP_OP_MAXIMUM, RP_OP_NONE, RP_OP_NONE);
+  if (op == RP_OP_ADD && !known.has_no_product) op = RP_OP_NONE;
+  if (op == RP_OP_MAXIMUM && rp_is_complex(type.element)) op = RP_OP_NONE;
   bool may_regroup = g->scatters == SCATTERS_IN_ANY_ORDER || rp_type_count(type) > RP_LONGEST_CHAIN;
   if (op == RP_OP_ADD && is_inexact(type.element) && may_regroup) {
     double bound = exact_limit(type.element) / (double)(1 + rp_type_count(type));
     if (bound < 1 || rp_element_bits(type.element) < 16) {
-      op = RP_OP_COUNT;
+      op = RP_OP_NONE;
     } else {
       x = tamed(g, x, bound, false);
       updates = tamed(g, updates, bound, false);
@@ -291,7 +291,7 @@ rp_value *step_scatter(generator *g, rp_value *x) {
   rp_value **in = rp_open_region(g->b, (rp_type[]){scalar, scalar}, 2)->parameters.at;
   rp_value *old = factor ? rp_build_binary(g->b, RP_OP_MULTIPLY, in[0], factor) : in[0];
   rp_region *region = rp_close_region(
-      g->b, RP_VALUES(op == RP_OP_COUNT ? in[1] : rp_build_binary(g->b, op, old, in[1])));
+      g->b, RP_VALUES(op == RP_OP_NONE ? in[1] : rp_build_binary(g->b, op, old, in[1])));
   rp_node_spec spec = {
       RP_OP_SCATTER, RP_VALUES(x, chosen.indices, updates), &chosen.attrs, &x->type, 1, &region, 1};
   return noting(g, rp_build_node(g->b, &spec).at[0], known);

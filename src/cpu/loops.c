@@ -1,0 +1,360 @@
+#include "cpu/loops.h"
+
+#include "cpu/interior.h"
+#include "cpu/interleave.h"
+#include "cpu/scalars.h"
+#include "cpu/transpose.h"
+#include "ir/analysis.h"
+#include "loop/counted.h"
+
+// Consecutive values of a variable that one iteration covers.
+typedef struct {
+  rp_ref base;
+  int64_t offset, width;
+} strip;
+
+typedef struct {
+  rp_emitter *emitter;
+  rp_loop *f;
+  const rp_vector_loops *loops;
+  const rp_loop_range *ranges;
+  strip strip, transposed;
+  // The accumulators of each strip part, and within that of each lane part.
+  rp_ref *running;
+  int parts, lane_parts;
+  rp_interior interior;
+} loop_emitter;
+
+static int part_lanes(const rp_vector_loops *loops) {
+  return loops->lane_variable >= 0 ? 1 : loops->lanes;
+}
+
+static void bind_part(loop_emitter *self, int variable, strip whole, int part, int lanes) {
+  int64_t start = (int64_t)part * lanes;
+  if (variable >= 0)
+    rp_bind_lanes(self->emitter, variable, whole.base, whole.offset + start, lanes,
+                  (int)rp_min(whole.width - start, lanes));
+}
+
+static void bind_strip_part(loop_emitter *self, int part) {
+  bind_part(self, self->loops->strip_variable, self->strip, part, part_lanes(self->loops));
+}
+
+// Whether a variable is bound only in the innermost body, once for each of its parts.
+static bool has_parts(const rp_vector_loops *loops, int variable) {
+  if (variable == loops->strip_variable)
+    return loops->strip_parts > 1 || loops->transposed_variable >= 0;
+  return variable == loops->transposed_variable || variable == loops->lane_variable;
+}
+
+// Emits what will not change inside the loop of `variable`.
+static void hoist(loop_emitter *self, int variable) {
+  const rp_vector_loops *loops = self->loops;
+  uint64_t inner = 0;
+  for (int v = 0; v < (int)loops->kernel->variables.count; v++)
+    if (loops->kernel->variables.at[v].role != RP_ROLE_GIVEN &&
+        (v >= variable || has_parts(loops, v)))
+      inner |= rp_variable_bit(v);
+  rp_hoist(self->emitter, loops->exprs, inner);
+}
+
+// A result may share its slot with an input, so all loads come before all stores.
+static void emit_stores(loop_emitter *self, const rp_stores *stores) {
+  rp_emitter *emitter = self->emitter;
+  rp_ref *values = RP_NEW_ARRAY(emitter->graph->arena, rp_ref, stores->count);
+  for (size_t i = 0; i < stores->count; i++) values[i] = rp_emit(emitter, stores->at[i].value);
+  for (size_t i = 0, count; i < stores->count; i += count) {
+    const rp_store *store = &stores->at[i];
+    rp_element element = store->value->element;
+    bool has_loops = self->loops->kernel->variables.count;
+    count = has_loops ? rp_interleaved_stores(stores, i, emitter->lane_variable)
+                      : rp_consecutive_stores(stores, i);
+    if (count == 1) rp_emit_store_at(emitter, &store->address, element, store->index, values[i]);
+    else if (has_loops) rp_emit_interleaved_stores(emitter, store, values + i, (int)count);
+    else
+      rp_store_scalars(self->f, element, values + i, (int)count,
+                       rp_emit_access(emitter, &store->address, element, store->index));
+  }
+}
+
+static rp_ref *running_values(const loop_emitter *self, int part, int lane_part) {
+  return self->running + ((size_t)part * (size_t)self->lane_parts + (size_t)lane_part) *
+                             self->loops->kernel->accumulators.count;
+}
+
+static void provide_running(loop_emitter *self, const rp_ref *values) {
+  rp_forget(self->emitter, RP_VOLATILE);
+  for (size_t i = 0; i < self->loops->kernel->accumulators.count; i++)
+    rp_provide(self->emitter, self->loops->kernel->accumulators.at[i].running, values[i]);
+}
+
+static rp_ref active_lanes(rp_loop *f, int lanes, int active) {
+  uint64_t bits[RP_MAX_LANES];
+  for (int i = 0; i < lanes; i++) bits[i] = i < active;
+  return rp_loop_constant_lanes(f, (rp_loop_type){RP_LOOP_M32, lanes}, bits);
+}
+
+static void emit_jammed(loop_emitter *self) {
+  rp_emitter *first = self->emitter, **link = &first->follower;
+  bind_strip_part(self, 0);
+  for (int part = 1; part < self->parts; part++, link = &(*link)->follower) {
+    *link = self->emitter = rp_emitter_copy(first);
+    self->emitter->follower = NULL;
+    bind_strip_part(self, part);
+  }
+  for (self->emitter = first; self->emitter; self->emitter = self->emitter->follower)
+    emit_stores(self, &self->loops->kernel->stores);
+  first->follower = NULL;
+  self->emitter = first;
+}
+
+// Does one vector of points, for every part of the strip.
+static void emit_points(loop_emitter *self, int lane_part) {
+  const rp_vector_loops *loops = self->loops;
+  rp_emitter *emitter = self->emitter;
+  if (loops->is_jammed) {
+    emit_jammed(self);
+    return;
+  }
+  for (int part = 0; part < self->parts; part++) {
+    bind_strip_part(self, part);
+    rp_ref *running = running_values(self, part, lane_part);
+    provide_running(self, running);
+    for (size_t i = 0; i < loops->kernel->accumulators.count; i++) {
+      const rp_expr *next = loops->kernel->accumulators.at[i].next;
+      rp_ref value = rp_emit(emitter, next);
+      if (loops->lane_variable >= 0 && emitter->active < emitter->lanes)
+        value = rp_loop_select(self->f, active_lanes(self->f, emitter->lanes, emitter->active),
+                               value, running[i]);
+      running[i] = rp_conform(self->f, value, next->element, loops->lanes);
+    }
+    emit_stores(self, &loops->kernel->stores);
+  }
+}
+
+static void emit_lane_strip(loop_emitter *self, strip lanes) {
+  const rp_vector_loops *loops = self->loops;
+  for (int part = 0; (int64_t)part * loops->lanes < lanes.width; part++) {
+    bind_part(self, loops->lane_variable, lanes, part, loops->lanes);
+    emit_points(self, part);
+  }
+}
+
+static void emit_reduction(loop_emitter *self, int variable) {
+  const rp_vector_loops *loops = self->loops;
+  if (variable == (int)loops->kernel->variables.count) {
+    emit_points(self, 0);
+    return;
+  }
+  rp_loop *f = self->f;
+  size_t count = (size_t)self->parts * (size_t)self->lane_parts * loops->kernel->accumulators.count;
+  int64_t size = loops->kernel->variables.at[variable].size, step = rp_loop_step(loops, variable);
+  int64_t whole = size / step * step;
+  hoist(self, variable);
+  if (whole) {
+    rp_counted loop =
+        rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, whole), step, self->running, count);
+    rp_enter_scope(self->emitter);
+    if (variable == loops->lane_variable) {
+      emit_lane_strip(self, (strip){loop.position, 0, step});
+    } else {
+      rp_bind(self->emitter, variable, loop.position, 0);
+      emit_reduction(self, variable + 1);
+    }
+    rp_leave_scope(self->emitter);
+    rp_counted_end(&loop, self->running, count);
+  }
+  if (whole < size) emit_lane_strip(self, (strip){0, whole, size - whole});
+}
+
+static rp_ref combine(rp_loop *f, const rp_accumulator *accumulator, rp_ref a, rp_ref b) {
+  rp_element element = accumulator->next->element;
+  rp_element_op op = {accumulator->lane_op, NULL, element, element};
+  return rp_emit_element_op(f, op, (rp_ref[]){a, b});
+}
+
+// Lane parts that took no element hold the identity, and are left out of the tree.
+static rp_ref total_of_lanes(loop_emitter *self, int part, size_t i) {
+  rp_loop *f = self->f;
+  const rp_accumulator *accumulator = &self->loops->kernel->accumulators.at[i];
+  for (int half = self->loops->lane_parts / 2; half; half /= 2)
+    for (int low = 0; low < half && low + half < self->lane_parts; low++) {
+      rp_ref *sum = &running_values(self, part, low)[i];
+      *sum = combine(f, accumulator, *sum, running_values(self, part, low + half)[i]);
+    }
+  rp_ref total = running_values(self, part, 0)[i];
+  for (int lanes = self->loops->lanes; lanes > 1; lanes /= 2)
+    total = combine(f, accumulator, rp_loop_half(f, total, 0), rp_loop_half(f, total, 1));
+  return combine(f, accumulator, rp_emit(self->emitter, accumulator->initial), total);
+}
+
+static void start_accumulators(loop_emitter *self) {
+  const rp_vector_loops *loops = self->loops;
+  size_t count = loops->kernel->accumulators.count;
+  size_t total = (size_t)self->parts * (size_t)self->lane_parts * count;
+  self->running = RP_NEW_ARRAY(self->emitter->graph->arena, rp_ref, total);
+  for (size_t i = 0; i < total; i++) {
+    const rp_accumulator *accumulator = &loops->kernel->accumulators.at[i % count];
+    rp_element element = accumulator->next->element;
+    rp_ref start = loops->lane_variable < 0
+                       ? rp_emit(self->emitter, accumulator->initial)
+                       : rp_emit_constant(self->f, element,
+                                          rp_identity_bits(accumulator->lane_op, element), 1);
+    self->running[i] = rp_conform(self->f, start, element, loops->lanes);
+  }
+}
+
+// Everything inside the loops of the variables that are not accumulated over.
+static void emit_strip(loop_emitter *self, int first_reduced) {
+  const rp_vector_loops *loops = self->loops;
+  self->parts =
+      loops->strip_variable < 0 ? 1 : (int)rp_ceil_div(self->strip.width, part_lanes(loops));
+  start_accumulators(self);
+  emit_reduction(self, first_reduced);
+  if (loops->lane_variable >= 0) rp_bind(self->emitter, loops->lane_variable, 0, 0);
+
+  for (int part = 0; loops->kernel->final_stores.count && part < self->parts; part++) {
+    bind_strip_part(self, part);
+    rp_ref *totals = running_values(self, part, 0);
+    for (size_t i = 0; loops->lane_variable >= 0 && i < loops->kernel->accumulators.count; i++)
+      totals[i] = total_of_lanes(self, part, i);
+    provide_running(self, totals);
+    emit_stores(self, &loops->kernel->final_stores);
+  }
+}
+
+static void emit_transposed(loop_emitter *self) {
+  const rp_vector_loops *loops = self->loops;
+  rp_emitter *emitter = self->emitter;
+  int along = loops->strip_variable, across = loops->transposed_variable;
+  rp_exprs loads = {0};
+  for (size_t i = 0; i < loops->exprs.count; i++)
+    if (rp_is_transposed_load(loops->exprs.at[i], along, across))
+      RP_PUSH(emitter->graph->arena, loads, loops->exprs.at[i]);
+
+  rp_ref *tiles = RP_NEW_ARRAY(emitter->graph->arena, rp_ref, loads.count * RP_MAX_LANES);
+  bind_part(self, across, self->transposed, 0, loops->lanes);
+  for (size_t i = 0; i < loads.count; i++) {
+    rp_ref *rows = tiles + i * RP_MAX_LANES;
+    for (int row = 0; row < loops->lanes; row++) {
+      bind_part(self, along, self->strip, (int)rp_min(row, self->strip.width - 1), 1);
+      rows[row] = rp_emit(emitter, loads.at[i]);
+    }
+    rp_transpose_vectors(self->f, rows);
+  }
+  for (int row = 0; row < self->transposed.width; row++) {
+    bind_part(self, across, self->transposed, row, 1);
+    bind_strip_part(self, 0);
+    for (size_t i = 0; i < loads.count; i++)
+      rp_provide(emitter, loads.at[i], tiles[i * RP_MAX_LANES + (size_t)row]);
+    emit_stores(self, &loops->kernel->stores);
+  }
+}
+
+static void emit_loops(loop_emitter *self, int variable);
+
+static void emit_guarded(loop_emitter *self, int variable) {
+  const rp_vector_loops *loops = self->loops;
+  rp_loop *f = self->f;
+  rp_loop_if(f, rp_loop_unary(f, RP_LOOP_NOT, rp_emit(self->emitter, loops->kernel->guard)), true);
+  rp_loop_else(f, NULL, 0);
+  rp_provide(self->emitter, loops->kernel->guard, rp_emit_constant(f, RP_I1, 1, 1));
+  rp_index target = loops->kernel->stores.at[0].index;
+  for (size_t i = 0; i < target.count; i++) {
+    const rp_expr *atom = target.terms[i].atom;
+    if (atom->kind != RP_EXPR_CLAMP) continue;
+    rp_ref start = rp_emit(self->emitter, atom->operands[0]);
+    bool is_unsigned = atom->operands[0]->element == RP_U32;
+    rp_provide(self->emitter, atom,
+               is_unsigned ? rp_loop_zero_extend(f, start)
+                           : rp_loop_convert(f, start, RP_LOOP_I64));
+  }
+  emit_loops(self, variable);
+  rp_loop_end_if(f, NULL, 0);
+}
+
+static void emit_iteration(loop_emitter *self, int variable, strip points) {
+  const rp_vector_loops *loops = self->loops;
+  rp_enter_scope(self->emitter);
+  if (variable == loops->strip_variable) self->strip = points;
+  if (variable == loops->transposed_variable) self->transposed = points;
+  if (!has_parts(loops, variable))
+    bind_part(self, variable, points, 0, variable == loops->strip_variable ? part_lanes(loops) : 1);
+  if (loops->kernel->guard && rp_is_innermost_dependency(loops->kernel->guard, variable))
+    emit_guarded(self, variable + 1);
+  else emit_loops(self, variable + 1);
+  rp_leave_scope(self->emitter);
+}
+
+// `interior_holds` is zero if there is none.
+static void emit_either_iteration(loop_emitter *self, int variable, strip points,
+                                  rp_ref interior_holds) {
+  rp_loop *f = self->f;
+  if (interior_holds) {
+    int64_t begin = self->interior.begin, starts = self->interior.end - points.width + 1 - begin;
+    rp_ref limit =
+        rp_loop_select(f, interior_holds, rp_loop_i64(f, rp_max(starts, 0)), rp_loop_i64(f, 0));
+    rp_loop_if(
+        f,
+        rp_loop_binary(f, RP_LOOP_ULE, limit, rp_with_constant(f, RP_LOOP_SUB, points.base, begin)),
+        true);
+  }
+  emit_iteration(self, variable, points);
+  if (!interior_holds) return;
+  rp_loop_else(f, NULL, 0);
+  self->emitter->answers = self->interior.answers;
+  emit_iteration(self, variable, points);
+  self->emitter->answers = NULL;
+  rp_loop_end_if(f, NULL, 0);
+}
+
+static void emit_loops(loop_emitter *self, int variable) {
+  const rp_vector_loops *loops = self->loops;
+  rp_loop *f = self->f;
+  int count = (int)loops->kernel->variables.count;
+  while (variable < count && loops->kernel->variables.at[variable].role == RP_ROLE_GIVEN)
+    variable++;
+  rp_variable_role role =
+      variable < count ? loops->kernel->variables.at[variable].role : RP_ROLE_REDUCED;
+  if (role == RP_ROLE_REDUCED || role == RP_ROLE_LANES) {
+    if (loops->transposed_variable >= 0) emit_transposed(self);
+    else emit_strip(self, variable);
+    return;
+  }
+
+  int64_t size = loops->kernel->variables.at[variable].size, step = rp_loop_step(loops, variable);
+  int64_t whole = size / step * step;
+  rp_loop_range range = self->ranges ? self->ranges[variable] : (rp_loop_range){0};
+  if (!range.end) range = (rp_loop_range){rp_loop_i64(f, 0), rp_loop_i64(f, size)};
+  hoist(self, variable);
+
+  rp_ref has_whole = whole == size ? rp_emit_constant(f, RP_I1, 1, 1)
+                                   : rp_with_constant(f, RP_LOOP_LT, range.begin, whole);
+  if (whole && rp_when(f, has_whole)) {
+    rp_ref end = whole == size ? range.end : rp_with_constant(f, RP_LOOP_MIN, range.end, whole);
+    bool has_interior = variable == loops->strip_variable && self->interior.answers;
+    rp_ref holds = has_interior ? rp_emit_interior_holds(self->emitter, loops, &self->interior) : 0;
+    rp_counted loop = rp_counted_begin(f, range.begin, end, step, NULL, 0);
+    emit_either_iteration(self, variable, (strip){loop.position, 0, step}, holds);
+    rp_counted_end(&loop, NULL, 0);
+    rp_end_when(f, has_whole);
+  }
+  rp_ref has_tail = rp_with_constant(f, RP_LOOP_EQ, range.end, size);
+  if (whole < size && rp_when(f, has_tail)) {
+    emit_iteration(self, variable, (strip){0, whole, size - whole});
+    rp_end_when(f, has_tail);
+  }
+}
+
+void rp_emit_loops(rp_emitter *emitter, const rp_vector_loops *loops, const rp_loop_range *ranges) {
+  loop_emitter self = {
+      .emitter = emitter, .f = emitter->f, .loops = loops, .ranges = ranges, .lane_parts = 1};
+  if (loops->lane_variable >= 0)
+    self.lane_parts = (int)rp_min(
+        loops->lane_parts,
+        rp_ceil_div(loops->kernel->variables.at[loops->lane_variable].size, loops->lanes));
+  self.interior = rp_find_interior(loops);
+  rp_enter_scope(emitter);
+  emit_loops(&self, 0);
+  rp_leave_scope(emitter);
+}

@@ -1,0 +1,202 @@
+// Lowers functions, blocks and control flow, and hands every other step to its own lowering.
+#include "cpu/lower.h"
+
+#include "base/abi.h"
+#include "cpu/scalars.h"
+#include "cpu/steps.h"
+#include "cpu/tuning.h"
+#include "kernel/emit.h"
+#include "plan/traffic.h"
+
+typedef RP_LIST(rp_ref) refs;
+
+static void lower_block(rp_lowerer *self, const rp_block *block);
+
+static bool is_in_registers(const rp_lowerer *self, const rp_value *value) {
+  return rp_placement_of(self->plan, value)->home == RP_HOME_REGISTERS;
+}
+
+// How a value crosses the edges of control flow: as vectors if an element-wise op makes it, since
+// that op will probably work on vectors, and otherwise as scalars.
+static int carried_lanes(const rp_lowerer *self, const rp_value *handed_over) {
+  int64_t count = rp_type_count(handed_over->type);
+  const rp_node *maker = rp_copied_value(handed_over)->node;
+  bool is_packed = count > 2 && maker && rp_op_is(maker->op, RP_ELEMENTWISE);
+  return is_packed ? rp_packed_lanes(self->frame.f, handed_over->type.element, count) : 1;
+}
+
+// The registers of those `values` that have any, each packed as its counterpart in `model` is.
+static refs pack_registers(rp_lowerer *self, rp_values values, rp_values model) {
+  rp_loop *f = self->frame.f;
+  refs all = {0};
+  for (size_t i = 0; i < values.count; i++) {
+    const rp_value *value = values.at[i];
+    if (!is_in_registers(self, value)) continue;
+    const rp_ref *scalars = self->values[value->id].scalars;
+    int count = (int)rp_type_count(value->type), lanes = carried_lanes(self, model.at[i]);
+    for (int k = 0; k < count; k += lanes) {
+      rp_ref part = lanes == 1 ? scalars[k]
+                               : rp_loop_pack(f, scalars + k, (int)rp_min(count - k, lanes), lanes);
+      RP_PUSH(self->arena, all, rp_conform(f, part, value->type.element, lanes));
+    }
+  }
+  return all;
+}
+
+static void unpack_registers(rp_lowerer *self, const rp_ref *all, rp_values values) {
+  rp_loop *f = self->frame.f;
+  for (size_t i = 0; i < values.count; i++) {
+    const rp_value *value = values.at[i];
+    if (!is_in_registers(self, value)) continue;
+    int count = (int)rp_type_count(value->type), lanes = rp_loop_type_of(f, *all).lanes;
+    rp_ref *scalars = RP_NEW_ARRAY(self->arena, rp_ref, (size_t)count);
+    for (int k = 0; k < count; k++)
+      scalars[k] = lanes == 1 ? all[k] : rp_loop_extract(f, all[k / lanes], k % lanes);
+    self->values[value->id].scalars = scalars;
+    all += rp_ceil_div(count, lanes);
+  }
+}
+
+static rp_ref is_running(rp_lowerer *self) {
+  rp_loop *f = self->frame.f;
+  rp_loop_type type = {RP_LOOP_I32, 1};
+  rp_loop_access flag = {.base = self->context, .offset_bytes = offsetof(rp_context, is_stopped)};
+  return rp_loop_binary(f, RP_LOOP_EQ, rp_loop_load(f, type, flag), rp_loop_constant(f, type, 0));
+}
+
+static void lower_while(rp_lowerer *self, const rp_step *step) {
+  rp_loop *f = self->frame.f;
+  const rp_node *node = step->node;
+  const rp_region *condition = node->regions[0], *body = node->regions[1];
+  int64_t trips = node->attrs->trip_count, cost_before = self->cost_ns;
+  self->cost_ns = 1;
+
+  refs carried = pack_registers(self, node->operands, body->results);
+  size_t registers = carried.count, outer_swapped = self->swapped.count;
+  for (size_t i = 0; i < step->swapped.count; i++)
+    RP_PUSH(self->arena, carried,
+            rp_frame_address(&self->frame, &(rp_address){.slot = step->swapped.at[i]}));
+  rp_loop_begin(f);
+  for (size_t i = 0; i < carried.count; i++) carried.at[i] = rp_loop_carry(f, carried.at[i]);
+  for (size_t i = 0; i < step->swapped.count; i++)
+    RP_PUSH(self->arena, self->swapped,
+            (rp_swapped_slot){step->swapped.at[i], carried.at[registers + i]});
+  unpack_registers(self, carried.at, condition->parameters);
+  lower_block(self, &step->blocks[0]);
+  rp_ref goes_on = self->values[condition->results.at[0]->id].scalars[0];
+  if (trips < 0 || trips > RP_UNPOLLED_TRIPS)
+    goes_on = rp_loop_binary(f, RP_LOOP_AND, goes_on, is_running(self));
+  rp_loop_exit_unless(f, goes_on);
+
+  unpack_registers(self, carried.at, body->parameters);
+  lower_block(self, &step->blocks[1]);
+  refs next = pack_registers(self, body->results, body->results);
+  for (size_t i = outer_swapped; i < self->swapped.count; i++)
+    RP_PUSH(self->arena, next, self->swapped.at[i].address);
+  self->swapped.count = outer_swapped;
+  for (size_t i = 0; i < carried.count; i++) rp_loop_next(f, carried.at[i], next.at[i]);
+  rp_loop_end(f);
+  unpack_registers(self, carried.at, node->results);
+
+  int64_t cost_ns = trips < 0 ? INT64_MAX : rp_saturating_multiply(self->cost_ns, trips);
+  self->cost_ns = rp_saturating_add(cost_before, cost_ns);
+  if (step->swapped.count) rp_restore_swapped(self, step, carried.at + registers);
+}
+
+// A binary search over branches [first, end). An index out of range compares high, as unsigned.
+static refs lower_branches(rp_lowerer *self, const rp_step *step, size_t first, size_t end) {
+  rp_loop *f = self->frame.f;
+  const rp_node *node = step->node;
+  if (end - first == 1) {
+    lower_block(self, &step->blocks[first]);
+    return pack_registers(self, node->regions[first]->results, node->regions[0]->results);
+  }
+  size_t middle = (first + end) / 2;
+  rp_ref index = self->values[node->operands.at[0]->id].scalars[0];
+  rp_ref bound = rp_loop_constant(f, rp_loop_type_of(f, index), middle);
+  rp_ref is_low = middle == 1
+                      ? rp_loop_binary(f, RP_LOOP_EQ, index, rp_emit_constant(f, RP_I32, 0, 1))
+                      : rp_loop_binary(f, RP_LOOP_ULT, index, bound);
+  rp_loop_if(f, is_low, false);
+  refs low = lower_branches(self, step, first, middle);
+  rp_loop_else(f, low.at, low.count);
+  refs high = lower_branches(self, step, middle, end);
+  rp_loop_end_if(f, high.at, high.count);
+  return high;
+}
+
+static void lower_node(rp_lowerer *self, const rp_step *step) {
+  const rp_node *node = step->node;
+  switch (node->op) {
+  case RP_OP_WHILE: lower_while(self, step); break;
+  case RP_OP_CASE:
+    unpack_registers(self, lower_branches(self, step, 0, node->region_count).at, node->results);
+    break;
+  case RP_OP_CONCATENATE:
+  case RP_OP_DYNAMIC_UPDATE_SLICE: rp_lower_parts(self, step); break;
+  case RP_OP_SCATTER:
+    rp_run_kernel(self, node, rp_build_scatter_kernel(&self->kernels, node, self->options.threads));
+    break;
+  case RP_OP_SCAN: rp_run_kernel(self, node, rp_build_scan_kernel(&self->kernels, node)); break;
+  case RP_OP_CALL: rp_lower_call(self, step); break;
+  case RP_OP_CUSTOM_CALL: rp_lower_custom_call(self, node); break;
+  case RP_OP_ARGSORT:
+  case RP_OP_ARGSORT_BY: rp_lower_argsort(self, node); break;
+  case RP_OP_FFT_PLANES: rp_lower_fft(self, node); break;
+  case RP_OP_AFTER_ALL: break; // It only orders the steps.
+  default: rp_fail_at(self->arena, node, RP_UNIMPLEMENTED, "the op cannot be compiled");
+  }
+}
+
+static bool is_worth_marking(const rp_lowerer *self, const rp_step *step) {
+  rp_op op = step->node->op;
+  if (op == RP_OP_WHILE || op == RP_OP_CUSTOM_CALL) return true;
+  rp_traffic traffic = rp_step_traffic(self->plan, step);
+  return op != RP_OP_CALL && traffic.flops + traffic.bytes >= RP_MARKED_TRAFFIC;
+}
+
+static void emit_mark(rp_lowerer *self, int64_t mark, bool begins) {
+  rp_loop *f = self->frame.f;
+  rp_ref arguments[] = {self->context, rp_loop_i64(f, mark), rp_loop_i64(f, begins)};
+  rp_loop_call(f, rp_context_field(self, offsetof(rp_context, mark)), arguments, 3);
+  self->open_mark = mark;
+}
+
+static void lower_block(rp_lowerer *self, const rp_block *block) {
+  int64_t outer_mark = self->open_mark;
+  size_t outer_spills = self->spills.count;
+  for (size_t s = 0; s < block->steps.count; s++) {
+    const rp_step *step = block->steps.at[s];
+    if (self->options.marks_steps && is_worth_marking(self, step)) {
+      RP_PUSH(self->arena, self->out.marked, step);
+      emit_mark(self, (int64_t)self->out.marked.count, true);
+    }
+    switch (step->kind) {
+    case RP_STEP_SCALARS: rp_lower_scalars(self, step->node); break;
+    case RP_STEP_COPY: rp_lower_copy(self, step); break;
+    case RP_STEP_KERNEL: rp_lower_nests(self, step); break;
+    case RP_STEP_NODE: lower_node(self, step); break;
+    }
+    if (self->open_mark != outer_mark) emit_mark(self, outer_mark, false);
+  }
+  while (self->spills.count > outer_spills)
+    self->values[self->spills.at[--self->spills.count]->id].spilled = 0;
+}
+
+rp_lowered rp_lower(const rp_plan *plan, const rp_target *target, rp_lower_options options) {
+  rp_lowerer *self = rp_lowerer_new(plan, target, options);
+  for (size_t i = 0; i < plan->module->functions.count; i++) {
+    rp_begin_function(self, &plan->functions[i]);
+    lower_block(self, &plan->functions[i].body);
+    self->functions[i] = (rp_lowered_function){rp_loop_finish(self->frame.f, 0), self->cost_ns};
+  }
+
+  size_t main = rp_function_number(plan, plan->module->main);
+  self->out.entry = self->functions[main].number;
+  self->out.cost_ns = self->functions[main].cost_ns;
+  self->out.scratch_bytes = plan->functions[main].scratch_bytes;
+  self->out.donors = plan->functions[main].donors;
+  for (size_t i = 0; i < plan->constants.count; i++)
+    RP_PUSH(self->arena, self->out.constants, plan->constants.at[i]);
+  return self->out;
+}

@@ -1,0 +1,470 @@
+// Matrix products, and so convolutions. A tile of accumulators stays in registers while one chain
+// of fused multiply-adds an element runs over the contraction, in order; `opt` has kept that short.
+// An operand is read where it lies if it lies well, and otherwise first packed. A finished row of
+// tiles goes through the epilogue while it is in the cache. cpu/matmul/tiling.h decides the sizes.
+#include "cpu/loops.h"
+#include "cpu/matmul/tiling.h"
+#include "cpu/steps.h"
+#include "cpu/tuning.h"
+#include "loop/counted.h"
+#include "plan/memory/storage.h"
+
+enum { CACHED_BYTES = 1 << 19 }; // A smaller operand is not prefetched.
+
+typedef struct {
+  rp_tiling tiling;
+  rp_arena *arena;
+  rp_graph *graph;
+  rp_element element;
+  rp_kernel pack, epilogue;
+  rp_vector_loops pack_loops, epilogue_loops;
+  bool packs_by_rows; // The pack kernel is of one row of a panel, rather than of the panel.
+  rp_expr *product;   // What the epilogue reads.
+  rp_exprs operand_exprs;
+  int left_lanes, unroll;
+  // These count from the start of the tensors, so users shift the memory's address back to suit.
+  rp_index panel_row, left_column;
+  // The thread's own memory holds the panels, then the left operand's tile, then the sums.
+  int64_t panel_bytes, left_offset, sums_offset;
+} matmul;
+
+// A copy of the matmul's kernel in which the variables of `free_bits` loop and the rest are given.
+static rp_kernel derive_kernel(const matmul *self, uint64_t free_bits) {
+  const rp_kernel *whole = self->tiling.kernel;
+  rp_kernel kernel = {.body = whole->body};
+  for (int v = 0; v < (int)whole->variables.count; v++) {
+    rp_variable variable = whole->variables.at[v];
+    variable.role = free_bits & rp_variable_bit(v) ? RP_ROLE_FREE : RP_ROLE_GIVEN;
+    RP_PUSH(self->arena, kernel.variables, variable);
+  }
+  return kernel;
+}
+
+static rp_index plus_variable(const matmul *self, rp_index index, int variable, int64_t scale) {
+  rp_index term = rp_index_variable(self->graph, variable, rp_size_of(&self->tiling, variable));
+  return rp_index_add(self->graph, index, term, scale);
+}
+
+// The position in a packed operand that holds `stride` elements for each step of the contraction.
+static rp_index packed_index(const matmul *self, int64_t stride) {
+  const rp_tiling *t = &self->tiling;
+  rp_index index = rp_index_constant(0);
+  for (int v = rp_last_reduced(t); v >= t->blocked; stride *= rp_size_of(t, v--))
+    index = plus_variable(self, index, v, stride);
+  return index;
+}
+
+static int64_t left_stride(const matmul *self) {
+  return rp_round_up(self->tiling.tile_rows, self->left_lanes);
+}
+
+static void derive_pack(matmul *self, const rp_target *target, uint64_t reduced) {
+  const rp_tiling *t = &self->tiling;
+  self->pack = derive_kernel(self, rp_variable_bit(t->column) | reduced);
+  RP_PUSH(
+      self->arena, self->pack.stores,
+      (rp_store){.index = plus_variable(self, self->panel_row, t->column, 1), .value = t->right});
+  bool may_transpose = (t->run % RP_MAX_LANES == 0 || t->run == rp_size_of(t, t->blocked)) &&
+                       t->panel_columns * t->element_bytes >= target->vector_bytes;
+  self->pack_loops = rp_vectorise_as(
+      &self->pack, target, (rp_vector_demand){t->column, t->panel_columns, may_transpose});
+}
+
+static void derive_kernels(matmul *self, const rp_target *target) {
+  const rp_tiling *t = &self->tiling;
+  self->product->kind = RP_EXPR_LOAD;
+  self->product->index = plus_variable(
+      self, plus_variable(self, rp_index_constant(0), t->column, 1), t->row, t->group_columns);
+  self->epilogue = derive_kernel(self, rp_variable_bit(t->row) | rp_variable_bit(t->column));
+  self->epilogue.stores = t->kernel->stores;
+  self->epilogue_loops =
+      rp_vectorise_as(&self->epilogue, target, (rp_vector_demand){t->column, t->group_columns});
+
+  rp_exprs operands = {0};
+  if (!t->packs_left) RP_PUSH(self->arena, operands, t->left);
+  if (!t->packs_right) RP_PUSH(self->arena, operands, t->right);
+  self->operand_exprs = rp_reachable(self->graph, operands);
+  self->panel_row = packed_index(self, t->panel_columns);
+  self->left_column = packed_index(self, left_stride(self));
+  if (!t->packs_right) return;
+  derive_pack(self, target, rp_variables_from(t->blocked));
+  self->packs_by_rows = self->pack_loops.transposed_variable < 0;
+  if (self->packs_by_rows) derive_pack(self, target, 0);
+}
+
+// What is being emitted: one task, and within it one tile.
+typedef struct task {
+  matmul *matmul;
+  const rp_tiling *t;
+  rp_loop *f;
+  rp_emitter *emitter;
+  rp_loop_range ranges[RP_MAX_VARIABLES], group, chunk;
+  rp_ref is_first_block, is_last_block;
+  rp_address panel, left;
+  rp_ref row_sums, sums; // Of the first element of the row of tiles, and of the tile.
+
+  rp_ref first_row, first_column, accumulators[RP_MAX_TILE_ROWS * RP_MAX_TILE_VECTORS];
+  rp_ref ahead_bytes; // From the tile's first row to a later one, to prefetch. Or zero.
+  int rows, vectors;
+  int64_t columns;
+} task;
+
+// address + count * scale elements
+static rp_ref moved(const task *self, rp_ref address, rp_ref count, int64_t scale) {
+  return rp_loop_binary(
+      self->f, RP_LOOP_ADD, address,
+      rp_with_constant(self->f, RP_LOOP_MUL, count, scale * self->t->element_bytes));
+}
+
+static rp_ref local_memory(const task *self, int64_t offset_bytes) {
+  return rp_with_constant(self->f, RP_LOOP_ADD, self->emitter->frame->local, offset_bytes);
+}
+
+// Where a packed operand would start if it held the blocks before the current one.
+static rp_ref before_block(const task *self, rp_ref address, int64_t stride) {
+  const rp_tiling *t = self->t;
+  return moved(self, address, self->ranges[t->blocked].begin, -t->panel_depth / t->run * stride);
+}
+
+static rp_loop_access packed_access(const task *self, const rp_address *address, rp_index index,
+                                    int64_t element) {
+  rp_loop_access access = rp_emit_access(self->emitter, address, self->matmul->element, index);
+  access.offset_bytes += element * self->t->element_bytes;
+  return access;
+}
+
+static rp_loop_range run_from(rp_loop *f, rp_ref begin, int64_t length, int64_t size) {
+  rp_ref end = rp_with_constant(f, RP_LOOP_ADD, begin, length);
+  return (rp_loop_range){begin, size % length ? rp_with_constant(f, RP_LOOP_MIN, end, size) : end};
+}
+
+// A pass over the steps of the contraction that a panel holds.
+typedef struct {
+  void (*emit_step)(task *);
+  size_t accumulator_count;
+  int unroll;
+} sweep;
+
+// The rows of the next tile are in other pages, so the hardware would not fetch them in time. While
+// the nth panel is multiplied, the nth of those rows is fetched.
+static rp_ref distance_to_later_row(const task *self) {
+  const rp_tiling *t = self->t;
+  const rp_expr *left = t->left;
+  if (t->packs_left || left->kind != RP_EXPR_LOAD || left->operand_count ||
+      left->index.max < CACHED_BYTES / t->element_bytes ||
+      rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
+    return 0;
+  rp_loop *f = self->f;
+  rp_ref columns = rp_loop_binary(f, RP_LOOP_SUB, self->first_column, self->group.begin);
+  rp_ref panel = rp_with_constant(f, RP_LOOP_UDIV, columns, t->panel_columns);
+  return moved(self, rp_loop_i64(f, 0), rp_with_constant(f, RP_LOOP_ADD, panel, t->tile_rows),
+               rp_index_scale(left->index, t->row));
+}
+
+static void prefetch_left(task *self) {
+  const rp_expr *left = self->t->left;
+  rp_bind(self->emitter, self->t->row, self->first_row, 0);
+  rp_loop_access access = rp_emit_access(self->emitter, &left->address, left->element, left->index);
+  access.base = rp_loop_binary(self->f, RP_LOOP_ADD, access.base, self->ahead_bytes);
+  rp_loop_prefetch(self->f, access);
+}
+
+static void emit_sweep(task *self, sweep how, int variable) {
+  const rp_tiling *t = self->t;
+  rp_loop *f = self->f;
+  bool is_last = variable == rp_last_reduced(t);
+  if (how.accumulator_count)
+    rp_hoist(self->emitter, self->matmul->operand_exprs,
+             rp_variables_from(variable) | rp_variable_bit(t->row) | rp_variable_bit(t->column));
+  rp_loop_range range = self->ranges[variable];
+  if (!range.end)
+    range = (rp_loop_range){rp_loop_i64(f, 0), rp_loop_i64(f, rp_size_of(t, variable))};
+  int step = is_last ? how.unroll : 1;
+  rp_counted loop =
+      rp_counted_begin(f, range.begin, range.end, step, self->accumulators, how.accumulator_count);
+  rp_enter_scope(self->emitter);
+  for (int i = 0; i < step; i++) {
+    rp_bind(self->emitter, variable, loop.position, i);
+    if (is_last && !i && how.accumulator_count && self->ahead_bytes) prefetch_left(self);
+    if (is_last) how.emit_step(self);
+    else emit_sweep(self, how, variable + 1);
+  }
+  rp_leave_scope(self->emitter);
+  rp_counted_end(&loop, self->accumulators, how.accumulator_count);
+}
+
+static void emit_over_panels(task *self, void (*emit_panel)(task *)) {
+  const rp_tiling *t = self->t;
+  bool is_single = t->group_columns == t->panel_columns;
+  rp_counted loop = {.position = self->group.begin};
+  if (!is_single)
+    loop = rp_counted_begin(self->f, self->group.begin, self->group.end, t->panel_columns, NULL, 0);
+  rp_ref columns = rp_loop_binary(self->f, RP_LOOP_SUB, loop.position, self->group.begin);
+  rp_ref offset =
+      rp_with_constant(self->f, RP_LOOP_MUL, columns, self->matmul->panel_bytes / t->panel_columns);
+  self->first_column = loop.position;
+  self->panel.inner = rp_loop_binary(
+      self->f, RP_LOOP_ADD, before_block(self, local_memory(self, 0), t->panel_columns), offset);
+  if (self->row_sums) self->sums = moved(self, self->row_sums, columns, 1);
+  rp_enter_scope(self->emitter);
+  emit_panel(self);
+  rp_leave_scope(self->emitter);
+  rp_counted_end(&loop, NULL, 0);
+}
+
+// The hardware does not prefetch from one row to the next, as they are in different pages.
+static void prefetch_later_row(task *self) {
+  enum { ROWS_AHEAD = 6 };
+  const rp_tiling *t = self->t;
+  const rp_expr *load = t->right->kind == RP_EXPR_OP ? t->right->operands[0] : t->right;
+  int64_t bytes = rp_element_bytes(load->element);
+  if (load->kind != RP_EXPR_LOAD || load->index.max < CACHED_BYTES / bytes) return;
+  rp_bind(self->emitter, t->column, self->first_column, 0);
+  rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
+  access.offset_bytes += ROWS_AHEAD * rp_index_scale(load->index, rp_last_reduced(t)) * bytes;
+  rp_loop_prefetch(self->f, access);
+}
+
+static void pack_panel(task *self) {
+  const rp_tiling *t = self->t;
+  rp_kernel *pack = &self->matmul->pack;
+  pack->stores.at[0].address.inner = moved(self, self->panel.inner, self->first_column, -1);
+  self->ranges[t->column] =
+      run_from(self->f, self->first_column, t->panel_columns, rp_size_of(t, t->column));
+  if (self->matmul->packs_by_rows) prefetch_later_row(self);
+  rp_emit_loops(self->emitter, &self->matmul->pack_loops, self->ranges);
+}
+
+static void pack_row_of_panels(task *self) { emit_over_panels(self, pack_panel); }
+
+static void pack_left_column(task *self) {
+  const matmul *plan = self->matmul;
+  for (int i = 0; i < self->rows; i += plan->left_lanes) {
+    rp_bind_lanes(self->emitter, self->t->row, self->first_row, i, plan->left_lanes,
+                  (int)rp_min(self->rows - i, plan->left_lanes));
+    rp_ref values = rp_emit(self->emitter, self->t->left);
+    rp_emit_store(self->f, plan->element, values,
+                  packed_access(self, &self->left, plan->left_column, i));
+  }
+  rp_bind(self->emitter, self->t->row, self->first_row, 0);
+}
+
+static rp_ref multiply_add(rp_loop *f, rp_element element, rp_ref a, rp_ref b, rp_ref sum) {
+  if (rp_is_float(element)) return rp_loop_fma(f, a, b, sum);
+  return rp_loop_binary(f, RP_LOOP_ADD, sum, rp_loop_binary(f, RP_LOOP_MUL, a, b));
+}
+
+static rp_ref right_vector(task *self, int j) {
+  const rp_tiling *t = self->t;
+  int64_t start = (int64_t)j * t->lanes;
+  int active = (int)rp_min(self->columns - start, t->lanes);
+  if (!t->packs_right) {
+    rp_bind_lanes(self->emitter, t->column, self->first_column, start, t->lanes, active);
+    return rp_emit(self->emitter, t->right);
+  }
+  rp_loop_access access = packed_access(self, &self->panel, self->matmul->panel_row, start);
+  access.count = active < t->lanes ? active : 0;
+  return rp_emit_load(self->f, self->matmul->element, t->lanes, access);
+}
+
+static rp_ref left_element(task *self, int i) {
+  const matmul *plan = self->matmul;
+  if (self->t->packs_left)
+    return rp_emit_load(self->f, plan->element, 1,
+                        packed_access(self, &self->left, plan->left_column, i));
+  rp_bind(self->emitter, self->t->row, self->first_row, i);
+  return rp_emit(self->emitter, self->t->left);
+}
+
+static void multiply_step(task *self) {
+  rp_ref right[RP_MAX_TILE_VECTORS];
+  for (int j = 0; j < self->vectors; j++) right[j] = right_vector(self, j);
+  for (int i = 0; i < self->rows; i++) {
+    rp_ref left = rp_loop_splat(self->f, left_element(self, i), self->t->lanes);
+    rp_ref *row = self->accumulators + (ptrdiff_t)i * self->vectors;
+    for (int j = 0; j < self->vectors; j++)
+      row[j] = multiply_add(self->f, self->matmul->element, left, right[j], row[j]);
+  }
+}
+
+static rp_loop_access sum_access(const task *self, int accumulator) {
+  const rp_tiling *t = self->t;
+  int64_t at = accumulator / self->vectors * t->group_columns +
+               (int64_t)(accumulator % self->vectors) * t->lanes;
+  return (rp_loop_access){.base = self->sums, .offset_bytes = at * t->element_bytes};
+}
+
+static void emit_tile(task *self, int64_t columns) {
+  const rp_tiling *t = self->t;
+  rp_element element = self->matmul->element;
+  rp_loop *f = self->f;
+  self->columns = columns;
+  self->vectors = (int)rp_ceil_div(columns, t->lanes);
+  int count = self->rows * self->vectors;
+  for (int i = 0; i < count; i++) self->accumulators[i] = rp_emit_constant(f, element, 0, t->lanes);
+  if (rp_is_blocked(t)) {
+    rp_loop_if(f, self->is_first_block, false);
+    rp_loop_else(f, self->accumulators, (size_t)count);
+    for (int i = 0; i < count; i++)
+      self->accumulators[i] = rp_emit_load(f, element, t->lanes, sum_access(self, i));
+    rp_loop_end_if(f, self->accumulators, (size_t)count);
+  }
+  bool is_whole = self->rows == t->tile_rows && columns == t->panel_columns;
+  self->ahead_bytes = is_whole && self->matmul->unroll > 1 ? distance_to_later_row(self) : 0;
+  rp_enter_scope(self->emitter);
+  // Addresses add what was bound last at the end, and that should be the contraction.
+  rp_bind(self->emitter, t->row, self->first_row, 0);
+  rp_bind(self->emitter, t->column, self->first_column, 0);
+  emit_sweep(self, (sweep){multiply_step, (size_t)count, is_whole ? self->matmul->unroll : 1},
+             t->blocked);
+  rp_leave_scope(self->emitter);
+  for (int i = 0; i < count; i++)
+    rp_emit_store(f, element, self->accumulators[i], sum_access(self, i));
+}
+
+// The last part along a variable may be smaller than `step`, and has its own code.
+static void emit_both_sizes(task *self, int variable, rp_ref start, int64_t step,
+                            void (*emit_part)(task *, int64_t size)) {
+  int64_t size = rp_size_of(self->t, variable), whole = size / step * step;
+  bool has_both = whole && whole < size;
+  if (has_both) rp_loop_if(self->f, rp_with_constant(self->f, RP_LOOP_LT, start, whole), false);
+  if (whole) emit_part(self, step);
+  if (has_both) rp_loop_else(self->f, NULL, 0);
+  if (whole < size) emit_part(self, size - whole);
+  if (has_both) rp_loop_end_if(self->f, NULL, 0);
+}
+
+static void multiply_panel(task *self) {
+  emit_both_sizes(self, self->t->column, self->first_column, self->t->panel_columns, emit_tile);
+}
+
+static void emit_row_of_tiles(task *self, int64_t rows) {
+  self->rows = (int)rows;
+  if (self->t->packs_left) {
+    const matmul *plan = self->matmul;
+    self->left.inner = before_block(self, local_memory(self, plan->left_offset), left_stride(plan));
+    emit_sweep(self, (sweep){pack_left_column, 0, 1}, self->t->blocked);
+  }
+  emit_over_panels(self, multiply_panel);
+}
+
+// Binds the variables of one kind to the coordinates of `*number`. Returns where `tiled` starts.
+static rp_ref bind_coordinates(task *self, rp_ref *number, int64_t *range, int tiled,
+                               int64_t step) {
+  const rp_tiling *t = self->t;
+  rp_ref start = 0;
+  for (int v = t->first_reduced; v-- > 0;) {
+    if ((t->kernel->variables.at[v].role == RP_ROLE_ROW) != (tiled == t->row)) continue;
+    rp_ref coordinate = rp_take_coordinate(self->f, number, range, rp_tiling_steps(t, v));
+    if (v == tiled) start = rp_with_constant(self->f, RP_LOOP_MUL, coordinate, step);
+    else rp_bind(self->emitter, v, coordinate, 0);
+  }
+  return start;
+}
+
+static void emit_block(task *self) {
+  matmul *plan = self->matmul;
+  const rp_tiling *t = self->t;
+  rp_loop *f = self->f;
+  if (plan->packs_by_rows) emit_sweep(self, (sweep){pack_row_of_panels, 0, 1}, t->blocked);
+  else if (t->packs_right) pack_row_of_panels(self);
+
+  rp_counted tiles = rp_counted_begin(f, self->chunk.begin, self->chunk.end, 1, NULL, 0);
+  rp_enter_scope(self->emitter);
+  self->first_row = bind_coordinates(self, &(rp_ref){tiles.position}, &(int64_t){t->row_tiles},
+                                     t->row, t->tile_rows);
+  self->row_sums = local_memory(self, plan->sums_offset);
+  if (rp_is_blocked(t))
+    self->row_sums = moved(self, self->row_sums,
+                           rp_loop_binary(f, RP_LOOP_SUB, tiles.position, self->chunk.begin),
+                           t->tile_rows * t->group_columns);
+  emit_both_sizes(self, t->row, self->first_row, t->tile_rows, emit_row_of_tiles);
+
+  if (rp_when(f, self->is_last_block)) {
+    plan->product->address.inner = moved(self, moved(self, self->row_sums, self->group.begin, -1),
+                                         self->first_row, -t->group_columns);
+    self->ranges[t->row] = run_from(f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
+    self->ranges[t->column] = self->group;
+    rp_emit_loops(self->emitter, &plan->epilogue_loops, self->ranges);
+    rp_end_when(f, self->is_last_block);
+  }
+  rp_leave_scope(self->emitter);
+  rp_counted_end(&tiles, NULL, 0);
+}
+
+// Loops over the parts of the contraction that are too deep for one panel.
+static void emit_blocks(task *self, int variable) {
+  const rp_tiling *t = self->t;
+  rp_loop *f = self->f;
+  int64_t size = rp_size_of(t, variable), step = variable == t->blocked ? t->run : 1;
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, size), step, NULL, 0);
+  rp_loop_range range = run_from(f, loop.position, step, size);
+  self->is_first_block = rp_loop_binary(f, RP_LOOP_AND, self->is_first_block,
+                                        rp_with_constant(f, RP_LOOP_EQ, range.begin, 0));
+  self->is_last_block = rp_loop_binary(f, RP_LOOP_AND, self->is_last_block,
+                                       rp_with_constant(f, RP_LOOP_EQ, range.end, size));
+  if (variable == t->blocked) {
+    self->ranges[variable] = range;
+    emit_block(self);
+  } else {
+    rp_bind(self->emitter, variable, loop.position, 0);
+    emit_blocks(self, variable + 1);
+  }
+  rp_counted_end(&loop, NULL, 0);
+}
+
+static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context) {
+  matmul *plan = context;
+  const rp_tiling *t = &plan->tiling;
+  rp_loop *f = frame->f;
+  task self = {.matmul = plan, .t = t, .f = f, .emitter = rp_emitter_new(frame, plan->graph)};
+  rp_counted loop = rp_counted_begin(f, begin, end, 1, NULL, 0);
+  self.is_first_block = self.is_last_block = rp_emit_constant(f, RP_I1, 1, 1);
+
+  rp_ref number = loop.position;
+  int64_t range = t->tasks;
+  rp_ref chunk = rp_take_coordinate(f, &number, &range, rp_ceil_div(t->row_tiles, t->chunk_tiles));
+  self.chunk = run_from(f, rp_with_constant(f, RP_LOOP_MUL, chunk, t->chunk_tiles), t->chunk_tiles,
+                        t->row_tiles);
+  self.group = run_from(f, bind_coordinates(&self, &number, &range, t->column, t->group_columns),
+                        t->group_columns, rp_size_of(t, t->column));
+  emit_blocks(&self, t->first_reduced);
+  rp_counted_end(&loop, NULL, 0);
+}
+
+// Returns the bytes that it takes.
+static int64_t lay_out_local_memory(matmul *self) {
+  const rp_tiling *t = &self->tiling;
+  int64_t step_bytes = t->panel_columns * t->element_bytes;
+  // One more step keeps the panels' rows out of each other's sets in the cache.
+  if (t->packs_right) self->panel_bytes = (t->panel_depth + 1) * step_bytes;
+  self->left_offset = rp_aligned_size(t->group_columns / t->panel_columns * self->panel_bytes);
+  int64_t left_bytes = t->packs_left ? t->panel_depth * left_stride(self) * t->element_bytes : 0;
+  self->sums_offset = self->left_offset + rp_aligned_size(left_bytes);
+  int64_t sum_rows = (rp_is_blocked(t) ? t->chunk_tiles : 1) * t->tile_rows;
+  return self->sums_offset + sum_rows * t->group_columns * t->element_bytes;
+}
+
+void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
+  rp_kernel *kernel = rp_build_matmul_kernel(&lowerer->kernels, nest);
+  matmul self = {.tiling = rp_choose_tiling(kernel, lowerer->target, lowerer->options.threads),
+                 .arena = lowerer->arena,
+                 .graph = &kernel->body->graph};
+  const rp_tiling *t = &self.tiling;
+  self.product = self.graph->exprs.at[kernel->matmul.product->id];
+  self.element = self.product->element;
+  self.left_lanes =
+      rp_lanes_for(t->tile_rows, lowerer->target->vector_bytes / (int)t->element_bytes);
+  self.unroll = RP_MAX_UNROLL;
+  while (rp_size_of(t, rp_last_reduced(t)) % self.unroll ||
+         (t->blocked == rp_last_reduced(t) && t->run % self.unroll))
+    self.unroll--;
+  derive_kernels(&self, lowerer->target);
+  lowerer->out.local_bytes = rp_max(lowerer->out.local_bytes, lay_out_local_memory(&self));
+
+  // Besides its steps, a result costs about as much as this many more.
+  enum { STEPS_PER_RESULT = 8 };
+  int64_t steps = rp_saturating_multiply(rp_dims_product(nest->shape) / t->lanes + 1,
+                                         t->depth + STEPS_PER_RESULT);
+  rp_run_tasks(lowerer, nest->matmul, t->tasks, steps / RP_OPS_PER_NS, emit_tasks, &self);
+}

@@ -1,0 +1,198 @@
+#include "cpu/matmul/tiling.h"
+
+#include <stdlib.h>
+
+enum {
+  FMA_CHAINS = 8, // Two units of latency four.
+  CACHE_WAYS = 8, // More rows of the left operand than this may evict each other.
+  // Wider panels divide unevenly among threads, which costs up to 15% on an Ice Lake.
+  MOST_PANEL_ROW_BYTES = 256,
+  // A panel is shallow enough for the cache to hold this many, or a group that is this wide.
+  WANTED_PANELS = 8,
+  WANTED_GROUP_ROW_BYTES = 768,
+  // So few passes do not repay packing. They read the operand this many rows at a time instead,
+  // which the hardware can prefetch.
+  FEW_ROW_TILES = 4,
+  STREAMED_ROWS = 16,
+  // Elements of the left operand that are this many bytes apart crowd into few of the cache's sets.
+  FAR_BYTES = 512,
+  // Partial sums are read once a block, so they may lie beyond the second-level cache. A longer
+  // chunk packs less often, which gains 2% to 4% on a Zen 3.
+  MOST_SUMS_BYTES = 2 << 20,
+};
+
+// What a tile's step takes beyond its multiply-adds, as a share of them. The first two were fitted
+// to sweeps of tile shapes over large products, and the last only breaks ties.
+static const double panel_load_share =
+    0.3;                                   // Over the rows: the panel is in the second-level cache.
+static const double left_load_share = 0.2; // Over the vectors: each left element is broadcast.
+static const double eviction_share = 0.01; // With more rows than the cache has ways.
+
+// Half-cycles to bring in one step of the contraction: a vector of the right operand, or an element
+// of the left. These are rough counts of instructions and misses.
+static const double right_in_place = 2, right_packed = 8, right_transposed = 12;
+static const double left_contiguous = 0.25, left_strided = 1;
+
+// Threads neither start together nor run at one speed, so the last ends this part of a task late.
+static const double straggling_tasks = 0.25;
+
+// Half-cycles for one step of a tile: the multiply-adds, the loads, or the latency of a chain.
+static int64_t step_time(int64_t rows, int64_t vectors) {
+  return rows && vectors ? rp_max(rp_max(rows * vectors, rows + vectors + 1), FMA_CHAINS) + 1 : 0;
+}
+
+static int64_t row_time(int64_t rows, int64_t vectors, int tile_vectors) {
+  return vectors / tile_vectors * step_time(rows, tile_vectors) +
+         step_time(rows, vectors % tile_vectors);
+}
+
+static rp_variable_role role_of(const rp_tiling *t, int variable) {
+  return t->kernel->variables.at[variable].role;
+}
+
+// Picks the variable whose values are a tile's rows, and the tile's size.
+static void choose_tile(rp_tiling *t, const rp_target *target) {
+  int64_t vectors = rp_ceil_div(rp_size_of(t, t->column), t->lanes);
+  int64_t widest = rp_min(RP_MAX_TILE_VECTORS, MOST_PANEL_ROW_BYTES / target->vector_bytes);
+  double best = 0;
+  for (int v = t->first_reduced; v-- > 0;) {
+    int64_t size = rp_size_of(t, v);
+    if (role_of(t, v) != RP_ROLE_ROW || size == 1) continue;
+    for (int width = (int)rp_min(vectors, widest); width > 0; width--) {
+      int64_t most = (target->vector_registers - width - 2) / width;
+      for (int rows = (int)rp_min(rp_min(most, size), RP_MAX_TILE_ROWS); rows > 0; rows--) {
+        int64_t whole_tiles = size / rows;
+        double time = ((double)whole_tiles * (double)row_time(rows, vectors, width) +
+                       (double)row_time(size % rows, vectors, width)) /
+                      (double)size;
+        time *= 1 + panel_load_share / rows + left_load_share / width +
+                (rows > CACHE_WAYS ? eviction_share : 0);
+        if (best && time >= best) continue;
+        best = time;
+        t->row = v;
+        t->tile_rows = rows;
+        t->tile_vectors = width;
+      }
+    }
+  }
+  t->panel_columns = (int64_t)t->tile_vectors * t->lanes;
+}
+
+int64_t rp_tiling_steps(const rp_tiling *t, int variable) {
+  int64_t step = variable == t->row ? t->tile_rows : variable == t->column ? t->group_columns : 1;
+  return rp_ceil_div(rp_size_of(t, variable), step);
+}
+
+static int64_t steps_of_role(const rp_tiling *t, rp_variable_role role) {
+  int64_t count = 1;
+  for (int v = 0; v <= rp_last_reduced(t); v++)
+    if (role_of(t, v) == role) count = rp_saturating_multiply(count, rp_tiling_steps(t, v));
+  return count;
+}
+
+static bool runs_along(const rp_expr *expr, int variable) {
+  return expr->kind == RP_EXPR_LOAD && !expr->operand_count &&
+         rp_index_scale(expr->index, variable) == 1 && rp_index_is_linear_in(expr->index, variable);
+}
+
+// The depth of a panel is at most `limit`.
+static void choose_blocks(rp_tiling *t, int64_t limit) {
+  int64_t inner = 1;
+  t->blocked = rp_last_reduced(t);
+  while (t->blocked > t->first_reduced && rp_size_of(t, t->blocked) <= limit / inner)
+    inner *= rp_size_of(t, t->blocked--);
+  int64_t size = rp_size_of(t, t->blocked), most = limit / inner;
+  t->run = rp_ceil_div(size, rp_ceil_div(size, most));
+  if (t->run < size)
+    t->run = rp_min(rp_round_up(t->run, most < RP_MAX_LANES ? 1 : RP_MAX_LANES), size);
+  t->panel_depth = inner * t->run;
+}
+
+static void choose_panel(rp_tiling *t, const rp_target *target) {
+  int64_t columns = rp_size_of(t, t->column), row_bytes = columns * t->element_bytes;
+  bool is_a_panel = rp_index_scale(t->right->index, rp_last_reduced(t)) <= t->panel_columns;
+  bool is_small = t->depth <= target->l1_bytes / 2 / row_bytes;
+  t->packs_right = !runs_along(t->right, t->column) ||
+                   !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES);
+
+  int64_t panel_row_bytes = t->panel_columns * t->element_bytes;
+  int64_t wanted = rp_min(WANTED_PANELS, WANTED_GROUP_ROW_BYTES / panel_row_bytes);
+  int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), wanted);
+  int64_t limit = target->l2_bytes / 2 / (panels * panel_row_bytes);
+  bool streams = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
+  choose_blocks(t, streams ? STREAMED_ROWS : limit);
+}
+
+// In half-cycles for each step of the contraction, until the last thread is done.
+static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
+  double panels = (double)t->group_columns / (double)t->panel_columns;
+  double fetch_right = !t->packs_right                   ? right_in_place
+                       : runs_along(t->right, t->column) ? right_packed
+                                                         : right_transposed;
+  double fetch_left =
+      t->tile_rows * (runs_along(t->left, rp_last_reduced(t)) ? left_contiguous : left_strided);
+  double task = panels * t->tile_vectors * fetch_right +
+                (double)t->chunk_tiles *
+                    (fetch_left + panels * (double)step_time(t->tile_rows, t->tile_vectors));
+  return task * ((double)rp_ceil_div(tasks, threads) + (threads > 1 ? straggling_tasks : 0));
+}
+
+// The search tries counts a quarter apart, up to this many more for each thread than the fewest.
+enum { SPARE_PARTS = 8 };
+static int64_t next_count(int64_t count) { return count + 1 + count / 4; }
+
+static void choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
+  int64_t panels = rp_ceil_div(rp_size_of(t, t->column), t->panel_columns);
+  int64_t panel_bytes = t->panel_depth * t->panel_columns * t->element_bytes;
+  int64_t fewest_groups = rp_ceil_div(panels, rp_max(target->l2_bytes / 2 / panel_bytes, 1));
+  rp_tiling trial = *t;
+  double best = 0;
+  for (int64_t groups = fewest_groups;
+       groups <= rp_min(panels, fewest_groups + (int64_t)SPARE_PARTS * threads);
+       groups = next_count(groups)) {
+    trial.group_columns = rp_ceil_div(panels, groups) * t->panel_columns;
+    int64_t others = rp_saturating_multiply(steps_of_role(&trial, RP_ROLE_GIVEN),
+                                            steps_of_role(&trial, RP_ROLE_COLUMN));
+    // The partial sums of a blocked contraction wait in the thread's own memory.
+    int64_t sums_bytes = t->tile_rows * trial.group_columns * t->element_bytes;
+    int64_t fewest_chunks =
+        rp_is_blocked(t) ? rp_ceil_div(t->row_tiles, rp_max(MOST_SUMS_BYTES / sums_bytes, 1)) : 1;
+    for (int64_t chunks = fewest_chunks;
+         chunks <= rp_min(t->row_tiles, fewest_chunks + (int64_t)SPARE_PARTS * threads);
+         chunks = next_count(chunks)) {
+      trial.chunk_tiles = rp_ceil_div(t->row_tiles, chunks);
+      trial.tasks = rp_saturating_multiply(others, rp_ceil_div(t->row_tiles, trial.chunk_tiles));
+      double time = time_of_tasks(&trial, trial.tasks, threads);
+      if (best && time >= best) continue;
+      best = time;
+      *t = trial;
+    }
+  }
+}
+
+rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads) {
+  rp_tiling t = {.kernel = kernel,
+                 .left = kernel->matmul.left,
+                 .right = kernel->matmul.right,
+                 .element_bytes = rp_element_bytes(kernel->matmul.product->element),
+                 .row = -1,
+                 .column = -1};
+  for (; t.first_reduced <= rp_last_reduced(&t) && role_of(&t, t.first_reduced) != RP_ROLE_REDUCED;
+       t.first_reduced++) {
+    if (role_of(&t, t.first_reduced) == RP_ROLE_ROW) t.row = t.first_reduced;
+    if (role_of(&t, t.first_reduced) == RP_ROLE_COLUMN) t.column = t.first_reduced;
+  }
+  RP_ASSERT(kernel->body->graph.arena,
+            t.row >= 0 && t.column >= 0 && t.first_reduced <= rp_last_reduced(&t));
+
+  t.lanes = rp_lanes_for(rp_size_of(&t, t.column), target->vector_bytes / (int)t.element_bytes);
+  choose_tile(&t, target);
+  t.row_tiles = steps_of_role(&t, RP_ROLE_ROW);
+  t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
+  choose_panel(&t, target);
+  choose_tasks(&t, target, threads);
+  int64_t stride = llabs(rp_index_scale(t.left->index, rp_last_reduced(&t))) * t.element_bytes;
+  t.packs_left =
+      runs_along(t.left, t.row) && stride >= FAR_BYTES && t.group_columns > t.panel_columns;
+  return t;
+}

@@ -1,0 +1,49 @@
+// How a matrix product is cut up for the registers, the caches and the threads. No choice here can
+// change a result.
+//
+// A tile of the result stays in registers. A panel is the part of the right operand that one tile
+// reads. A task takes a group of adjacent panels, which stays in the second-level cache, and passes
+// a chunk of tile rows over it.
+#pragma once
+
+#include "kernel/emit.h"
+#include "kernel/kernel.h"
+#include "target/target.h"
+
+enum {
+  RP_MAX_TILE_ROWS = 14, // More rows than this thrash the first-level cache's sets.
+  RP_MAX_TILE_VECTORS = 8,
+};
+
+typedef struct {
+  const rp_kernel *kernel;
+  const rp_expr *left, *right;
+  int64_t element_bytes;
+
+  // Variables. A tile spans part of `row` and of `column`, and the contracted ones come last.
+  int row, column, first_reduced;
+  int lanes, tile_rows, tile_vectors;
+  int64_t panel_columns, group_columns;
+  // Tile rows are numbered through all the variables whose role is a row.
+  int64_t row_tiles, chunk_tiles;
+  // A panel holds one value of each contracted variable before this one, and a run of this one.
+  int blocked;
+  int64_t run, panel_depth, depth;
+  bool packs_left, packs_right;
+  int64_t tasks;
+} rp_tiling;
+
+// `kernel` is a matmul's.
+rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads);
+
+static inline int64_t rp_size_of(const rp_tiling *t, int variable) {
+  return t->kernel->variables.at[variable].size;
+}
+
+static inline int rp_last_reduced(const rp_tiling *t) {
+  return (int)t->kernel->variables.count - 1;
+}
+static inline bool rp_is_blocked(const rp_tiling *t) { return t->panel_depth < t->depth; }
+
+// How many values a variable has in the numbering of tile rows, or of groups.
+int64_t rp_tiling_steps(const rp_tiling *t, int variable);

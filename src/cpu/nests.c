@@ -1,0 +1,94 @@
+// Lowers the plan's loop nests, alone or row by row, and the steps that store part by part.
+#include "cpu/interleave.h"
+#include "cpu/loops.h"
+#include "cpu/steps.h"
+#include "cpu/tuning.h"
+#include "loop/counted.h"
+
+static bool reads_register_vector(const rp_lowerer *self, const rp_reads *reads) {
+  for (size_t i = 0; i < reads->count; i++) {
+    const rp_value *value = reads->at[i].value;
+    if (rp_placement_of(self->plan, value)->home == RP_HOME_REGISTERS &&
+        rp_type_count(value->type) > 1)
+      return true;
+  }
+  return false;
+}
+
+// A last variable that is too short for vectors may do better unrolled, with interleaved stores.
+static const rp_kernel *cheaper_kernel(const rp_lowerer *self, const rp_kernel *looped,
+                                       rp_description description) {
+  if (looped->variables.count < 2) return looped;
+  rp_variable last = looped->variables.at[looped->variables.count - 1];
+  if (last.size > RP_MAX_INTERLEAVED_STORES || last.size != last.own_size) return looped;
+  rp_vector_loops loops = rp_vectorise(looped, self->target);
+  if (loops.cost_ns < RP_SHORTEST_INTERLEAVED_NS || loops.exprs.count > RP_MAX_INTERLEAVED_EXPRS)
+    return looped;
+  const rp_kernel *unrolled = rp_unroll_last_variable(looped, description);
+  // The estimate is rough, and unrolling lengthens the code, so it must save a quarter.
+  int64_t wanted_ns = loops.cost_ns - loops.cost_ns / 4;
+  return rp_vectorise(unrolled, self->target).cost_ns < wanted_ns ? unrolled : looped;
+}
+
+void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description description, bool reads_registers) {
+  // A loop could reach values in registers only through memory.
+  const rp_kernel *kernel =
+      reads_registers && rp_dims_product(description.shape) <= RP_UNROLLED_POINTS
+          ? rp_build_unrolled_kernel(&self->kernels, description)
+          : cheaper_kernel(self, rp_build_kernel(&self->kernels, description, NULL), description);
+  rp_run_kernel(self, node, kernel);
+}
+
+void rp_lower_parts(rp_lowerer *self, const rp_step *step) {
+  rp_descriptions parts = rp_describe_parts(&self->kernels, step);
+  bool reads_registers = reads_register_vector(self, &step->reads);
+  for (size_t i = 0; i < parts.count; i++)
+    rp_run_description(self, step->node, parts.at[i], reads_registers);
+}
+
+typedef struct {
+  rp_vector_loops *nests;
+  size_t count;
+  int64_t rows;
+} row_by_row;
+
+static void emit_rows(rp_frame *frame, rp_ref begin, rp_ref end, void *context) {
+  const row_by_row *self = context;
+  rp_counted loop = rp_counted_begin(frame->f, begin, end, 1, NULL, 0);
+  for (size_t n = 0; n < self->count; n++) {
+    const rp_kernel *kernel = self->nests[n].kernel;
+    rp_emitter *emitter = rp_emitter_new(frame, &kernel->body->graph);
+    rp_ref row = loop.position;
+    int64_t range = self->rows;
+    for (int v = (int)kernel->variables.count; v-- > 0;) {
+      rp_variable variable = kernel->variables.at[v];
+      if (variable.role == RP_ROLE_GIVEN)
+        rp_bind(emitter, v, rp_take_coordinate(frame->f, &row, &range, variable.size), 0);
+    }
+    rp_emit_loops(emitter, &self->nests[n], NULL);
+  }
+  rp_counted_end(&loop, NULL, 0);
+}
+
+static void lower_rows(rp_lowerer *self, const rp_step *step) {
+  size_t count = step->nests.count;
+  row_by_row rows = {RP_NEW_ARRAY(self->arena, rp_vector_loops, count), count,
+                     rp_dims_product((rp_dims){step->nests.at[0]->shape.at, step->row_rank})};
+  int64_t cost_ns = 0;
+  for (size_t n = 0; n < count; n++) {
+    rows.nests[n] = rp_vectorise(
+        rp_build_nest_kernel(&self->kernels, step->nests.at[n], step->row_rank), self->target);
+    cost_ns = rp_saturating_add(cost_ns, rows.nests[n].cost_ns);
+  }
+  self->out.local_bytes = rp_max(self->out.local_bytes, step->local_bytes);
+  rp_run_tasks(self, step->node, rows.rows, cost_ns, emit_rows, &rows);
+}
+
+void rp_lower_nests(rp_lowerer *self, const rp_step *step) {
+  const rp_nest *nest = step->nests.at[0];
+  if (step->nests.count > 1) lower_rows(self, step);
+  else if (nest->matmul) rp_lower_matmul(self, nest);
+  else if (nest->reduction)
+    rp_run_kernel(self, step->node, rp_build_nest_kernel(&self->kernels, nest, 0));
+  else rp_run_description(self, step->node, rp_describe_nest(self->arena, nest), reads_register_vector(self, &nest->reads));
+}

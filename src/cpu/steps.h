@@ -1,0 +1,26 @@
+// The lowering of each kind of step. All of them add to the lowerer's current function.
+#pragma once
+
+#include "cpu/tasks.h"
+#include "kernel/steps.h"
+
+// nests.c
+void rp_lower_nests(rp_lowerer *self, const rp_step *step);
+// Builds and runs a kernel whose points are all free.
+void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description description, bool reads_registers);
+// A concatenate, a dynamic_update_slice, or a copy that really moves bytes.
+void rp_lower_parts(rp_lowerer *self, const rp_step *step);
+
+// copies.c
+void rp_lower_copy(rp_lowerer *self, const rp_step *step);
+// After a loop, moves the contents of its swapped slots back from the `addresses` where they ended.
+void rp_restore_swapped(rp_lowerer *self, const rp_step *loop, rp_ref *addresses);
+
+// matmul/matmul.c
+void rp_lower_matmul(rp_lowerer *self, const rp_nest *nest);
+
+// calls.c
+void rp_lower_call(rp_lowerer *self, const rp_step *step);
+void rp_lower_custom_call(rp_lowerer *self, const rp_node *node);
+void rp_lower_argsort(rp_lowerer *self, const rp_node *node);
+void rp_lower_fft(rp_lowerer *self, const rp_node *node);

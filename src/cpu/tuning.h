@@ -1,0 +1,41 @@
+// The thresholds of lowering. None of them can change a result.
+#pragma once
+
+enum {
+  // The cost model: one core's vector instructions and cached bytes in a nanosecond.
+  RP_OPS_PER_NS = 6,
+  RP_BYTES_PER_NS = 48,
+  // A fork and join costs a microsecond once the caches' traffic is counted.
+  RP_THREADED_COST_NS = 5000,
+  // A kernel is cut into about this many tasks, unless they would be shorter than the second
+  // number.
+  RP_WANTED_TASKS = 256,
+  RP_SHORTEST_TASK_NS = 1000,
+
+  // A loop body is repeated until it has about this many instructions.
+  RP_UNROLLED_OPS = 48,
+  RP_MAX_UNROLL = 4,
+  // A longer body is mostly one chain, too long for the processor to overlap with the next. So
+  // copies of it take turns (unroll and jam), as far as the registers allow.
+  RP_MAX_JAMMED_OPS = 600,
+  RP_MIN_JAMMED_POINTS = 1024,
+  RP_REGISTERS_PER_PART = 5,
+  RP_REGISTERS_PER_LONG_PART = 8,
+  RP_STRIPS_PER_EDGE = 16,
+  // Accumulators are independent chains, so a reduction over results gains from more copies.
+  RP_MAX_REDUCTION_UNROLL = 8,
+  // Transposing in registers repeats the body once a lane, so only short bodies get it.
+  RP_MAX_TRANSPOSED_OPS = 32,
+  // A short last dimension is unrolled only in a kernel this long, with a body this small.
+  RP_SHORTEST_INTERLEAVED_NS = 50,
+  RP_MAX_INTERLEAVED_EXPRS = 48,
+  // A store of at most this many elements from registers is not a loop.
+  RP_UNROLLED_POINTS = 16,
+
+  // The profiler times a step of at least this many flops and bytes. Reading the clock would
+  // distort a smaller one, which counts towards its loop.
+  RP_MARKED_TRAFFIC = 4096,
+
+  // A loop known to be no longer than this does not check whether the execution was stopped.
+  RP_UNPOLLED_TRIPS = 4096,
+};

@@ -1,0 +1,251 @@
+// Each choice is made by counting the instructions that it would take.
+#include "cpu/vectorise.h"
+
+#include "cpu/interior.h"
+#include "cpu/interleave.h"
+#include "cpu/tuning.h"
+#include "plan/reduction.h"
+
+// Instructions that an expression takes besides those of its inputs.
+enum {
+  QUOTIENT_OPS = 8,     // A multiplication's high half, in two halves of a vector, and shifts.
+  INDEX_OPS = 3,        // A clamp, a range test, or an index as a value.
+  SHUFFLED_OPS = 2,     // For each vector that a strided load covers: a load and a shuffle.
+  LANE_BY_LANE_OPS = 3, // For each lane of a gather or a scatter.
+};
+
+// Other things being equal, memory is best read in order.
+static const double outer_strip_penalty = 1.25;
+
+static int64_t magnitude(int64_t x) { return x < 0 ? -x : x; }
+
+bool rp_is_transposed_load(const rp_expr *expr, int along, int across) {
+  return expr->kind == RP_EXPR_LOAD && !expr->operand_count && !(expr->depends & RP_VOLATILE) &&
+         rp_index_scale(expr->index, across) == 1 &&
+         magnitude(rp_index_scale(expr->index, along)) > RP_MAX_SHUFFLED_STRIDE &&
+         rp_index_is_linear_in(expr->index, across) && rp_index_is_linear_in(expr->index, along);
+}
+
+static int64_t access_ops(rp_index index, int variable, int active, bool can_shuffle) {
+  int64_t stride = magnitude(rp_index_scale(index, variable));
+  bool is_linear = rp_index_is_linear_in(index, variable);
+  if (active == 1 || (is_linear && (stride == 0 || rp_index_scale(index, variable) == 1))) return 1;
+  return is_linear && can_shuffle && stride <= RP_MAX_SHUFFLED_STRIDE ? SHUFFLED_OPS * stride
+                                                                      : LANE_BY_LANE_OPS * active;
+}
+
+// Instructions for one vector of `active` points along `variable`, in the loops that `varying`
+// names.
+static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int variable, int active) {
+  int64_t ops = 0;
+  for (size_t i = 0; i < loops->exprs.count; i++) {
+    const rp_expr *expr = loops->exprs.at[i];
+    if (!(expr->depends & (varying | RP_VOLATILE))) continue;
+    switch (expr->kind) {
+    case RP_EXPR_OP: ops += rp_element_op_cost(expr->op); break;
+    case RP_EXPR_LOAD:
+      ops += access_ops(expr->index, variable, active, !expr->operand_count);
+      break;
+    case RP_EXPR_QUOTIENT: ops += QUOTIENT_OPS; break;
+    case RP_EXPR_VARIABLE:
+    case RP_EXPR_PLACEHOLDER: break;
+    default: ops += INDEX_OPS; break;
+    }
+  }
+  for (size_t i = 0, count; i < loops->kernel->stores.count; i += count) {
+    count = active > 1 ? rp_interleaved_stores(&loops->kernel->stores, i, variable) : 1;
+    // Each interleaved vector takes a permutation and a blend for each value, and a store.
+    ops += count > 1 ? (int64_t)(2 * count * count)
+                     : access_ops(loops->kernel->stores.at[i].index, variable, active, false);
+  }
+  return rp_max(ops, 1);
+}
+
+static int max_lanes(const rp_vector_loops *loops, const rp_target *target, int variable) {
+  int lanes = rp_max_lanes(&loops->kernel->body->graph, loops->exprs,
+                           rp_variable_bit(variable) | RP_VOLATILE, target->vector_bytes);
+  // A value that is the same in all lanes still has to fit them to be stored or accumulated.
+  const rp_stores *lists[] = {&loops->kernel->stores, &loops->kernel->final_stores};
+  for (size_t list = 0; list < RP_COUNT_OF(lists); list++)
+    for (size_t i = 0; i < lists[list]->count; i++)
+      if (rp_element_bytes(lists[list]->at[i].value->element) == 8)
+        lanes = target->vector_bytes / 8;
+  for (size_t i = 0; i < loops->kernel->accumulators.count; i++)
+    if (rp_element_bytes(loops->kernel->accumulators.at[i].next->element) == 8)
+      lanes = target->vector_bytes / 8;
+  return lanes;
+}
+
+static bool is_free(const rp_vector_loops *loops, int variable) {
+  if (loops->kernel->guard && loops->kernel->guard->depends & rp_variable_bit(variable))
+    return false;
+  return loops->kernel->variables.at[variable].role == RP_ROLE_FREE &&
+         loops->kernel->variables.at[variable].size > 1;
+}
+
+static void choose_strip_variable(rp_vector_loops *loops, const rp_target *target) {
+  int innermost = loops->strip_variable;
+  uint64_t everywhere = ~RP_VOLATILE;
+  double best = (double)count_ops(loops, everywhere, innermost, 1);
+  for (int v = innermost; v >= 0; v--) {
+    if (!is_free(loops, v)) continue;
+    int64_t size = loops->kernel->variables.at[v].size;
+    int lanes = rp_lanes_for(size, max_lanes(loops, target, v));
+    double ops = (double)count_ops(loops, everywhere, v, (int)rp_min(size, lanes)) *
+                 (double)rp_ceil_div(size, lanes) / (double)size;
+    if (v != innermost) ops *= outer_strip_penalty;
+    if (ops >= best) continue;
+    best = ops;
+    loops->strip_variable = v;
+    loops->lanes = lanes;
+  }
+}
+
+static bool stores_contiguously(const rp_vector_loops *loops, int variable) {
+  for (size_t i = 0, count; i < loops->kernel->stores.count; i += count) {
+    count = rp_interleaved_stores(&loops->kernel->stores, i, variable);
+    if (count == 1 && access_ops(loops->kernel->stores.at[i].index, variable, 2, false) > 1)
+      return false;
+  }
+  return true;
+}
+
+// Looks for loads that are contiguous along another variable than the stores are.
+static bool choose_transposing(rp_vector_loops *loops, const rp_target *target) {
+  enum { SHORTEST_SIDE = 4 };
+  int along = loops->strip_variable;
+  if (along < 0 || loops->kernel->accumulators.count || !stores_contiguously(loops, along) ||
+      loops->kernel->variables.at[along].size < SHORTEST_SIDE ||
+      count_ops(loops, rp_variable_bit(along), along, 1) > RP_MAX_TRANSPOSED_OPS)
+    return false;
+  for (int v = 0; v < (int)loops->kernel->variables.count; v++) {
+    if (loops->kernel->variables.at[v].role == RP_ROLE_ORDERED) return false;
+    if (v == along || !is_free(loops, v) || loops->kernel->variables.at[v].size < SHORTEST_SIDE)
+      continue;
+    for (size_t i = 0; i < loops->exprs.count; i++) {
+      if (!rp_is_transposed_load(loops->exprs.at[i], along, v)) continue;
+      loops->transposed_variable = v;
+      loops->lanes = rp_lanes_for(
+          rp_max(loops->kernel->variables.at[v].size, loops->kernel->variables.at[along].size),
+          max_lanes(loops, target, along));
+      return true;
+    }
+  }
+  return false;
+}
+
+static int power_of_two_below(int64_t limit) {
+  int power = 1;
+  while (2 * power <= limit) power *= 2;
+  return power;
+}
+
+static void choose_lane_parts(rp_vector_loops *loops, const rp_target *target) {
+  int v = loops->lane_variable;
+  int64_t size = loops->kernel->variables.at[v].size;
+  loops->lanes = rp_lanes_for(size, max_lanes(loops, target, v));
+  int64_t copies = RP_UNROLLED_OPS / count_ops(loops, rp_variable_bit(v), v, loops->lanes);
+  loops->lane_parts = loops->kernel->is_order_free
+                          ? power_of_two_below(rp_min(copies, RP_MAX_UNROLL))
+                          : RP_REDUCTION_LANES / loops->lanes;
+  // Several rows at once hide the latency of each one's chain.
+  int64_t chains = rp_min(loops->lane_parts, rp_ceil_div(size, loops->lanes)) *
+                   (int64_t)loops->kernel->accumulators.count;
+  loops->strip_parts =
+      power_of_two_below(rp_min(rp_min(copies, RP_MAX_REDUCTION_UNROLL) / chains, RP_MAX_UNROLL));
+}
+
+static int64_t count_points(const rp_vector_loops *loops) {
+  int64_t points = 1;
+  for (size_t v = 0; v < loops->kernel->variables.count; v++)
+    points = rp_saturating_multiply(points, loops->kernel->variables.at[v].size);
+  return points;
+}
+
+static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
+                               const rp_vector_demand *demand) {
+  int v = loops->strip_variable;
+  int64_t ops = count_ops(loops, rp_variables_from(v), v, loops->lanes);
+  int64_t limit = RP_MAX_UNROLL,
+          vectors = rp_ceil_div(loops->kernel->variables.at[v].size, loops->lanes);
+  if (loops->kernel->accumulators.count)
+    limit = rp_min(RP_MAX_REDUCTION_UNROLL,
+                   target->vector_registers / 2 / (int)loops->kernel->accumulators.count);
+  limit = rp_max(rp_min(limit, RP_UNROLLED_OPS / ops), 1);
+  loops->is_jammed = limit == 1 && !loops->kernel->accumulators.count && ops <= RP_MAX_JAMMED_OPS &&
+                     count_points(loops) >= RP_MIN_JAMMED_POINTS;
+  if (loops->is_jammed)
+    limit = rp_min(RP_MAX_UNROLL, target->vector_registers / (2 * ops <= RP_MAX_JAMMED_OPS
+                                                                  ? RP_REGISTERS_PER_PART
+                                                                  : RP_REGISTERS_PER_LONG_PART));
+  // The strips at the edges are slower, so they should be a small share.
+  if (rp_find_interior(loops).answers)
+    limit = rp_max(rp_min(limit, vectors / RP_STRIPS_PER_EDGE), 1);
+  if (demand) {
+    vectors = rp_max(demand->length / loops->lanes, 1);
+    while (vectors % limit) limit--;
+  }
+  // Equal strips leave the shortest tail.
+  loops->strip_parts = (int)rp_ceil_div(vectors, rp_ceil_div(vectors, limit));
+}
+
+static int64_t estimate_cost(const rp_vector_loops *loops) {
+  int along = loops->lane_variable >= 0 ? loops->lane_variable : loops->strip_variable;
+  double vectors = 1, bytes = 0;
+  for (size_t v = 0; v < loops->kernel->variables.count; v++)
+    vectors *= (double)rp_ceil_div(loops->kernel->variables.at[v].size,
+                                   (int)v == along ? loops->lanes : 1);
+  uint64_t varying = along < 0 ? ~RP_VOLATILE : rp_variables_from(along);
+  for (size_t i = 0; i < loops->exprs.count; i++)
+    if (loops->exprs.at[i]->kind == RP_EXPR_LOAD && loops->exprs.at[i]->depends & varying)
+      bytes += rp_element_bytes(loops->exprs.at[i]->element);
+  for (size_t i = 0; i < loops->kernel->stores.count; i++)
+    bytes += rp_element_bytes(loops->kernel->stores.at[i].value->element);
+  double arithmetic = (double)count_ops(loops, varying, along, loops->lanes) / RP_OPS_PER_NS;
+  double traffic = bytes * loops->lanes / RP_BYTES_PER_NS;
+  double cost = vectors * (arithmetic > traffic ? arithmetic : traffic);
+  return cost < 1e18 ? (int64_t)cost + 1 : INT64_MAX / 2;
+}
+
+// Scalar loops, with the innermost free variable as the one to strip-mine.
+static rp_vector_loops plain_loops(const rp_kernel *kernel) {
+  rp_vector_loops loops = {kernel, rp_kernel_exprs(kernel), -1, -1, -1, 1, 1, 1};
+  for (int v = 0; v < (int)kernel->variables.count; v++) {
+    if (is_free(&loops, v)) loops.strip_variable = v;
+    if (kernel->variables.at[v].role == RP_ROLE_LANES) loops.lane_variable = v;
+  }
+  return loops;
+}
+
+rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
+  rp_vector_loops loops = plain_loops(kernel);
+  int v = loops.strip_variable;
+  if (loops.lane_variable >= 0) {
+    choose_lane_parts(&loops, target);
+    loops.strip_parts = v < 0 ? 1 : (int)rp_min(loops.strip_parts, kernel->variables.at[v].size);
+  } else if (v >= 0 && !choose_transposing(&loops, target)) {
+    choose_strip_variable(&loops, target);
+    choose_strip_parts(&loops, target, NULL);
+  }
+  loops.cost_ns = estimate_cost(&loops);
+  return loops;
+}
+
+rp_vector_loops rp_vectorise_as(const rp_kernel *kernel, const rp_target *target,
+                                rp_vector_demand demand) {
+  rp_vector_loops loops = plain_loops(kernel);
+  loops.strip_variable = demand.variable;
+  if (!demand.may_transpose || !choose_transposing(&loops, target)) {
+    loops.lanes = rp_lanes_for(demand.length, max_lanes(&loops, target, demand.variable));
+    choose_strip_parts(&loops, target, &demand);
+  }
+  loops.cost_ns = estimate_cost(&loops);
+  return loops;
+}
+
+int64_t rp_loop_step(const rp_vector_loops *loops, int variable) {
+  if (variable == loops->transposed_variable) return loops->lanes;
+  if (variable == loops->lane_variable) return (int64_t)loops->lanes * loops->lane_parts;
+  if (variable != loops->strip_variable) return 1;
+  return (int64_t)loops->strip_parts * (loops->lane_variable >= 0 ? 1 : loops->lanes);
+}

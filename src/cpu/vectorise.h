@@ -1,0 +1,38 @@
+// Chooses a kernel's loops: which variable runs along vectors, and how far each loop is unrolled.
+// No choice here can change a result.
+#pragma once
+
+#include "kernel/emit.h"
+#include "kernel/kernel.h"
+#include "target/target.h"
+
+// A variable of -1 is none.
+typedef struct {
+  const rp_kernel *kernel;
+  rp_exprs exprs; // All that the kernel computes.
+  // Strip-mined: an iteration covers `strip_parts` vectors, or scalars if there is a lane variable.
+  int strip_variable;
+  int transposed_variable; // Strip-mined too, so that loads along it are transposed in registers.
+  int lane_variable;       // The one whose role is lanes. An iteration covers `lane_parts` vectors.
+  int lanes, strip_parts, lane_parts;
+  bool is_jammed; // The parts of a strip take turns, an expression each.
+  int64_t cost_ns;
+} rp_vector_loops;
+
+rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target);
+
+// What a matmul demands of the kernels around its tiles.
+typedef struct {
+  int variable;   // Runs along vectors.
+  int64_t length; // Of the ranges that it gets, which the strips must divide.
+  bool may_transpose;
+} rp_vector_demand;
+
+rp_vector_loops rp_vectorise_as(const rp_kernel *kernel, const rp_target *target,
+                                rp_vector_demand demand);
+
+// How many points an iteration of a variable's loop covers.
+int64_t rp_loop_step(const rp_vector_loops *loops, int variable);
+
+// Whether a load is contiguous along `across`, and far from it along `along`.
+bool rp_is_transposed_load(const rp_expr *expr, int along, int across);

@@ -1,0 +1,99 @@
+// The state of GPU lowering, and the kernel that code is going into.
+#pragma once
+
+#include "gpu/codegen/lower.h"
+#include "gpu/codegen/tuning.h"
+#include "kernel/emit.h"
+#include "kernel/steps.h"
+#include "loop/counted.h"
+
+typedef struct rp_gpu_builder rp_gpu_builder;
+
+typedef struct {
+  rp_arena *arena;
+  const rp_plan *plan;
+  rp_kernel_context kernels;
+  size_t parameter_count; // Of the function being lowered.
+  const rp_gpu_limits *limits;
+  rp_arena *lasting;
+  rp_gpu_lowered out;
+  rp_table known_kernels;
+  RP_LIST(rp_place) places; // What an rp_address's outer address stands for, from 1.
+  rp_gpu_commands *commands;
+
+  rp_gpu_builder *small; // One block that is collecting small steps, or null.
+  int small_steps;
+} rp_gpu_lowerer;
+
+struct rp_gpu_builder {
+  rp_gpu_lowerer *lowerer;
+  const rp_node *node;
+  rp_frame *frame;
+  rp_loop *f;
+  rp_grid grid;
+  rp_ref block, thread, is_needed;
+  int64_t shared_bytes; // All that it uses.
+  int64_t kept_bytes;   // At the start of that, what lasts from one kernel to the next.
+};
+
+// builder.c
+
+// What follows runs in each of `blocks`. `threads` comes from rp_block_threads.
+rp_gpu_builder *rp_begin_kernel(rp_gpu_lowerer *self, const rp_node *node, int64_t blocks,
+                                int64_t threads);
+// A kernel with a thread for each of `count` items. Sets its number, and whether there is one.
+rp_gpu_builder *rp_begin_spread(rp_gpu_lowerer *self, const rp_node *node, int64_t count,
+                                rp_ref *number, rp_ref *is_active);
+// Returns the command that launches it once.
+rp_gpu_command rp_end_kernel(rp_gpu_builder *k);
+
+// Ends the small steps' kernel, if there is one.
+void rp_end_small_steps(rp_gpu_lowerer *self);
+void rp_add_command(rp_gpu_lowerer *self, rp_gpu_command command);
+void rp_add_place(rp_gpu_lowerer *self, rp_gpu_command *command, rp_address address);
+
+// Memory of these sizes, for the current step. Parts are aligned, and one call gives them all.
+void rp_workspace(rp_gpu_lowerer *self, int64_t part_bytes, rp_address *parts, int count);
+// `data` must last as long as the plan.
+rp_address rp_add_constant(rp_gpu_lowerer *self, rp_bytes data);
+
+// The block's memory at this offset, of which `size_bytes` are used.
+rp_loop_access rp_shared_memory(rp_gpu_builder *k, int64_t offset, int64_t size_bytes);
+// Every thread of the block must reach it.
+void rp_barrier(rp_gpu_builder *k);
+
+// Whether `number`, which is below `range`, is below `limit`.
+rp_ref rp_is_below(rp_loop *f, rp_ref number, int64_t range, int64_t limit);
+// Like rp_take_coordinate, but in 32 bits where they are enough, since that is what GPUs compute
+// in.
+rp_ref rp_take_short_coordinate(rp_loop *f, rp_ref *number, int64_t *range, int64_t size);
+
+static inline rp_ref rp_times_plus(rp_loop *f, rp_ref x, int64_t factor, rp_ref addend) {
+  return rp_loop_binary(f, RP_LOOP_ADD, rp_with_constant(f, RP_LOOP_MUL, x, factor), addend);
+}
+
+static inline rp_loop_access rp_access_at(rp_loop_access access, rp_ref index) {
+  access.index = index;
+  return access;
+}
+
+// kernels.c
+
+// A set of roles.
+typedef unsigned rp_roles;
+#define RP_ROLES(name) (1u << RP_ROLE_##name)
+
+int64_t rp_count_points(const rp_kernel *kernel, rp_roles roles);
+// Binds the variables of these roles to the point with this number, in row-major order.
+void rp_bind_point(rp_emitter *emitter, const rp_kernel *kernel, rp_roles roles, rp_ref number);
+void rp_emit_stores(rp_emitter *emitter, const rp_stores *stores);
+
+void rp_gpu_run_kernel(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
+// A kernel of several nests, with a block for each row.
+void rp_gpu_lower_rows(rp_gpu_lowerer *self, const rp_step *step);
+
+// The files of these names.
+void rp_gpu_run_scatter(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
+void rp_gpu_lower_matmul(rp_gpu_lowerer *self, const rp_nest *nest);
+void rp_gpu_lower_sort(rp_gpu_lowerer *self, const rp_node *node);
+void rp_gpu_lower_fft(rp_gpu_lowerer *self, const rp_node *node);

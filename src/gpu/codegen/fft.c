@@ -1,0 +1,154 @@
+// Fourier transforms, in Stockham's form: one launch for each factor of the length, and one thread
+// for each element that it makes. A pass costs its factor an element, so a prime length is
+// quadratic.
+#include "gpu/codegen/builder.h"
+#include "routines/fft_roots.h"
+
+enum { REAL, IMAG, PLANES };
+
+typedef struct {
+  rp_gpu_lowerer *lowerer;
+  const rp_node *node;
+  rp_fft_type type;
+  rp_element element;
+  int64_t rows, length;
+  rp_address roots; // Interleaved, and already conjugated for an inverse.
+} transform;
+
+// Combines `radix` transforms of length `done` into one.
+typedef struct {
+  int64_t done, radix;
+  const rp_address *from, *to;
+} pass;
+
+static bool is_inverse(const transform *self) {
+  return self->type == RP_FFT_INVERSE || self->type == RP_FFT_REAL_INVERSE;
+}
+
+static rp_address make_roots(const transform *self) {
+  rp_arena *arena = self->lowerer->arena;
+  size_t bytes = PLANES * (size_t)rp_element_bytes(self->element);
+  rp_roots roots =
+      rp_roots_in(rp_arena_array(arena, rp_roots_bytes(self->length), 1), self->length);
+  char *table = rp_arena_array(arena, (size_t)self->length, bytes);
+  for (int64_t i = 0; i < self->length; i++) {
+    rp_root root = rp_root_at(&roots, i);
+    double parts[PLANES] = {root.real, is_inverse(self) ? -root.imag : root.imag};
+    for (int p = 0; p < PLANES; p++)
+      rp_element_store(self->element, table, PLANES * i + p,
+                       rp_float_to_bits(self->element, parts[p]));
+  }
+  return rp_add_constant(self->lowerer, (rp_bytes){table, (size_t)self->length * bytes});
+}
+
+static rp_ref load(const transform *self, rp_gpu_builder *k, const rp_address *address,
+                   rp_ref index) {
+  return rp_emit_load(k->f, self->element, 1,
+                      rp_access_at(rp_frame_access(k->frame, address), index));
+}
+
+static rp_ref negated(rp_loop *f, rp_ref x) {
+  return rp_loop_binary(f, RP_LOOP_XOR, x, rp_loop_float(f, rp_loop_type_of(f, x), -0.0));
+}
+
+// A real inverse is given half of its input; the rest mirrors it, and the two ends are real.
+static void load_input(const transform *self, rp_gpu_builder *k, pass p, rp_ref row, rp_ref at,
+                       rp_ref *z) {
+  rp_loop *f = k->f;
+  rp_ref zero = rp_emit_constant(f, self->element, 0, 1);
+  if (p.done > 1 || self->type != RP_FFT_REAL_INVERSE) {
+    rp_ref index = rp_times_plus(f, row, self->length, at);
+    z[REAL] = load(self, k, &p.from[REAL], index);
+    z[IMAG] = p.done == 1 && self->type == RP_FFT_REAL ? zero : load(self, k, &p.from[IMAG], index);
+    return;
+  }
+  rp_ref mirror = rp_loop_binary(f, RP_LOOP_SUB, rp_loop_i64(f, self->length), at);
+  rp_ref index =
+      rp_times_plus(f, row, self->length / 2 + 1, rp_loop_binary(f, RP_LOOP_MIN, at, mirror));
+  z[REAL] = load(self, k, &p.from[REAL], index);
+  rp_ref imag = load(self, k, &p.from[IMAG], index);
+  imag = rp_loop_select(f, rp_loop_binary(f, RP_LOOP_LT, mirror, at), negated(f, imag), imag);
+  rp_ref is_end = rp_loop_binary(f, RP_LOOP_OR, rp_with_constant(f, RP_LOOP_EQ, at, 0),
+                                 rp_loop_binary(f, RP_LOOP_EQ, at, mirror));
+  z[IMAG] = rp_loop_select(f, is_end, zero, imag);
+}
+
+static void run_pass(const transform *self, pass p) {
+  int64_t length = self->length, combined = p.done * p.radix, groups = length / combined;
+  bool is_last = groups == 1;
+  int64_t made = is_last && self->type == RP_FFT_REAL ? length / 2 + 1 : combined;
+  int64_t range = self->rows * groups * made;
+  rp_ref number, is_active;
+  rp_gpu_builder *k = rp_begin_spread(self->lowerer, self->node, range, &number, &is_active);
+  rp_loop *f = k->f;
+  rp_when(f, is_active);
+  rp_ref row = number, frequency = rp_take_short_coordinate(f, &row, &range, made);
+  rp_ref group = rp_take_short_coordinate(f, &row, &range, groups), high = frequency;
+  rp_ref first =
+      rp_times_plus(f, group, p.done, rp_take_short_coordinate(f, &high, &combined, p.done));
+  rp_ref turn = rp_with_constant(f, RP_LOOP_MUL, frequency, groups);
+
+  enum { ANGLE = PLANES, CARRIED };
+  rp_ref zero = rp_emit_constant(f, self->element, 0, 1);
+  rp_ref state[CARRIED] = {zero, zero, rp_loop_i64(f, 0)}, z[PLANES], w[PLANES];
+  rp_counted loop =
+      rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, p.radix), 1, state, CARRIED);
+  load_input(self, k, p, row, rp_times_plus(f, loop.position, length / p.radix, first), z);
+  for (int i = 0; i < PLANES; i++)
+    w[i] = load(self, k, &self->roots, rp_times_plus(f, state[ANGLE], PLANES, rp_loop_i64(f, i)));
+  state[REAL] =
+      rp_loop_fma(f, z[REAL], w[REAL], rp_loop_fma(f, negated(f, z[IMAG]), w[IMAG], state[REAL]));
+  state[IMAG] = rp_loop_fma(f, z[IMAG], w[REAL], rp_loop_fma(f, z[REAL], w[IMAG], state[IMAG]));
+  rp_ref angle = rp_loop_binary(f, RP_LOOP_ADD, state[ANGLE], turn);
+  state[ANGLE] =
+      rp_loop_binary(f, RP_LOOP_UMIN, angle, rp_with_constant(f, RP_LOOP_SUB, angle, length));
+  rp_counted_end(&loop, state, CARRIED);
+
+  for (size_t i = 0; i < (is_last ? self->node->results.count : PLANES); i++) {
+    if (is_last && is_inverse(self))
+      state[i] = rp_loop_binary(f, RP_LOOP_FDIV, state[i],
+                                rp_loop_float(f, rp_loop_type_of(f, zero), (double)length));
+    rp_emit_store(f, self->element, state[i],
+                  rp_access_at(rp_frame_access(k->frame, &p.to[i]), number));
+  }
+  rp_end_when(f, is_active);
+  rp_add_command(self->lowerer, rp_end_kernel(k));
+}
+
+// The largest small factor, or else the smallest prime one.
+static int64_t choose_radix(int64_t n) {
+  for (int64_t radix = RP_GPU_FFT_RADIX; radix > 1; radix--)
+    if (n % radix == 0) return radix;
+  for (int64_t radix = RP_GPU_FFT_RADIX + 1; radix <= n / radix; radix++)
+    if (n % radix == 0) return radix;
+  return n;
+}
+
+void rp_gpu_lower_fft(rp_gpu_lowerer *lowerer, const rp_node *node) {
+  rp_type input = node->operands.at[0]->type;
+  transform self = {lowerer,
+                    node,
+                    (rp_fft_type)node->attrs->fft.type,
+                    input.element,
+                    rp_type_count(input) / input.shape.at[input.shape.count - 1],
+                    node->attrs->fft.lengths.at[0]};
+  self.roots = make_roots(&self);
+  rp_address given[PLANES] = {{0}}, results[PLANES] = {{0}}, between[2 * PLANES];
+  for (size_t i = 0; i < node->operands.count; i++)
+    given[i] = rp_address_of(&lowerer->kernels, node->operands.at[i]);
+  for (size_t i = 0; i < node->results.count; i++)
+    results[i] = rp_address_of(&lowerer->kernels, node->results.at[i]);
+  rp_workspace(lowerer,
+               rp_saturating_multiply(self.rows * self.length, rp_element_bytes(self.element)),
+               between, 2 * PLANES);
+
+  pass p = {.done = 1, .from = given};
+  do {
+    p.radix = choose_radix(self.length / p.done);
+    p.to = p.from == between ? between + PLANES : between;
+    if (p.done * p.radix == self.length) p.to = results;
+    run_pass(&self, p);
+    p.done *= p.radix;
+    p.from = p.to;
+  } while (p.done < self.length);
+}

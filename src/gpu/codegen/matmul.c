@@ -1,0 +1,288 @@
+// Matrix products, and so convolutions. A block copies a strip of each operand to its shared
+// memory, from which every thread adds to a small tile of results. The operands are expressions, so
+// padding, windows and conversions happen as the strips are read. Plain matrices go to BLAS if
+// there is one.
+#include "gpu/codegen/builder.h"
+
+enum { LEFT, RIGHT };
+
+typedef struct {
+  rp_roles roles; // Rows or columns.
+  int64_t size, threads, results;
+  int64_t tile, tiles; // Elements in a block's tile, and blocks along the side.
+  rp_ref first, thread;
+  rp_loop_access strip; // By depth, then along the side.
+} side;
+
+typedef struct {
+  rp_gpu_builder *k;
+  const rp_kernel *kernel;
+  rp_element element;
+  side sides[2];
+  int64_t contracted, depth;
+  rp_ref batch;
+} matmul;
+
+// One more than the tile, so that threads which run along the depth write to different banks.
+static int64_t pitch(const side *s) { return s->tile + 1; }
+
+// The innermost variable of these roles that has more than one value, or -1. Counts them.
+static int innermost(const rp_kernel *kernel, rp_roles roles, int *count) {
+  int found = -1;
+  *count = 0;
+  for (int v = 0; v < (int)kernel->variables.count; v++) {
+    if (!(roles >> kernel->variables.at[v].role & 1) || kernel->variables.at[v].size == 1) continue;
+    found = v;
+    ++*count;
+  }
+  return found;
+}
+
+static bool lies_along_depth(const rp_kernel *kernel, const rp_expr *operand) {
+  int count, contracted = innermost(kernel, RP_ROLES(REDUCED), &count);
+  rp_exprs exprs = rp_reachable(&kernel->body->graph, (rp_exprs){&operand, 1, 1});
+  for (size_t i = 0; i < exprs.count; i++) {
+    int64_t scale = rp_index_scale(exprs.at[i]->index, contracted);
+    if (exprs.at[i]->kind == RP_EXPR_LOAD && (scale == 1 || scale == -1)) return true;
+  }
+  return false;
+}
+
+static rp_emitter *start_emitter(const matmul *self) {
+  rp_emitter *emitter = rp_emitter_new(self->k->frame, &self->kernel->body->graph);
+  rp_bind_point(emitter, self->kernel, RP_ROLES(GIVEN), self->batch);
+  return emitter;
+}
+
+// Whether a position along the side is inside the matrix.
+static rp_ref is_inside(rp_loop *f, const side *s, rp_ref position) {
+  return rp_is_below(f, position, s->tiles * s->tile, s->size);
+}
+
+// What lies outside the operand is zero.
+static void load_strip(const matmul *self, int which, rp_ref start) {
+  rp_gpu_builder *k = self->k;
+  rp_loop *f = k->f;
+  const side *s = &self->sides[which];
+  const rp_expr *operand = which == LEFT ? self->kernel->matmul.left : self->kernel->matmul.right;
+  int64_t threads = k->grid.threads, count = s->tile * self->depth;
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, count), threads, NULL, 0);
+  rp_ref high = rp_loop_binary(f, RP_LOOP_ADD, loop.position, k->thread);
+  rp_ref has_element = rp_is_below(f, high, rp_round_up(count, threads), count);
+  rp_when(f, has_element);
+
+  bool is_deep = lies_along_depth(self->kernel, operand);
+  rp_ref low = rp_take_short_coordinate(f, &high, &count, is_deep ? self->depth : s->tile);
+  rp_ref deep = is_deep ? low : high, along = is_deep ? high : low;
+  rp_ref position = rp_loop_binary(f, RP_LOOP_ADD, s->first, along);
+  rp_ref contracted = rp_loop_binary(f, RP_LOOP_ADD, start, deep);
+  rp_ref exists = rp_loop_binary(
+      f, RP_LOOP_AND, is_inside(f, s, position),
+      rp_is_below(f, contracted, rp_round_up(self->contracted, self->depth), self->contracted));
+
+  rp_loop_if(f, exists, false);
+  rp_emitter *emitter = start_emitter(self);
+  rp_bind_point(emitter, self->kernel, s->roles, position);
+  rp_bind_point(emitter, self->kernel, RP_ROLES(REDUCED), contracted);
+  rp_ref value = rp_emit(emitter, operand);
+  rp_loop_else(f, &value, 1);
+  value = rp_emit_constant(f, self->element, 0, 1);
+  rp_loop_end_if(f, &value, 1);
+  rp_emit_store(f, self->element, value,
+                rp_access_at(s->strip, rp_times_plus(f, deep, pitch(s), along)));
+  rp_end_when(f, has_element);
+  rp_counted_end(&loop, NULL, 0);
+}
+
+static void multiply_strips(const matmul *self, rp_ref *sums, size_t count) {
+  rp_loop *f = self->k->f;
+  rp_counted loop =
+      rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, self->depth), 1, sums, count);
+  rp_ref factors[2][RP_GPU_TILE_RESULTS];
+  for (int which = LEFT; which <= RIGHT; which++) {
+    const side *s = &self->sides[which];
+    rp_ref own = rp_times_plus(f, loop.position, pitch(s), s->thread);
+    for (int64_t i = 0; i < s->results; i++)
+      factors[which][i] = rp_emit_load(
+          f, self->element, 1,
+          rp_access_at(s->strip, rp_with_constant(f, RP_LOOP_ADD, own, i * s->threads)));
+  }
+  size_t columns = (size_t)self->sides[RIGHT].results;
+  for (size_t i = 0; i < count; i++) {
+    rp_ref x = factors[LEFT][i / columns], y = factors[RIGHT][i % columns];
+    sums[i] = rp_is_float(self->element)
+                  ? rp_loop_fma(f, x, y, sums[i])
+                  : rp_loop_binary(f, RP_LOOP_ADD, rp_loop_binary(f, RP_LOOP_MUL, x, y), sums[i]);
+  }
+  rp_counted_end(&loop, sums, count);
+}
+
+// The sums go through an array, so that the epilogue's code is there once.
+static void emit_epilogue(const matmul *self, const rp_ref *sums, size_t count) {
+  rp_loop *f = self->k->f;
+  rp_loop_access array = {.base =
+                              rp_loop_stack(f, count * (size_t)rp_element_bytes(self->element))};
+  for (size_t i = 0; i < count; i++)
+    rp_emit_store(f, self->element, sums[i], rp_access_at(array, rp_loop_i64(f, (int64_t)i)));
+
+  int64_t range = (int64_t)count;
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, range), 1, NULL, 0);
+  rp_ref number = loop.position, positions[2], exists = rp_emit_constant(f, RP_I1, 1, 1);
+  for (int which = RIGHT; which >= LEFT; which--) {
+    const side *s = &self->sides[which];
+    positions[which] =
+        rp_times_plus(f, rp_take_short_coordinate(f, &number, &range, s->results), s->threads,
+                      rp_loop_binary(f, RP_LOOP_ADD, s->first, s->thread));
+    exists = rp_loop_binary(f, RP_LOOP_AND, exists, is_inside(f, s, positions[which]));
+  }
+  rp_when(f, exists);
+  rp_emitter *emitter = start_emitter(self);
+  for (int which = LEFT; which <= RIGHT; which++)
+    rp_bind_point(emitter, self->kernel, self->sides[which].roles, positions[which]);
+  rp_provide(emitter, self->kernel->matmul.product,
+             rp_emit_load(f, self->element, 1, rp_access_at(array, loop.position)));
+  rp_emit_stores(emitter, &self->kernel->stores);
+  rp_end_when(f, exists);
+  rp_counted_end(&loop, NULL, 0);
+}
+
+static side choose_side(const rp_kernel *kernel, rp_roles roles, int64_t most_threads) {
+  side s = {roles, rp_count_points(kernel, roles)};
+  s.threads = rp_min(most_threads, rp_power_above(s.size));
+  s.results = rp_min(RP_GPU_TILE_RESULTS, rp_ceil_div(s.size, s.threads));
+  s.tile = s.threads * s.results;
+  s.tiles = rp_ceil_div(s.size, s.tile);
+  return s;
+}
+
+static void run_tiles(rp_gpu_lowerer *lowerer, const rp_node *node, const rp_kernel *kernel) {
+  matmul self = {.kernel = kernel,
+                 .element = node->results.at[0]->type.element,
+                 .contracted = rp_count_points(kernel, RP_ROLES(REDUCED))};
+  side *rows = &self.sides[LEFT], *columns = &self.sides[RIGHT];
+  int64_t threads = rp_block_threads(lowerer->limits, RP_GPU_TILE_THREADS * RP_GPU_TILE_THREADS);
+  int64_t bytes = rp_element_bytes(self.element), layer_bytes;
+  for (;; threads /= 2) {
+    *columns = choose_side(kernel, RP_ROLES(COLUMN), rp_min(threads, RP_GPU_TILE_THREADS));
+    *rows = choose_side(kernel, RP_ROLES(ROW), threads / columns->threads);
+    layer_bytes = (pitch(rows) + pitch(columns)) * bytes;
+    if (threads == 1 || 2 * layer_bytes <= lowerer->limits->shared_bytes) break;
+  }
+  self.depth = rp_power_below(rp_min(rp_min(RP_GPU_TILE_DEPTH, rp_power_above(self.contracted)),
+                                     rp_max(lowerer->limits->shared_bytes / layer_bytes, 1)));
+
+  threads = rows->threads * columns->threads;
+  int64_t blocks = rp_count_points(kernel, RP_ROLES(GIVEN)) * rows->tiles * columns->tiles;
+  rp_gpu_builder *k = self.k = rp_begin_kernel(lowerer, node, blocks, threads);
+  rp_loop *f = k->f;
+  rp_ref thread = k->thread;
+  self.batch = k->block;
+  for (int which = RIGHT; which >= LEFT; which--) {
+    side *s = &self.sides[which];
+    s->first = rp_with_constant(
+        f, RP_LOOP_MUL, rp_take_short_coordinate(f, &self.batch, &blocks, s->tiles), s->tile);
+    s->thread = rp_take_short_coordinate(f, &thread, &threads, s->threads);
+    s->strip = rp_shared_memory(k, k->shared_bytes, self.depth * pitch(s) * bytes);
+  }
+
+  rp_ref sums[RP_GPU_TILE_RESULTS * RP_GPU_TILE_RESULTS];
+  size_t count = (size_t)(rows->results * columns->results);
+  for (size_t i = 0; i < count; i++) sums[i] = rp_emit_constant(f, self.element, 0, 1);
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, self.contracted),
+                                     self.depth, sums, count);
+  for (int which = LEFT; which <= RIGHT; which++) load_strip(&self, which, loop.position);
+  rp_barrier(k);
+  multiply_strips(&self, sums, count);
+  if (loop.is_loop) rp_barrier(k);
+  rp_counted_end(&loop, sums, count);
+  emit_epilogue(&self, sums, count);
+  rp_add_command(lowerer, rp_end_kernel(k));
+}
+
+// The stride of an index along the one variable of a role. False if there is no such thing.
+static bool find_stride(const rp_kernel *kernel, rp_index index, rp_roles role, int64_t *stride) {
+  int count, variable = innermost(kernel, role, &count);
+  *stride = rp_index_scale(index, variable);
+  return count <= 1 && *stride >= 0;
+}
+
+// Describes an operand as a column-major matrix whose rows and columns have these roles.
+static bool is_plain_matrix(const rp_kernel *kernel, const rp_expr *load, rp_roles rows,
+                            rp_roles columns, struct rp_gemm_operand *out) {
+  if (load->kind != RP_EXPR_LOAD || load->operand_count) return false;
+  for (size_t i = 0; i < load->index.count; i++)
+    if (load->index.terms[i].atom->kind != RP_EXPR_VARIABLE) return false;
+  int64_t down, across;
+  if (!find_stride(kernel, load->index, rows, &down) ||
+      !find_stride(kernel, load->index, columns, &across) ||
+      !find_stride(kernel, load->index, RP_ROLES(GIVEN), &out->batch_stride))
+    return false;
+  out->offset = load->index.constant;
+  out->is_transposed = down != 1;
+  out->leading = down == 1 ? across : down;
+  return (down == 1 || across == 1) && out->leading <= INT32_MAX &&
+         out->leading >= rp_count_points(kernel, down == 1 ? rows : columns);
+}
+
+// Whether the kernel does nothing but store the product, densely and in the order of its variables.
+static bool stores_only_product(const rp_kernel *kernel) {
+  if (kernel->stores.count != 1 || kernel->stores.at[0].value != kernel->matmul.product)
+    return false;
+  int64_t stride = 1;
+  for (int v = (int)kernel->variables.count; v-- > 0;) {
+    rp_variable variable = kernel->variables.at[v];
+    if (variable.role == RP_ROLE_REDUCED || variable.size == 1) continue;
+    if (rp_index_scale(kernel->stores.at[0].index, v) != stride) return false;
+    stride *= variable.size;
+  }
+  return true;
+}
+
+static void run_epilogue(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel,
+                         const rp_address *product) {
+  rp_type type = node->results.at[0]->type;
+  rp_ref number, is_active;
+  rp_gpu_builder *k = rp_begin_spread(self, node, rp_type_count(type), &number, &is_active);
+  rp_when(k->f, is_active);
+  rp_emitter *emitter = rp_emitter_new(k->frame, &kernel->body->graph);
+  rp_bind_point(emitter, kernel, RP_ROLES(GIVEN) | RP_ROLES(ROW) | RP_ROLES(COLUMN), number);
+  rp_loop_access access = rp_access_at(rp_frame_access(k->frame, product), number);
+  rp_provide(emitter, kernel->matmul.product, rp_emit_load(k->f, type.element, 1, access));
+  rp_emit_stores(emitter, &kernel->stores);
+  rp_end_when(k->f, is_active);
+  rp_add_command(self, rp_end_kernel(k));
+}
+
+// A row-major product is the column-major one of its operands in the other order.
+static bool run_with_blas(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
+  rp_type type = node->results.at[0]->type;
+  const rp_expr *left = kernel->matmul.left, *right = kernel->matmul.right;
+  rp_gemm gemm = {rp_element_bytes(type.element), rp_count_points(kernel, RP_ROLES(COLUMN)),
+                  rp_count_points(kernel, RP_ROLES(ROW)),
+                  rp_count_points(kernel, RP_ROLES(REDUCED)),
+                  rp_count_points(kernel, RP_ROLES(GIVEN))};
+  if (!self->limits->blas || !rp_is_float(type.element) ||
+      rp_max(rp_max(gemm.m, gemm.n), rp_max(gemm.k, gemm.batches)) > INT32_MAX ||
+      !is_plain_matrix(kernel, right, RP_ROLES(COLUMN), RP_ROLES(REDUCED), &gemm.a) ||
+      !is_plain_matrix(kernel, left, RP_ROLES(REDUCED), RP_ROLES(ROW), &gemm.b))
+    return false;
+
+  bool is_whole = stores_only_product(kernel);
+  rp_address product;
+  if (is_whole) product = kernel->stores.at[0].address;
+  else rp_workspace(self, rp_type_bytes(type), &product, 1);
+  rp_gpu_command command = {RP_COMMAND_GEMM,
+                            .gemm = rp_arena_copy(self->lasting, &gemm, 1, sizeof gemm)};
+  rp_add_place(self, &command, right->address);
+  rp_add_place(self, &command, left->address);
+  rp_add_place(self, &command, product);
+  rp_add_command(self, command);
+  RP_PUSH(self->arena, self->out.blas_nodes, node);
+  if (!is_whole) run_epilogue(self, node, kernel, &product);
+  return true;
+}
+
+void rp_gpu_lower_matmul(rp_gpu_lowerer *self, const rp_nest *nest) {
+  const rp_kernel *kernel = rp_build_matmul_kernel(&self->kernels, nest);
+  if (!run_with_blas(self, nest->matmul, kernel)) run_tiles(self, nest->matmul, kernel);
+}

@@ -1,0 +1,47 @@
+#include "kernel/frame.h"
+
+#include "kernel/elements.h"
+
+rp_frame *rp_outline(rp_arena *arena, rp_loop_program *program, const char *name,
+                     int parameter_count) {
+  rp_frame *frame = RP_NEW(arena, rp_frame);
+  frame->f = rp_loop_function(program, name, parameter_count);
+  frame->closure = rp_loop_parameter(frame->f, 0);
+  return frame;
+}
+
+static rp_ref load_capture(rp_frame *frame, rp_capture wanted) {
+  size_t position = 0;
+  for (; position < frame->captures.count; position++) {
+    rp_capture capture = frame->captures.at[position];
+    if (capture.slot == wanted.slot && capture.outer_value == wanted.outer_value &&
+        capture.element == wanted.element)
+      break;
+  }
+  if (position == frame->captures.count) RP_PUSH(rp_loop_arena(frame->f), frame->captures, wanted);
+  rp_loop_access access = {.base = frame->closure,
+                           .offset_bytes = (int64_t)position * RP_WORD_BYTES,
+                           .is_invariant = true};
+  return rp_emit_load(frame->f, wanted.element, 1, access);
+}
+
+rp_ref rp_frame_import(rp_frame *frame, rp_ref outer_value, rp_element element) {
+  return frame->closure ? load_capture(frame, (rp_capture){NULL, outer_value, element})
+                        : outer_value;
+}
+
+rp_loop_access rp_frame_access(rp_frame *frame, const rp_address *address) {
+  const rp_slot *slot = address->slot;
+  if (address->inner) return (rp_loop_access){.base = address->inner};
+  if (!slot) return (rp_loop_access){.base = rp_frame_import(frame, address->outer, RP_I64)};
+  if (slot->kind == RP_SLOT_LOCAL)
+    return (rp_loop_access){.base = frame->local, .offset_bytes = slot->at};
+  if (!frame->closure) return frame->find_slot(frame->back_end, slot);
+  return (rp_loop_access){.base = load_capture(frame, (rp_capture){slot, 0, RP_I64})};
+}
+
+rp_ref rp_frame_address(rp_frame *frame, const rp_address *address) {
+  rp_loop_access access = rp_frame_access(frame, address);
+  return rp_loop_binary(frame->f, RP_LOOP_ADD, access.base,
+                        rp_loop_i64(frame->f, access.offset_bytes));
+}

@@ -1,0 +1,84 @@
+// A kernel: an iteration space, and what each of its points stores and accumulates. Every op that
+// runs as loops is described as one. It says nothing of vectors, threads or blocks of threads,
+// which `cpu` and `gpu` choose.
+//
+// It lives in the plan's arena.
+#pragma once
+
+#include "kernel/body.h"
+
+typedef enum {
+  RP_ROLE_GIVEN,   // Bound by whoever emits the kernel.
+  RP_ROLE_FREE,    // Its points may run in any order, or at once.
+  RP_ROLE_ORDERED, // Its points may store to the same place, so they run in order.
+  RP_ROLE_REDUCED, // Accumulated over, in order.
+  RP_ROLE_LANES,   // Accumulated over in lanes, as plan/reduction.h defines.
+  RP_ROLE_ROW,     // A matmul's.
+  RP_ROLE_COLUMN,
+} rp_variable_role;
+
+typedef struct {
+  rp_variable_role role;
+  int64_t size;     // 1 once it has been merged into the next.
+  size_t dimension; // Of the shape that the kernel was built from.
+  int64_t own_size; // Before merging.
+} rp_variable;
+
+typedef struct {
+  rp_address address;
+  rp_index index;
+  const rp_expr *value;
+} rp_store;
+
+typedef RP_LIST(rp_store) rp_stores;
+
+typedef struct {
+  const rp_expr *running; // A placeholder.
+  const rp_expr *initial, *next;
+  rp_op lane_op; // What combines two running values, or RP_OP_NONE.
+} rp_accumulator;
+
+typedef struct {
+  rp_body *body;
+  RP_LIST(rp_variable) variables; // Outermost first. Those that are accumulated over come last.
+  rp_stores stores;               // At every point.
+  RP_LIST(rp_accumulator) accumulators;
+  rp_stores final_stores; // After the accumulation, with the totals as the running values.
+  // A matmul's factors at a point, and a placeholder for their sum, which the stores use.
+  struct {
+    const rp_expr *left, *right, *product;
+  } matmul;
+  // If set, a point at which it is false changes nothing, and where it is true, the clamps in the
+  // stores' indices do nothing. No variable that it depends on runs along vectors.
+  const rp_expr *guard;
+  bool is_order_free; // Any order of the lanes gives the same bits.
+} rp_kernel;
+
+// Adds to the kernel what happens at `point`. It may be called again for a fresh kernel.
+typedef void rp_describe(rp_kernel *kernel, const rp_point *point, const void *data);
+
+// What a kernel is built from.
+typedef struct {
+  rp_dims shape;
+  rp_describe *describe;
+  const void *data;
+} rp_description;
+
+// `roles` is by dimension, or null if all are free. Dimensions are split where that takes a
+// division out of an index, then merged where no index tells them apart.
+rp_kernel *rp_build_kernel(const rp_kernel_context *context, rp_description description,
+                           const rp_variable_role *roles);
+
+// The same kernel, but with each value of its last variable described on its own. All variables
+// must be free, and the last must not have been merged.
+rp_kernel *rp_unroll_last_variable(const rp_kernel *looped, rp_description description);
+
+// A kernel without variables that does every point.
+rp_kernel *rp_build_unrolled_kernel(const rp_kernel_context *context, rp_description description);
+
+// Adds a store of `expr` to an element of `value`, unless nothing reads it from memory.
+void rp_add_store(rp_kernel *kernel, rp_stores *stores, const rp_value *value,
+                  const rp_point *point, const rp_expr *expr);
+
+// All that the kernel computes, inputs first.
+rp_exprs rp_kernel_exprs(const rp_kernel *kernel);

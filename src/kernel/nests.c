@@ -1,0 +1,130 @@
+// The kernels of the plan's loop nests: element-wise roots, reductions and matmuls.
+#include "ir/analysis.h"
+#include "kernel/steps.h"
+#include "plan/reduction.h"
+
+typedef struct {
+  const rp_nest *nest;
+  rp_dims positions; // Of the nest's dimensions among the kernel's, if they are in another order.
+} ordered_nest;
+
+static void describe_reduction(rp_kernel *kernel, const rp_node *reduce, const rp_point *point) {
+  rp_body *body = kernel->body;
+  rp_arena *arena = body->graph.arena;
+  size_t count = reduce->results.count;
+  const rp_expr **running = RP_NEW_ARRAY(arena, const rp_expr *, count);
+  for (size_t k = 0; k < count; k++)
+    running[k] =
+        rp_expr_placeholder(&body->graph, reduce->results.at[k]->type.element, RP_VOLATILE);
+  const rp_expr **next = rp_reduce_element(body, reduce, running, point);
+
+  kernel->is_order_free =
+      rp_reduces_exactly(reduce) && (kernel->is_order_free || kernel->accumulators.count == 0);
+  const rp_point *kept =
+      rp_point_pick(body, point, rp_dims_others(arena, point->rank, reduce->attrs->dimensions));
+  for (size_t k = 0; k < count; k++) {
+    rp_accumulator accumulator = {running[k],
+                                  rp_scalar_element(body, reduce->operands.at[count + k]), next[k],
+                                  rp_combiner_op(reduce->regions[0])};
+    RP_PUSH(arena, kernel->accumulators, accumulator);
+    rp_add_store(kernel, &kernel->final_stores, reduce->results.at[k], kept, running[k]);
+  }
+}
+
+// Adds the roots from `first` on.
+static void describe_roots(rp_kernel *kernel, const rp_nest *nest, size_t first,
+                           const rp_point *point) {
+  for (size_t r = first; r < nest->roots.count; r++) {
+    const rp_node *root = nest->roots.at[r];
+    if (root->op == RP_OP_REDUCE) {
+      describe_reduction(kernel, root, point);
+      continue;
+    }
+    const rp_value *result = root->results.at[0];
+    const rp_expr *expr = rp_compute_element(kernel->body, result, point);
+    rp_define_element(kernel->body, result, point, expr);
+    rp_add_store(kernel, &kernel->stores, result, point, expr);
+  }
+}
+
+static void describe_nest(rp_kernel *kernel, const rp_point *point, const void *data) {
+  const ordered_nest *self = data;
+  if (self->positions.at) point = rp_point_pick(kernel->body, point, self->positions);
+  describe_roots(kernel, self->nest, 0, point);
+}
+
+rp_description rp_describe_nest(rp_arena *arena, const rp_nest *nest) {
+  ordered_nest *data = RP_NEW(arena, ordered_nest);
+  data->nest = nest;
+  return (rp_description){nest->shape, describe_nest, data};
+}
+
+rp_kernel *rp_build_nest_kernel(const rp_kernel_context *context, const rp_nest *nest,
+                                size_t row_rank) {
+  rp_arena *arena = context->plan->arena;
+  size_t rank = nest->shape.count;
+  rp_dims reduced = nest->reduction ? rp_reduction_order(arena, nest->reduction) : (rp_dims){0};
+  rp_dims order = rp_dims_join(arena, rp_dims_others(arena, rank, reduced), reduced);
+  int64_t lanes = nest->reduction ? rp_lane_dimension(nest->reduction) : -1;
+
+  ordered_nest data = {nest, rp_dims_new(arena, rank)};
+  rp_variable_role *roles = RP_NEW_ARRAY(arena, rp_variable_role, rank);
+  for (size_t i = 0; i < rank; i++) {
+    data.positions.at[order.at[i]] = (int64_t)i;
+    if (i < rank - reduced.count) roles[i] = i < row_rank ? RP_ROLE_GIVEN : RP_ROLE_FREE;
+    else roles[i] = order.at[i] == lanes ? RP_ROLE_LANES : RP_ROLE_REDUCED;
+  }
+  rp_description description = {rp_dims_pick(arena, nest->shape, order), describe_nest, &data};
+  return rp_build_kernel(context, description, roles);
+}
+
+// Spreads the coordinates from `first` on over an operand's `dimensions`.
+static void place(rp_index *at, rp_dims dimensions, const rp_point *point, size_t first) {
+  for (size_t i = 0; i < dimensions.count; i++) at[dimensions.at[i]] = point->at[first + i];
+}
+
+static const rp_expr *operand_element(rp_body *body, const rp_node *node, size_t side,
+                                      const rp_point *point) {
+  rp_arena *arena = body->graph.arena;
+  const rp_dot *dot = &node->attrs->dot;
+  const rp_value *operand = node->operands.at[side];
+  rp_dims batch = side ? dot->rhs_batch : dot->lhs_batch;
+  rp_dims contracted = side ? dot->rhs_contracting : dot->lhs_contracting;
+  rp_dims others = rp_dims_others(arena, rp_rank(operand), rp_dims_join(arena, batch, contracted));
+  size_t result_rank = point->rank - contracted.count;
+  rp_index *at = RP_NEW_ARRAY(arena, rp_index, rp_rank(operand));
+  place(at, batch, point, 0);
+  place(at, others, point, side ? result_rank - others.count : batch.count);
+  place(at, contracted, point, result_rank);
+  return rp_element_at(body, operand, rp_point_of(body, at, rp_rank(operand)));
+}
+
+static void describe_matmul(rp_kernel *kernel, const rp_point *point, const void *data) {
+  const rp_nest *nest = data;
+  rp_body *body = kernel->body;
+  const rp_value *result = nest->matmul->results.at[0];
+  kernel->matmul.left = operand_element(body, nest->matmul, 0, point);
+  kernel->matmul.right = operand_element(body, nest->matmul, 1, point);
+  point = rp_point_of(body, point->at, rp_rank(result));
+  uint64_t depends = 0;
+  for (size_t d = 0; d < point->rank; d++) depends |= rp_index_depends(point->at[d]);
+  const rp_expr *product = rp_expr_placeholder(&body->graph, result->type.element, depends);
+  kernel->matmul.product = product;
+  rp_define_element(body, result, point, product);
+  rp_add_store(kernel, &kernel->stores, result, point, product);
+  describe_roots(kernel, nest, 1, point);
+}
+
+rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nest *nest) {
+  rp_arena *arena = context->plan->arena;
+  const rp_dot *dot = &nest->matmul->attrs->dot;
+  rp_dims left = nest->matmul->operands.at[0]->type.shape;
+  rp_dims shape = rp_dims_join(arena, nest->shape, rp_dims_pick(arena, left, dot->lhs_contracting));
+  rp_variable_role *roles = RP_NEW_ARRAY(arena, rp_variable_role, shape.count);
+  for (size_t d = 0; d < shape.count; d++) {
+    if (d < dot->lhs_batch.count) roles[d] = RP_ROLE_GIVEN;
+    else if (d < left.count - dot->lhs_contracting.count) roles[d] = RP_ROLE_ROW;
+    else roles[d] = d < nest->shape.count ? RP_ROLE_COLUMN : RP_ROLE_REDUCED;
+  }
+  return rp_build_kernel(context, (rp_description){shape, describe_matmul, nest}, roles);
+}

@@ -1,0 +1,30 @@
+// The kernels of each kind of step.
+//
+// A back end builds a description itself, and so may unroll it. Their points are all free.
+#pragma once
+
+#include "kernel/kernel.h"
+
+typedef RP_LIST(rp_description) rp_descriptions;
+
+// nests.c
+
+// Of a nest that has neither a reduction nor a matmul.
+rp_description rp_describe_nest(rp_arena *arena, const rp_nest *nest);
+// Kept dimensions come first, of which the first `row_rank` are given, then the reduced ones.
+rp_kernel *rp_build_nest_kernel(const rp_kernel_context *context, const rp_nest *nest,
+                                size_t row_rank);
+// Batch variables are given.
+rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nest *nest);
+
+// copies.c
+
+// What a copy, a concatenate or a dynamic_update_slice stores, part by part.
+rp_descriptions rp_describe_parts(const rp_kernel_context *context, const rp_step *step);
+
+// updates.c
+
+// Wide windows are cut into at most `most_strips` strips, which the first variable numbers.
+rp_kernel *rp_build_scatter_kernel(const rp_kernel_context *context, const rp_node *node,
+                                   int64_t most_strips);
+rp_kernel *rp_build_scan_kernel(const rp_kernel_context *context, const rp_node *node);

@@ -1,0 +1,100 @@
+#include "ir/analysis.h"
+#include "ir/rewrite.h"
+#include "plan/passes.h"
+#include "plan/tuning.h"
+
+typedef struct {
+  rp_value_list register_copies;
+  bool has_registers, is_in_loop;
+} inserter;
+
+static rp_value *copy(rp_builder *b, rp_value *value) {
+  if (rp_type_bytes(value->type) == 0) return value;
+  return rp_build(b, RP_OP_COPY, RP_VALUES(value), NULL, value->type);
+}
+
+static bool travels_in_registers(const rp_builder *b, const rp_value *value) {
+  const inserter *self = b->context;
+  return self->has_registers && rp_type_count(value->type) <= RP_TINY_IN_LOOP;
+}
+
+// For values that enter or leave control flow.
+static rp_values hand_over(rp_builder *b, rp_values values) {
+  inserter *self = b->context;
+  rp_values copies = rp_values_new(b->arena, values.count);
+  for (size_t i = 0; i < values.count; i++) {
+    copies.at[i] = copy(b, values.at[i]);
+    if (copies.at[i] != values.at[i] && travels_in_registers(b, values.at[i]))
+      RP_PUSH(b->arena, self->register_copies, copies.at[i]);
+  }
+  return copies;
+}
+
+static rp_region *copy_block(rp_builder *b, const rp_region *old, bool is_loop_body) {
+  rp_type *types = rp_types_of(b->arena, old->parameters);
+  rp_region *region = rp_open_region(b, types, old->parameters.count);
+  rp_values results = hand_over(b, rp_inline_region(b, old, region->parameters));
+  // A second round overwrites the carried buffers only when all next values are safely made.
+  for (size_t i = 0; is_loop_body && i < results.count; i++)
+    if (!travels_in_registers(b, results.at[i])) results.at[i] = copy(b, results.at[i]);
+  return rp_close_region(b, results);
+}
+
+// How many leading operands the node needs in buffers.
+static size_t buffered_operands(const inserter *self, const rp_node *node) {
+  switch (node->op) {
+  case RP_OP_DYNAMIC_UPDATE_SLICE:
+    return !self->has_registers || !rp_is_tiny(node, self->is_in_loop);
+  case RP_OP_SCATTER: return node->results.count;
+  case RP_OP_ARGSORT:
+  case RP_OP_ARGSORT_BY:
+  case RP_OP_CALL:
+  case RP_OP_CUSTOM_CALL:
+  case RP_OP_FFT_PLANES: return node->operands.count;
+  default: return 0;
+  }
+}
+
+static bool copy_with_copies(rp_builder *b, const rp_node *node, rp_value **results) {
+  inserter *self = b->context;
+  if (!rp_is_control_flow(node)) {
+    size_t count = buffered_operands(self, node);
+    for (size_t i = 0; i < count; i++) node->operands.at[i] = copy(b, node->operands.at[i]);
+    return false;
+  }
+
+  bool was_in_loop = self->is_in_loop, is_loop = node->op == RP_OP_WHILE;
+  rp_attrs attrs = {.trip_count = is_loop ? rp_trip_count(node) : 0};
+  rp_values operands = hand_over(b, node->operands);
+  self->is_in_loop |= is_loop;
+  rp_region **regions = RP_NEW_ARRAY(b->arena, rp_region *, node->region_count);
+  for (size_t r = 0; r < node->region_count; r++)
+    regions[r] = copy_block(b, node->regions[r], is_loop && r == 1);
+  self->is_in_loop = was_in_loop;
+
+  rp_values made = rp_build_node(
+      b, &(rp_node_spec){node->op, operands, &attrs, rp_types_of(b->arena, node->results),
+                         node->results.count, regions, node->region_count});
+  for (size_t i = 0; i < made.count; i++) results[i] = made.at[i];
+  return true;
+}
+
+rp_value_list rp_insert_copies(rp_module *module, bool has_registers) {
+  inserter self = {.has_registers = has_registers};
+  rp_builder b = {
+      .module = module, .arena = module->arena, .copy_rule = copy_with_copies, .context = &self};
+  for (size_t f = 0; f < module->functions.count; f++) {
+    rp_function *function = module->functions.at[f];
+    const rp_region *old = function->body;
+    rp_region *body =
+        rp_open_region(&b, rp_types_of(b.arena, old->parameters), old->parameters.count);
+    rp_values results = rp_inline_region(&b, old, body->parameters);
+    for (size_t i = 0; i < results.count; i++) {
+      b.location = results.at[i]->node ? results.at[i]->node->location : function->location;
+      results.at[i] = copy(&b, results.at[i]);
+    }
+    b.location = NULL;
+    function->body = rp_close_region(&b, results);
+  }
+  return self.register_copies;
+}

@@ -1,0 +1,378 @@
+// Producer fusion. A forward walk estimates what it costs to recompute each value; a backward walk
+// collects how its readers would ask for it, and stores it if they would repeat too much work.
+#include "plan/passes.h"
+#include "plan/reduction.h"
+#include "plan/tuning.h"
+
+enum { NOT_CHEAP = 1 << 10 };
+
+// Two readers with one key want the same element at the same point of the same loop nest, so one
+// computation serves both.
+typedef struct {
+  uint64_t key;
+  int64_t points; // How many elements it would compute.
+} reader;
+
+// How a value would be read.
+typedef struct {
+  reader readers[RP_MAX_FUSED_READERS];
+  int reader_count; // One more than there is room for, if there are more.
+  int depth, copies;
+  bool repeats;       // An element would be computed many times.
+  bool is_by_address; // The reader wants loads, with nothing but index arithmetic before them.
+  bool is_copied;     // Its bytes would go to memory as they are.
+  bool is_reshaped, is_summed_product;
+  bool is_multiplied; // By a matmul, which reads it an unknown number of times.
+  bool is_for_oversized;
+} demand;
+
+typedef struct {
+  demand demand;
+  int ops;              // To recompute an element from stored values.
+  int64_t loaded_bytes; // The sizes of those stored values, added up.
+  int products;         // The results of matmuls among them that nothing else reads.
+  bool is_overwritten;  // An op would like to update its bytes in place.
+  bool is_register_copy;
+} value_facts;
+
+typedef struct {
+  rp_plan *plan;
+  value_facts *facts;
+} fuser;
+
+bool rp_keeps_bytes(const rp_node *node) {
+  if (node->op == RP_OP_COPY || node->op == RP_OP_RESHAPE) return true;
+  if (node->op != RP_OP_VIEW) return false;
+  rp_type from = node->operands.at[0]->type, to = node->results.at[0]->type;
+  if (rp_type_count(from) != rp_type_count(to)) return false;
+
+  const rp_view *view = &node->attrs->view;
+  int64_t stride = 1;
+  for (size_t r = to.shape.count; r-- > 0; stride *= to.shape.at[r]) {
+    if (to.shape.at[r] == 1) continue;
+    if (view->source_dims.at[r] < 0) return false;
+    int64_t step = view->steps.at[r];
+    for (size_t d = (size_t)view->source_dims.at[r] + 1; d < from.shape.count; d++)
+      step *= from.shape.at[d];
+    if (step != stride) return false;
+  }
+  return true;
+}
+
+static bool is_index_arithmetic(rp_op op) {
+  return op == RP_OP_VIEW || op == RP_OP_RESHAPE || op == RP_OP_IOTA;
+}
+
+// Whether one element of the result can be computed on its own.
+static bool is_pointwise(rp_op op) {
+  return rp_op_is(op, RP_ELEMENTWISE | RP_REINDEXES) || op == RP_OP_IOTA || op == RP_OP_REDUCE;
+}
+
+bool rp_is_tiny(const rp_node *node, bool is_in_loop) {
+  if (!is_pointwise(node->op)) return false;
+  int64_t limit = is_in_loop ? RP_TINY_IN_LOOP : RP_TINY_ELSEWHERE;
+  if (rp_type_count(node->results.at[0]->type) > limit) return false;
+  return node->op != RP_OP_REDUCE ||
+         rp_type_count(node->operands.at[0]->type) <= RP_TINY_REDUCTION_FACTOR * limit;
+}
+
+rp_value_list rp_scalar_captures(const rp_plan *plan, const rp_node *node) {
+  rp_value_list captures = {0};
+  if (node->region_count == 0 || rp_is_control_flow(node)) return captures;
+  const rp_region *region = node->regions[0];
+  for (size_t i = 0; i <= region->nodes.count; i++) {
+    rp_values used = i < region->nodes.count ? region->nodes.at[i]->operands : region->results;
+    for (size_t k = 0; k < used.count; k++)
+      if (rp_placement_of(plan, used.at[k])->region != region)
+        RP_PUSH(plan->arena, captures, used.at[k]);
+  }
+  return captures;
+}
+
+static void mark_overwritten(fuser *self, const rp_value *value) {
+  while (!self->facts[value->id].is_overwritten) {
+    self->facts[value->id].is_overwritten = true;
+    if (!value->node || !rp_keeps_bytes(value->node)) return;
+    value = value->node->operands.at[0];
+  }
+}
+
+static void note_regions(fuser *self, const rp_region *region) {
+  for (size_t i = 0; i < region->parameters.count; i++)
+    rp_placement_of(self->plan, region->parameters.at[i])->region = region;
+  for (size_t i = 0; i < region->nodes.count; i++) {
+    const rp_node *node = region->nodes.at[i];
+    for (size_t k = 0; k < node->results.count; k++) {
+      rp_placement_of(self->plan, node->results.at[k])->region = region;
+      bool updates = node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_SCATTER ||
+                     node->op == RP_OP_WHILE;
+      if (updates && rp_type_count(node->results.at[k]->type) > RP_TINY_IN_LOOP)
+        mark_overwritten(self, node->operands.at[k]);
+    }
+    for (size_t r = 0; r < node->region_count; r++) {
+      note_regions(self, node->regions[r]);
+      rp_values returned = node->regions[r]->results;
+      for (size_t k = 0; node->op == RP_OP_CASE && k < returned.count; k++)
+        if (rp_type_count(returned.at[k]->type) > RP_TINY_IN_LOOP)
+          mark_overwritten(self, returned.at[k]);
+    }
+  }
+}
+
+static int own_ops(const rp_node *node) {
+  if (rp_op_is(node->op, RP_COSTLY)) return NOT_CHEAP;
+  if (rp_op_is(node->op, RP_ELEMENTWISE)) return 1;
+  switch (node->op) {
+  case RP_OP_CONSTANT:
+  case RP_OP_COPY:
+  case RP_OP_DYNAMIC_SLICE:
+  case RP_OP_IOTA:
+  case RP_OP_RESHAPE:
+  case RP_OP_VIEW: return 0;
+  case RP_OP_CONCATENATE:
+  case RP_OP_GATHER:
+  case RP_OP_PAD: return RP_REPEATED_OPS + 1;
+  default: return NOT_CHEAP;
+  }
+}
+
+static void estimate_costs(fuser *self, const rp_region *region) {
+  for (size_t i = 0; i < region->parameters.count; i++)
+    self->facts[region->parameters.at[i]->id].ops = NOT_CHEAP;
+  for (size_t i = 0; i < region->nodes.count; i++) {
+    const rp_node *node = region->nodes.at[i];
+    for (size_t r = 0; rp_is_control_flow(node) && r < node->region_count; r++)
+      estimate_costs(self, node->regions[r]);
+
+    int64_t ops = own_ops(node), loaded_bytes = 0;
+    int products = node->op == RP_OP_DOT_GENERAL;
+    bool passes_on_products = rp_op_is(node->op, RP_ELEMENTWISE) || node->op == RP_OP_REDUCE;
+    for (size_t k = 0; k < node->operands.count; k++) {
+      const rp_value *operand = node->operands.at[k];
+      const value_facts *facts = &self->facts[operand->id];
+      if (rp_type_count(operand->type) == 1) continue;
+      if (passes_on_products && operand->uses == 1) products += facts->products > 0;
+      bool is_stored = facts->ops >= NOT_CHEAP;
+      ops += is_stored ? 0 : facts->ops;
+      loaded_bytes = rp_saturating_add(loaded_bytes, is_stored ? rp_type_bytes(operand->type)
+                                                               : facts->loaded_bytes);
+    }
+    for (size_t k = 0; k < node->results.count; k++) {
+      value_facts *facts = &self->facts[node->results.at[k]->id];
+      facts->ops = (int)rp_min(ops, own_ops(node) < NOT_CHEAP ? NOT_CHEAP - 1 : NOT_CHEAP);
+      facts->loaded_bytes = loaded_bytes;
+      facts->products = products;
+      if (rp_op_is(node->op, RP_REINDEXES) && node->op != RP_OP_CONCATENATE)
+        facts->loaded_bytes = rp_min(loaded_bytes, rp_type_bytes(node->results.at[k]->type));
+      if (rp_keeps_bytes(node))
+        facts->is_overwritten |= self->facts[node->operands.at[0]->id].is_overwritten;
+    }
+  }
+}
+
+static int known_readers(const demand *wanted) {
+  return (int)rp_min(wanted->reader_count, RP_MAX_FUSED_READERS);
+}
+
+static void add_reader(demand *to, reader added) {
+  for (int i = 0; i < known_readers(to); i++)
+    if (to->readers[i].key == added.key) return;
+  if (to->reader_count < RP_MAX_FUSED_READERS) to->readers[to->reader_count] = added;
+  if (to->reader_count <= RP_MAX_FUSED_READERS) to->reader_count++;
+}
+
+static void add_demand(demand *to, const demand *from) {
+  for (int i = 0; i < known_readers(from); i++) add_reader(to, from->readers[i]);
+  to->reader_count = (int)rp_max(to->reader_count, from->reader_count);
+  to->depth = (int)rp_max(to->depth, from->depth);
+  to->copies = (int)rp_max(to->copies, from->copies);
+  to->repeats |= from->repeats;
+  to->is_by_address |= from->is_by_address;
+  to->is_copied |= from->is_copied;
+  to->is_reshaped |= from->is_reshaped;
+  to->is_summed_product |= from->is_summed_product;
+  to->is_multiplied |= from->is_multiplied;
+  to->is_for_oversized |= from->is_for_oversized;
+}
+
+// Reading a small part late would keep the whole alive, and turn its in-place update into a copy.
+static bool takes_part_of_overwritten(const fuser *self, const rp_node *node) {
+  if (!rp_op_is(node->op, RP_REINDEXES)) return false;
+  const rp_value *whole = node->operands.at[0];
+  return self->facts[whole->id].is_overwritten &&
+         rp_type_count(node->results.at[0]->type) <= rp_type_count(whole->type) / 2;
+}
+
+static bool is_worth_recomputing(const value_facts *facts, const rp_value *value,
+                                 const demand *wanted) {
+  if (wanted->is_copied) return false;
+  // Storing for two readers moves the value three times, so each may load twice its size instead.
+  // Narrow elements count as the lanes that they fill, and the slack is for a row or a column.
+  int64_t streams = wanted->reader_count == 2 && !wanted->repeats ? 2 : 1;
+  int64_t bytes = rp_saturating_multiply(rp_type_count(value->type),
+                                         rp_max(rp_element_bytes(value->type.element), 4));
+  int64_t slack_bytes = bytes / 4;
+  bool loads_little = facts->loaded_bytes / streams - slack_bytes <= bytes;
+  return loads_little && facts->ops <= (wanted->repeats ? RP_REPEATED_OPS : RP_DUPLICATED_OPS);
+}
+
+// Whether the readers of a large value compute few enough elements in all, whatever each costs.
+static bool is_computed_seldom(const rp_value *value, const demand *wanted) {
+  if (wanted->reader_count > RP_MAX_FUSED_READERS || wanted->is_multiplied ||
+      rp_type_bytes(value->type) < RP_MIN_SPLIT_BYTES)
+    return false;
+  int64_t points = 0, count = rp_type_count(value->type);
+  for (int i = 0; i < wanted->reader_count; i++)
+    points = rp_saturating_add(points, wanted->readers[i].points);
+  if (wanted->is_for_oversized) return points / RP_OVERSIZED_PASSES <= count;
+  // Readers that jump about would do so in each of the value's inputs, so they must take less.
+  return points <= (wanted->repeats ? count / RP_SPARSE_READ : count);
+}
+
+static bool should_fuse(const fuser *self, const rp_node *node, const demand *wanted,
+                        bool is_tiny) {
+  if (wanted->is_summed_product) return true;
+  if (!is_pointwise(node->op) || node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_COPY ||
+      wanted->depth > RP_MAX_FUSED_DEPTH || takes_part_of_overwritten(self, node))
+    return false;
+  if (is_index_arithmetic(node->op)) return true;
+  if (is_tiny || self->plan->module->is_unoptimized) return false;
+  if (node->op == RP_OP_DYNAMIC_SLICE) return true;
+  if (wanted->is_by_address) return false;
+  // Stored under its own shape, it can still join its neighbours' nests, and the copy is free.
+  if (wanted->is_copied && wanted->is_reshaped) return false;
+
+  const rp_value *value = node->results.at[0];
+  const value_facts *facts = &self->facts[value->id];
+  // As the later product's epilogue it frees the earlier, so a sum of many keeps only one.
+  if (facts->products > 1) return false;
+  if (node->op == RP_OP_CONCATENATE && (node->operands.count > RP_FUSED_CONCATENATE_OPERANDS ||
+                                        wanted->is_copied || facts->ops > RP_DUPLICATED_OPS))
+    return false;
+  if (node->op == RP_OP_REDUCE &&
+      (node->results.count > 1 || rp_reduced_count(node) > RP_FUSED_REDUCTION_SIZE ||
+       rp_reduced_count(node) * wanted->copies > RP_MAX_FUSED_COPIES))
+    return false;
+  return (wanted->reader_count == 1 && !wanted->repeats) ||
+         is_worth_recomputing(facts, value, wanted) || is_computed_seldom(value, wanted);
+}
+
+// How many elements of operand `k` a node asks for when it runs on its own.
+static int64_t points_asked(const rp_node *node, size_t k) {
+  bool walks_result = rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) &&
+                      node->op != RP_OP_CONCATENATE && node->op != RP_OP_DYNAMIC_UPDATE_SLICE;
+  return rp_type_count((walks_result ? node->results.at[0] : node->operands.at[k])->type);
+}
+
+// What `node` asks of operand `k`, when `wanted` is asked of it.
+static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fused) {
+  wanted.depth++;
+  if (!is_fused) wanted.readers[0].points = points_asked(node, k);
+  wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);
+  wanted.is_copied = node->op == RP_OP_COPY || (wanted.is_copied && rp_keeps_bytes(node));
+  wanted.is_reshaped = wanted.is_copied && node->op != RP_OP_COPY;
+  if (rp_op_is(node->op, RP_ELEMENTWISE) || node->op == RP_OP_COPY) return wanted;
+
+  rp_type from = node->operands.at[k]->type;
+  uint64_t path = rp_hash_bytes(rp_hash_attrs(node), from.shape.at, from.shape.count * 8);
+  bool is_dynamic = node->op != RP_OP_VIEW && node->op != RP_OP_RESHAPE;
+  if (is_dynamic) path = rp_hash_mix(path, node->op == RP_OP_REDUCE ? 0 : (uintptr_t)node + k);
+  int64_t terms = is_fused && node->op == RP_OP_REDUCE ? rp_reduced_count(node) : 1;
+  for (int i = 0; i < known_readers(&wanted); i++)
+    wanted.readers[i] = (reader){rp_hash_mix(wanted.readers[i].key, path),
+                                 rp_saturating_multiply(wanted.readers[i].points, terms)};
+
+  int64_t count = node->results.count ? rp_type_count(node->results.at[0]->type) : 0;
+  switch (node->op) {
+  case RP_OP_VIEW: wanted.repeats |= count > rp_type_count(from); break;
+  case RP_OP_PAD: wanted.repeats |= count / 2 >= rp_type_count(from); break;
+  case RP_OP_CONCATENATE: wanted.repeats |= is_fused; break;
+  case RP_OP_GATHER: wanted.repeats |= k == 0 || count > rp_type_count(from); break;
+  case RP_OP_REDUCE: wanted.copies *= (int)terms; break;
+  case RP_OP_DOT_GENERAL:
+    // The left operand is read in the innermost loop. The right one is packed first.
+    wanted.repeats = wanted.is_multiplied = true;
+    wanted.is_by_address = k == 0;
+    break;
+  default: break;
+  }
+  return wanted;
+}
+
+static void ask_for(fuser *self, const rp_region *region, const rp_value *value, demand wanted) {
+  // Work that was put outside a region must not move into it.
+  if (rp_placement_of(self->plan, value)->region != region) wanted.is_by_address = true;
+  add_demand(&self->facts[value->id].demand, &wanted);
+}
+
+static void set_home(fuser *self, const rp_value *value, rp_home home) {
+  rp_placement_of(self->plan, value)->home = rp_type_bytes(value->type) ? home : RP_HOME_NONE;
+}
+
+static void set_handed_over_homes(fuser *self, rp_values values) {
+  for (size_t i = 0; i < values.count; i++) {
+    bool fits = self->plan->has_registers && rp_type_count(values.at[i]->type) <= RP_TINY_IN_LOOP;
+    set_home(self, values.at[i], fits ? RP_HOME_REGISTERS : RP_HOME_MEMORY);
+  }
+}
+
+static bool is_oversized(const rp_plan *plan, const rp_value *value) {
+  return value->id < plan->oversized.count && plan->oversized.at[value->id];
+}
+
+static rp_home choose_home(const fuser *self, const rp_node *node, const demand *wanted,
+                           bool is_in_loop) {
+  if (node->results.count == 0) return RP_HOME_NONE;
+  const rp_value *value = node->results.at[0];
+  if (node->op == RP_OP_CONSTANT)
+    return node->attrs->literal.is_splat || rp_type_count(value->type) == 1 ? RP_HOME_FUSED
+                                                                            : RP_HOME_MEMORY;
+  if (node->op == RP_OP_COPY)
+    return self->facts[value->id].is_register_copy ? RP_HOME_REGISTERS : RP_HOME_MEMORY;
+  bool is_tiny = self->plan->has_registers && rp_is_tiny(node, is_in_loop);
+  if (should_fuse(self, node, wanted, is_tiny)) return RP_HOME_FUSED;
+  return is_tiny ? RP_HOME_REGISTERS : RP_HOME_MEMORY;
+}
+
+static void choose_homes(fuser *self, const rp_region *region, bool is_in_loop) {
+  for (size_t i = region->nodes.count; i-- > 0;) {
+    const rp_node *node = region->nodes.at[i];
+    if (rp_is_control_flow(node)) {
+      set_handed_over_homes(self, node->results);
+      for (size_t r = 0; r < node->region_count; r++) {
+        set_handed_over_homes(self, node->regions[r]->parameters);
+        choose_homes(self, node->regions[r], is_in_loop || node->op == RP_OP_WHILE);
+      }
+      continue;
+    }
+
+    demand wanted = node->results.count ? self->facts[node->results.at[0]->id].demand : (demand){0};
+    wanted.is_for_oversized |= node->results.count && is_oversized(self->plan, node->results.at[0]);
+    rp_home home = choose_home(self, node, &wanted, is_in_loop);
+    for (size_t k = 0; k < node->results.count; k++) set_home(self, node->results.at[k], home);
+    bool is_fused = home == RP_HOME_FUSED;
+    if (!is_fused)
+      wanted = (demand){.readers = {{(uintptr_t)node}}, .reader_count = 1, .copies = 1};
+
+    for (size_t k = 0; k < node->operands.count; k++)
+      ask_for(self, region, node->operands.at[k], pass_on(node, k, wanted, is_fused));
+    rp_value_list captures = rp_scalar_captures(self->plan, node);
+    for (size_t k = 0; k < captures.count; k++)
+      ask_for(self, node->regions[0], captures.at[k], (demand){.depth = wanted.depth + 1});
+  }
+}
+
+void rp_choose_homes(rp_plan *plan, rp_value_list register_copies) {
+  fuser self = {plan, RP_NEW_ARRAY(plan->arena, value_facts, plan->module->value_count)};
+  for (size_t i = 0; i < register_copies.count; i++)
+    self.facts[register_copies.at[i]->id].is_register_copy = true;
+
+  for (size_t f = 0; f < plan->module->functions.count; f++) {
+    const rp_region *body = plan->module->functions.at[f]->body;
+    note_regions(&self, body);
+    estimate_costs(&self, body);
+    choose_homes(&self, body, false);
+    for (size_t i = 0; i < body->parameters.count; i++)
+      set_home(&self, body->parameters.at[i], RP_HOME_MEMORY);
+  }
+}
