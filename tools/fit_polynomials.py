@@ -308,7 +308,10 @@ def special_tables() -> list[str]:
     return [bernoulli, *map(fit_table, fits)]
 
 
-HEADERS = {"src/loop/math_tables.h": elementary_tables, "src/opt/special_tables.h": special_tables}
+HEADERS = {
+    "src/loop/math_tables.h": elementary_tables,
+    "src/opt/expand/special_tables.h": special_tables,
+}
 
 
 def main() -> None:

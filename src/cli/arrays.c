@@ -5,8 +5,8 @@
 
 #include <stdlib.h>
 
-#include "read/npy.h"
-#include "read/zip.h"
+#include "read/numpy/npy.h"
+#include "read/numpy/zip.h"
 
 rp_tensor *rp_random_arguments(const rp_subject *subject, int64_t seed) {
   rp_arena *arena = subject->module->arena;

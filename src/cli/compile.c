@@ -4,7 +4,7 @@
 #include "base/escape.h"
 #include "cli/files.h"
 #include "cli/object.h"
-#include "opt/walk.h"
+#include "ir/visit.h"
 #include "read/scanner.h"
 
 static struct {

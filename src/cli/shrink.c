@@ -4,7 +4,7 @@
 #include "ir/build.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
-#include "opt/walk.h"
+#include "ir/visit.h"
 
 typedef struct {
   rp_arena *arena;

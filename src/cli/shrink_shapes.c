@@ -3,7 +3,7 @@
 #include "cli/tensors.h"
 #include "cli/tiles.h"
 #include "ir/verify.h"
-#include "opt/walk.h"
+#include "ir/visit.h"
 
 typedef struct {
   rp_arena *arena;

@@ -6,8 +6,8 @@
 #include "ffi/calls.h"
 #include "ir/collectives.h"
 #include "ir/rewrite.h"
+#include "ir/visit.h"
 #include "opt/passes.h"
-#include "opt/walk.h"
 
 // The evaluator recurses over regions and calls, with no bound of its own.
 enum { EVALUATOR_STACK_BYTES = 4 << 20 };

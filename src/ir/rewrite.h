@@ -12,6 +12,11 @@ rp_values rp_inline_region(rp_builder *b, const rp_region *region, rp_values arg
 
 rp_region *rp_copy_region(rp_builder *b, const rp_region *region);
 
+// In a copy rule: the node as it was before rewriting, with its old operands and their uses.
+static inline const rp_node *rp_original(const rp_node *copied) {
+  return copied->results.at[0]->node;
+}
+
 // For a pass that walks a region itself. A value that was never renamed stands for itself.
 void rp_copy_node(rp_builder *b, const rp_node *node);
 void rp_rename(rp_values old_values, rp_values new_values);

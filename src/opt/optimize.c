@@ -1,11 +1,11 @@
 #include "opt/optimize.h"
 
 #include "ir/analysis.h"
-#include "opt/complex.h"
+#include "ir/visit.h"
+#include "opt/expand/complex.h"
+#include "opt/expand/special.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
-#include "opt/special.h"
-#include "opt/walk.h"
 
 // These expansions may build complex values, and ops that later passes expand further.
 static bool expand_high_level(rp_builder *b, const rp_node *node, rp_value **results) {

@@ -27,7 +27,8 @@ bool rp_expand_random(rp_builder *b, const rp_node *node, rp_value **results);
 bool rp_expand_collective(rp_builder *b, const rp_node *node, rp_value **results);
 bool rp_expand_known_composite(rp_builder *b, const rp_node *node, rp_value **results);
 
-// Leaves only core ops. This pass and all later ones simplify what they build (opt/simplify.h).
+// Leaves only core ops. This pass and all later ones simplify what they build
+// (opt/simplify/simplify.h).
 void rp_expand_to_core(rp_module *module);
 
 // Makes a loop step that changes little of a large tensor touch only that part.

@@ -2,7 +2,7 @@
 
 #include "ir/numerics.h"
 #include "ir/rewrite.h"
-#include "opt/serial.h"
+#include "opt/simplify/serial.h"
 
 rp_view rp_identity_view(rp_arena *arena, size_t rank) {
   return (rp_view){rp_dims_range(arena, 0, rank), rp_dims_filled(arena, rank, 1),

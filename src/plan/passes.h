@@ -1,6 +1,7 @@
 // The planner's passes, in the order in which they run.
 #pragma once
 
+#include "ir/visit.h"
 #include "plan/memory/usage.h"
 #include "schedule/scheduler.h"
 
@@ -55,11 +56,6 @@ bool rp_keeps_bytes(const rp_node *node);
 
 // Whether the node's results live in registers.
 bool rp_is_tiny(const rp_node *node, bool is_in_loop);
-
-// Whether the node's regions are blocks of steps, rather than scalar functions.
-static inline bool rp_is_control_flow(const rp_node *node) {
-  return node->op == RP_OP_WHILE || node->op == RP_OP_CASE;
-}
 
 // The outer values that the scalar function of a node uses, perhaps with repeats.
 rp_value_list rp_scalar_captures(const rp_plan *plan, const rp_node *node);

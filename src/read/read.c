@@ -2,11 +2,11 @@
 
 #include "ir/analysis.h"
 #include "ir/verify.h"
-#include "read/bytecode.h"
+#include "read/bytecode/bytecode.h"
 #include "read/hlo/hlo.h"
-#include "read/import.h"
+#include "read/import/import.h"
 #include "read/scanner.h"
-#include "read/text.h"
+#include "read/text/text.h"
 
 static bool is_utf16(rp_bytes source) {
   return source.size >= 2 &&

@@ -1,4 +1,4 @@
-// A program as its file has it: what each format's reader makes, and read/import.h takes.
+// A program as its file has it: what each format's reader makes, and read/import/import.h takes.
 //
 // Unlike tensor IR it has tuples, unknown sizes, attributes by name and ops that we do not support.
 // Readers resolve names and bound nesting; they check no types. All of it lives in the arena.

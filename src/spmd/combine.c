@@ -3,7 +3,7 @@
 #include "ir/analysis.h"
 #include "ir/build.h"
 #include "ir/rewrite.h"
-#include "opt/walk.h"
+#include "ir/visit.h"
 
 // Above the first size, copying an operand twice takes longer than a meeting.
 enum { MOST_OPERAND_BYTES = 16 << 10, MOST_MEMBERS = 64, MOST_BATCHES = 4 };

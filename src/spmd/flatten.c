@@ -2,8 +2,8 @@
 
 #include "ir/analysis.h"
 #include "ir/rewrite.h"
+#include "ir/visit.h"
 #include "opt/passes.h"
-#include "opt/walk.h"
 
 enum { MOST_NODES = 1 << 22 }; // Each level of calls can double the size.
 

@@ -1,7 +1,7 @@
 // Walks the flattened program, and builds each partition's.
 #include "ir/analysis.h"
 #include "ir/build.h"
-#include "opt/walk.h"
+#include "ir/visit.h"
 #include "spmd/combine.h"
 #include "spmd/cut.h"
 #include "spmd/flatten.h"

@@ -12,8 +12,8 @@
 #include <stdlib.h>
 
 #include "ir/verify.h"
+#include "ir/visit.h"
 #include "opt/optimize.h"
-#include "opt/walk.h"
 #include "read/read.h"
 #include "support/check.h"
 #include "support/core_form.h"

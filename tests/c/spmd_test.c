@@ -3,7 +3,7 @@
 #include "spmd/spmd.h"
 
 #include "ir/verify.h"
-#include "opt/walk.h"
+#include "ir/visit.h"
 #include "read/read.h"
 #include "support/check.h"
 

@@ -119,7 +119,7 @@ VHLO_ATTRIBUTES_AND_TYPES = words("""
 def test_versioned_names(library, complaint):
     found = {tuple(map(bytes.decode, m)) for m in re.findall(rb"vhlo\.([\w-]+)_v(\d+)\0", library)}
     assert len(found) > 150
-    schemas, current = source("read/bytecode_schema.c"), stablehlo.get_current_version()
+    schemas, current = source("read/bytecode/schema.c"), stablehlo.get_current_version()
     for name, version in sorted(found):
         if version != "1":
             assert f'"{name}_v{version}"' in schemas

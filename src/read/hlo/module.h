@@ -2,7 +2,7 @@
 #pragma once
 
 #include "read/groups.h"
-#include "read/text_parser.h"
+#include "read/text/parser.h"
 
 typedef struct {
   rp_dims minor_to_major; // Empty for row-major.

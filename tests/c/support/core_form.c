@@ -1,8 +1,8 @@
 #include "support/core_form.h"
 
 #include "ir/analysis.h"
+#include "ir/visit.h"
 #include "opt/shapes.h"
-#include "opt/walk.h"
 
 static bool has_dimension_of_one(rp_values values) {
   for (size_t i = 0; i < values.count; i++)

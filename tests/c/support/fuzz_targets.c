@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "compiler/executable.h"
-#include "read/npy.h"
+#include "read/numpy/npy.h"
+#include "read/numpy/zip.h"
 #include "read/read.h"
-#include "read/zip.h"
 
 enum { MOST_BYTES = 1 << 20, MOST_NS = 1000 * 1000 };
 

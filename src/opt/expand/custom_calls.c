@@ -1,0 +1,149 @@
+// Custom calls and composites that the compiler itself implements, and the layouts of the others.
+#include "ir/analysis.h"
+#include "opt/expand/special.h"
+#include "opt/passes.h"
+#include "opt/shapes.h"
+#include "opt/simplify/simplify.h"
+
+static void require(rp_builder *b, const rp_node *node, bool holds, const char *expectation) {
+  if (!holds)
+    rp_fail_at(b->arena, node, RP_INVALID_ARGUMENT, "@%.*s needs %s",
+               RP_SPAN(node->attrs->custom_call.target), expectation);
+}
+
+// Whether `part` has the shape of `whole`, but for being no longer along `dimension`.
+static bool is_prefix_shape(rp_dims part, rp_dims whole, size_t dimension) {
+  if (part.count != whole.count || dimension >= whole.count) return false;
+  for (size_t d = 0; d < whole.count; d++)
+    if (d == dimension ? part.at[d] > whole.at[d] : part.at[d] != whole.at[d]) return false;
+  return true;
+}
+
+static bool build_top_k(rp_builder *b, const rp_node *node, rp_value **results) {
+  if (node->operands.count != 1 || node->results.count != 2) return false;
+  rp_type x = node->operands.at[0]->type, *types = rp_types_of(b->arena, node->results);
+  if (!is_prefix_shape(types[0].shape, x.shape, x.shape.count - 1) ||
+      types[0].element != x.element || rp_is_complex(x.element) ||
+      !rp_type_equal(types[1], (rp_type){RP_I32, types[0].shape}))
+    return false;
+  rp_attrs attrs = {.k = types[0].shape.at[x.shape.count - 1]};
+  return rp_replace_with(
+      rp_build_node(b, &(rp_node_spec){RP_OP_TOP_K, node->operands, &attrs, types, 2}), results);
+}
+
+bool rp_expand_known_composite(rp_builder *b, const rp_node *node, rp_value **results) {
+  if (rp_bytes_are(node->attrs->call.name, "chlo.top_k")) return build_top_k(b, node, results);
+  return rp_expand_special_composite(b, node, results);
+}
+
+static bool compares(const rp_region *comparator, rp_values inputs) {
+  if (comparator->parameters.count != 2 * inputs.count || comparator->results.count != 1)
+    return false;
+  for (size_t i = 0; i < comparator->parameters.count; i++)
+    if (!rp_type_equal(comparator->parameters.at[i]->type,
+                       rp_scalar_type(inputs.at[i / 2]->type.element)))
+      return false;
+  return rp_type_equal(comparator->results.at[0]->type, rp_scalar_type(RP_I1));
+}
+
+// The exact answer meets any recall.
+static void expand_approximate_top_k(rp_builder *b, const rp_node *node, rp_value **results) {
+  const rp_custom_call *call = &node->attrs->custom_call;
+  size_t count = node->results.count;
+  require(b, node, count && node->operands.count == 2 * count,
+          "an input and an initial value for each result");
+  rp_values inputs = rp_values_part(node->operands, 0, count);
+  require(b, node, call->computation && compares(call->computation->body, inputs),
+          "a comparator of its inputs");
+  const rp_attr *dimension = rp_attr_find(call->config, "reduction_dim");
+  rp_dims whole = inputs.at[0]->type.shape, part = rp_result_type(node).shape;
+  require(b, node, dimension && is_prefix_shape(part, whole, dimension->bits),
+          "a reduction_dim along which its results are cut");
+  for (size_t i = 0; i < count; i++) {
+    rp_type input = inputs.at[i]->type;
+    require(b, node,
+            rp_dims_equal(input.shape, whole) &&
+                rp_type_equal(node->results.at[i]->type, (rp_type){input.element, part}),
+            "inputs of one shape, and results of their element types");
+  }
+  rp_region *comparator = rp_copy_region(b, call->computation->body);
+  rp_attrs attrs = {.sort = {(int64_t)dimension->bits, true}};
+  rp_values sorted =
+      rp_build_node(b, &(rp_node_spec){RP_OP_SORT, inputs, &attrs, rp_types_of(b->arena, inputs),
+                                       count, &comparator, 1});
+  attrs = (rp_attrs){
+      .slice = {rp_dims_new(b->arena, part.count), part, rp_dims_filled(b->arena, part.count, 1)}};
+  for (size_t i = 0; i < count; i++)
+    results[i] =
+        rp_build(b, RP_OP_SLICE, RP_VALUES(sorted.at[i]), &attrs, node->results.at[i]->type);
+}
+
+// The dimensions of a value from major to minor.
+static rp_dims layout_order(rp_arena *arena, const rp_attr *layouts, size_t index, size_t rank) {
+  rp_dims order = rp_dims_range(arena, 0, rank);
+  if (!layouts || index >= layouts->count) return order;
+  const rp_attr *layout = layouts->items[index];
+  for (size_t d = 0; d < rank; d++)
+    order.at[rank - 1 - d] = (int64_t)rp_element_load(layout->type.element, layout->literal.data,
+                                                      layout->literal.is_splat ? 0 : (int64_t)d);
+  return order;
+}
+
+static void transpose_to_layouts(rp_builder *b, const rp_node *node, rp_value **results) {
+  rp_arena *arena = b->arena;
+  const rp_custom_call *call = &node->attrs->custom_call;
+  rp_values operands = rp_values_join(arena, node->operands, (rp_values){0});
+  for (size_t i = 0; i < operands.count; i++)
+    if (rp_rank(operands.at[i]) > 1)
+      operands.at[i] = rp_build_transpose(
+          b, operands.at[i],
+          layout_order(arena, call->operand_layouts, i, rp_rank(operands.at[i])));
+  rp_type *types = rp_types_of(arena, node->results);
+  for (size_t i = 0; i < node->results.count; i++)
+    types[i].shape = rp_dims_pick(
+        arena, types[i].shape, layout_order(arena, call->result_layouts, i, types[i].shape.count));
+
+  rp_attrs attrs = *node->attrs;
+  attrs.custom_call.is_laid_out = true;
+  rp_values stored = rp_build_node(b, &(rp_node_spec){RP_OP_CUSTOM_CALL, operands, &attrs, types,
+                                                      node->results.count, .skips_rule = true});
+  for (size_t i = 0; i < stored.count; i++) {
+    rp_dims shape = node->results.at[i]->type.shape;
+    rp_dims order = layout_order(arena, call->result_layouts, i, shape.count);
+    results[i] = shape.count > 1 ? rp_build_broadcast(b, stored.at[i], order, shape) : stored.at[i];
+  }
+}
+
+bool rp_expand_custom_call(rp_builder *b, const rp_node *node, rp_value **results) {
+  if (node->op != RP_OP_CUSTOM_CALL) return false;
+  const rp_custom_call *call = &node->attrs->custom_call;
+  if (rp_is_identity_call(node)) return rp_replace_with(node->operands, results);
+  // These advise an optimizer or a scheduler, and change no result.
+  bool is_hint =
+      rp_bytes_are(call->target, "dce_sink") || rp_bytes_are(call->target, "control_dep");
+  if (is_hint && !node->results.count) return true;
+
+  if (rp_bytes_are(call->target, "AllocateBuffer")) {
+    require(b, node, node->results.count == 1 && rp_result_type(node).element != RP_TOKEN,
+            "one tensor result");
+    results[0] = rp_build_bits(b, rp_result_type(node), 0);
+  } else if (rp_bytes_are(call->target, "mhlo.erf")) {
+    require(b, node,
+            node->operands.count == 1 && node->results.count == 1 &&
+                rp_is_float(rp_result_type(node).element) &&
+                rp_type_equal(node->operands.at[0]->type, rp_result_type(node)),
+            "one float operand and a result of its type");
+    results[0] = rp_build_unary(b, RP_OP_ERF, node->operands.at[0]);
+  } else if (rp_bytes_are(call->target, "mhlo.topk")) {
+    const rp_attr *largest = rp_attr_find(call->config, "largest");
+    require(b, node, (!largest || largest->bits) && build_top_k(b, node, results),
+            "the operands and results of chlo.top_k");
+  } else if (rp_bytes_are(call->target, "ApproxTopK")) {
+    expand_approximate_top_k(b, node, results);
+  } else if (!call->is_laid_out && (call->operand_layouts || call->result_layouts)) {
+    transpose_to_layouts(b, node, results);
+  } else {
+    return false;
+  }
+  return true;
+}

@@ -1,0 +1,109 @@
+// Cuts a scatter that adds many floats into few places, such as a histogram or a segment sum, into
+// blocks. Each block adds into a result of its own, and a `reduce` adds those up. That keeps the
+// sums short, and lets threads share the blocks.
+#include "ir/numerics.h"
+#include "ir/visit.h"
+#include "opt/passes.h"
+#include "opt/shapes.h"
+#include "opt/simplify/simplify.h"
+
+// Blocks of `size` along one dimension of the updates, and its counterpart in the indices.
+typedef struct {
+  int64_t in_updates, in_indices, size;
+} cut;
+
+// The size is zero if the scatter stays whole.
+static cut choose_cut(const rp_node *node) {
+  cut longest = {0};
+  if (node->op != RP_OP_SCATTER || rp_combiner_op(node->regions[0]) != RP_OP_ADD ||
+      !rp_is_float(rp_result_type(node).element))
+    return longest;
+  const rp_indexing *indexing = &node->attrs->indexing;
+  rp_dims updates = node->operands.at[2]->type.shape;
+  // `windows` may meet in one element, and each covers one part in `places` of the result.
+  int64_t windows = 1, places = rp_type_count(rp_result_type(node)), length = 0;
+  for (int64_t d = 0, scattered = 0; d < (int64_t)updates.count; d++) {
+    bool is_window = rp_dims_has(indexing->window_dims, d);
+    int64_t in_indices = scattered + (scattered >= indexing->index_vector_dim);
+    scattered += !is_window;
+    if (is_window || rp_dims_has(indexing->index_batching_dims, in_indices)) {
+      places /= updates.at[d];
+      continue;
+    }
+    windows *= updates.at[d];
+    if (updates.at[d] <= length) continue;
+    length = updates.at[d];
+    longest = (cut){d, in_indices};
+  }
+  int64_t wanted = rp_max(RP_LONGEST_CHAIN / RP_FEWEST_BLOCKS,
+                          rp_saturating_multiply(places, RP_UPDATES_PER_PLACE));
+  if (windows > rp_saturating_multiply(RP_FEWEST_BLOCKS, wanted))
+    longest.size = rp_even_block(length, rp_max(wanted / (windows / length), 1), false);
+  return longest;
+}
+
+// The dimension numbers, once a dimension is inserted at `inserted`.
+static rp_dims shifted(rp_arena *arena, rp_dims dims, int64_t inserted) {
+  dims = rp_dims_copy(arena, dims);
+  for (size_t i = 0; i < dims.count; i++) dims.at[i] += dims.at[i] >= inserted;
+  return dims;
+}
+
+static rp_value *view_blocks(rp_builder *b, rp_value *x, int64_t dimension, int64_t start,
+                             int64_t count, int64_t size) {
+  x = rp_build_slice_in_dim(b, x, dimension, start, count * size, 1);
+  return rp_build_blocks(b, x, dimension, count, size);
+}
+
+// The sum of what `count` blocks from `start` on add to the result.
+static rp_value *sum_blocks(rp_builder *b, const rp_node *node, rp_value *updates, cut along,
+                            int64_t start, int64_t count) {
+  rp_arena *arena = b->arena;
+  rp_indexing old = node->attrs->indexing;
+  rp_attrs attrs = {
+      .indexing = {
+          .window_dims = shifted(arena, old.window_dims, along.in_updates),
+          .collapsed_dims = shifted(arena, old.collapsed_dims, 0),
+          .operand_batching_dims =
+              rp_dims_join(arena, RP_DIMS(0), shifted(arena, old.operand_batching_dims, 0)),
+          .index_batching_dims =
+              rp_dims_join(arena, RP_DIMS(along.in_indices),
+                           shifted(arena, old.index_batching_dims, along.in_indices)),
+          .index_map = shifted(arena, old.index_map, 0),
+          .index_vector_dim = old.index_vector_dim + (old.index_vector_dim > along.in_indices),
+      }};
+  rp_element element = updates->type.element;
+  rp_type type = {element, rp_dims_join(arena, RP_DIMS(count), rp_result_type(node).shape)};
+  rp_value *zero = rp_build_bits(b, rp_scalar_type(element), rp_identity_bits(RP_OP_ADD, element));
+  rp_value *fresh = rp_build_splat(b, zero, type.shape);
+  rp_value *indices =
+      view_blocks(b, node->operands.at[1], along.in_indices, start, count, along.size);
+  updates = view_blocks(b, updates, along.in_updates, start, count, along.size);
+  rp_region *adds = rp_build_combiner(b, RP_OP_ADD, element);
+  rp_values partial =
+      rp_build_node(b, &(rp_node_spec){RP_OP_SCATTER, RP_VALUES(fresh, indices, updates), &attrs,
+                                       &type, 1, &adds, 1});
+  return rp_build_reduce(b, RP_OP_ADD, partial.at[0], zero, RP_DIMS(0));
+}
+
+static bool copy_in_blocks(rp_builder *b, const rp_node *node, rp_value **results) {
+  cut along = choose_cut(node);
+  if (!along.size) return false;
+  rp_element element = rp_result_type(node).element;
+  rp_element wide = rp_accumulates_in_f32(RP_OP_ADD, element) ? RP_F32 : element;
+  rp_value *updates = rp_build_convert(b, node->operands.at[2], wide);
+  int64_t length = updates->type.shape.at[along.in_updates], rest = length % along.size;
+  rp_value *sum = sum_blocks(b, node, updates, along, 0, length / along.size);
+  along.size = rest;
+  if (rest)
+    sum = rp_build_binary(b, RP_OP_ADD, sum, sum_blocks(b, node, updates, along, length - rest, 1));
+  sum = rp_build_binary(b, RP_OP_ADD, rp_build_convert(b, node->operands.at[0], wide), sum);
+  results[0] = rp_build_convert(b, sum, element);
+  return true;
+}
+
+static bool needs_blocks(const rp_node *node) { return choose_cut(node).size != 0; }
+
+void rp_block_scatters(rp_module *module) {
+  if (rp_any_node(module, needs_blocks)) rp_simplify_module(module, copy_in_blocks, NULL);
+}

@@ -1,0 +1,202 @@
+// Loops and branches: what they carry and return, and unrolling.
+//
+// These are copy rules, so a node's operands are new values, and its regions and results old ones.
+#include "ir/visit.h"
+#include "opt/passes.h"
+#include "opt/passes/liveness.h"
+#include "opt/shapes.h"
+#include "opt/simplify/simplify.h"
+
+enum {
+  // A loop of element-wise work is unrolled up to this many iterations and nodes. Threefry has 5
+  // iterations of 45 nodes.
+  UNROLLED_TRIPS = 8,
+  UNROLLED_NODES = 400,
+  // Computing both branches beats a mispredicted jump up to about this many operations.
+  SELECTED_OPS = 12,
+};
+
+typedef struct {
+  const bool *is_live;
+  int64_t budget; // The nodes that unrolling may still add.
+} pruner;
+
+// `is_live` may be null, for all.
+static bool is_wanted(const bool *is_live, const rp_value *value) {
+  return !is_live || is_live[value->id];
+}
+
+static bool is_invariant(const rp_node *loop, size_t slot) {
+  const rp_region *body = loop->regions[1];
+  const rp_value *next = body->results.at[slot];
+  if (next == body->parameters.at[slot] || rp_is_empty(next)) return true;
+  uint64_t first_bits, next_bits;
+  return rp_splat_bits(loop->operands.at[slot], &first_bits) && rp_splat_bits(next, &next_bits) &&
+         first_bits == next_bits;
+}
+
+static rp_values pick(rp_arena *arena, rp_values values, rp_dims positions) {
+  rp_values picked = rp_values_new(arena, positions.count);
+  for (size_t i = 0; i < picked.count; i++) picked.at[i] = values.at[positions.at[i]];
+  return picked;
+}
+
+static void place(rp_values values, rp_dims positions, rp_value **all) {
+  for (size_t i = 0; i < values.count; i++) all[positions.at[i]] = values.at[i];
+}
+
+static void copy_while(rp_builder *b, const rp_node *loop, const bool *is_live,
+                       rp_value **results) {
+  rp_arena *arena = b->arena;
+  rp_dims carried = {rp_dims_new(arena, loop->operands.count).at, 0};
+  for (size_t i = 0; i < loop->operands.count; i++)
+    if (is_wanted(is_live, loop->results.at[i]) && !is_invariant(loop, i))
+      carried.at[carried.count++] = (int64_t)i;
+  rp_values operands = pick(arena, loop->operands, carried);
+  rp_type *types = rp_types_of(arena, operands);
+
+  rp_region *regions[2];
+  for (size_t r = 0; r < 2; r++) {
+    rp_values arguments = rp_values_join(arena, loop->operands, (rp_values){0});
+    place(rp_open_region(b, types, carried.count)->parameters, carried, arguments.at);
+    rp_values returned = rp_inline_region(b, loop->regions[r], arguments);
+    regions[r] = rp_close_region(b, r ? pick(arena, returned, carried) : returned);
+  }
+  rp_replace_with(loop->operands, results);
+  rp_node_spec spec = {RP_OP_WHILE, operands, NULL, types, carried.count, regions, 2};
+  place(rp_build_node(b, &spec), carried, results);
+}
+
+// Only a value from outside can be the result of two branches.
+static bool is_same_in_all_branches(const rp_node *node, size_t slot) {
+  for (size_t r = 1; r < node->region_count; r++)
+    if (node->regions[r]->results.at[slot] != node->regions[0]->results.at[slot]) return false;
+  return true;
+}
+
+static void copy_case(rp_builder *b, const rp_node *node, const bool *is_live, rp_value **results) {
+  rp_arena *arena = b->arena;
+  uint64_t bits = 0, last = node->region_count - 1;
+  if (!last || rp_splat_bits(node->operands.at[0], &bits)) {
+    // Any index out of range means the last branch. The bits of a negative one are large.
+    rp_replace_with(rp_inline_region(b, node->regions[bits < last ? bits : last], (rp_values){0}),
+                    results);
+    return;
+  }
+  rp_dims kept = {rp_dims_new(arena, node->results.count).at, 0};
+  for (size_t i = 0; i < node->results.count; i++)
+    if (is_wanted(is_live, node->results.at[i]) && !is_same_in_all_branches(node, i))
+      kept.at[kept.count++] = (int64_t)i;
+  rp_region **regions = RP_NEW_ARRAY(arena, rp_region *, node->region_count);
+  for (size_t r = 0; r < node->region_count; r++) {
+    rp_open_region(b, NULL, 0);
+    rp_values returned = rp_inline_region(b, node->regions[r], (rp_values){0});
+    regions[r] = rp_close_region(b, pick(arena, returned, kept));
+    rp_replace_with(returned, results);
+  }
+  rp_type *types = rp_types_of(arena, pick(arena, node->results, kept));
+  rp_node_spec spec = {RP_OP_CASE, node->operands,    NULL, types, kept.count,
+                       regions,    node->region_count};
+  place(rp_build_node(b, &spec), kept, results);
+}
+
+static bool copy_wanted(rp_builder *b, const rp_node *node, const bool *is_live,
+                        rp_value **results) {
+  if (node->op == RP_OP_WHILE) copy_while(b, node, is_live, results);
+  else if (node->op == RP_OP_CASE) copy_case(b, node, is_live, results);
+  else return false;
+  return true;
+}
+
+bool rp_copy_control_flow(rp_builder *b, const rp_node *node, rp_value **results) {
+  return copy_wanted(b, node, NULL, results);
+}
+
+// The size of a loop when it and those in it are unrolled. More than UNROLLED_NODES if it should
+// stay a loop: around a reduction or a product, the loop costs little and saves compile time.
+static int64_t unrolled_size(const rp_node *loop) {
+  const int64_t too_large = UNROLLED_NODES + 1, trips = rp_trip_count(loop);
+  if (trips < 0 || trips > UNROLLED_TRIPS) return too_large;
+  const rp_region *body = loop->regions[1];
+  int64_t size = 0;
+  for (size_t i = 0; i < body->nodes.count && size < too_large; i++) {
+    const rp_node *node = body->nodes.at[i];
+    if (node->op == RP_OP_WHILE) size += unrolled_size(node);
+    else if (rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES)) size += node->op != RP_OP_VIEW;
+    else if (node->op != RP_OP_CONSTANT && node->op != RP_OP_IOTA) return too_large;
+  }
+  return rp_min(size * trips, too_large);
+}
+
+static bool has_effects(const rp_region *region) {
+  for (size_t i = 0; i < region->nodes.count; i++)
+    if (rp_has_effects(region->nodes.at[i])) return true;
+  return false;
+}
+
+static bool unroll(rp_builder *b, const rp_node *loop, rp_value **results) {
+  int64_t trips = rp_trip_count(loop);
+  if (trips < 0 || has_effects(loop->regions[0])) return false;
+  pruner *self = b->context;
+  int64_t size = trips > 1 ? unrolled_size(loop) : 0;
+  if (size > rp_min(UNROLLED_NODES, self->budget)) return false;
+  self->budget -= size;
+  rp_values carried = loop->operands;
+  for (int64_t i = 0; i < trips; i++) carried = rp_inline_region(b, loop->regions[1], carried);
+  return rp_replace_with(carried, results);
+}
+
+static bool is_best_selected(const rp_node *node) {
+  if (node->region_count != 2) return false;
+  int64_t ops = 0;
+  for (size_t i = 0; i < node->results.count; i++) {
+    if (node->results.at[i]->type.element == RP_TOKEN) return false;
+    if (!is_same_in_all_branches(node, i))
+      ops = rp_saturating_add(ops, rp_type_count(node->results.at[i]->type));
+  }
+  for (size_t r = 0; r < 2; r++)
+    for (size_t i = 0; i < node->regions[r]->nodes.count && ops <= SELECTED_OPS; i++) {
+      const rp_node *inner = node->regions[r]->nodes.at[i];
+      if (inner->op == RP_OP_CONSTANT || inner->op == RP_OP_VIEW) continue;
+      if (!rp_op_is(inner->op, RP_ELEMENTWISE) || rp_op_is(inner->op, RP_COSTLY)) return false;
+      ops = rp_saturating_add(ops, rp_type_count(rp_result_type(inner)));
+    }
+  return ops <= SELECTED_OPS;
+}
+
+static bool select_branches(rp_builder *b, const rp_node *node, rp_value **results) {
+  rp_value *index = node->operands.at[0];
+  const rp_node *widening = rp_made_by(index, RP_OP_CONVERT);
+  rp_value *is_second = widening && widening->operands.at[0]->type.element == RP_I1
+                            ? widening->operands.at[0]
+                            : rp_build_compare(b, RP_NE, index, rp_build_bits(b, index->type, 0));
+  rp_replace_with(rp_inline_region(b, node->regions[0], (rp_values){0}), results);
+  rp_values second = rp_inline_region(b, node->regions[1], (rp_values){0});
+  for (size_t i = 0; i < second.count; i++)
+    if (second.at[i] != results[i])
+      results[i] = rp_build_select(b, rp_build_splat(b, is_second, results[i]->type.shape),
+                                   second.at[i], results[i]);
+  return true;
+}
+
+static bool copy_pruned(rp_builder *b, const rp_node *node, rp_value **results) {
+  const bool *is_live = ((const pruner *)b->context)->is_live;
+  bool is_needed = false;
+  for (size_t i = 0; i < node->results.count; i++) is_needed |= is_live[node->results.at[i]->id];
+  if (!is_needed && !rp_has_effects(node)) return true;
+  if (node->op == RP_OP_WHILE && unroll(b, node, results)) return true;
+  if (node->op == RP_OP_CASE && is_best_selected(node)) return select_branches(b, node, results);
+  return copy_wanted(b, node, is_live, results);
+}
+
+static void add_allowance(const rp_node *node, void *self) {
+  (void)node;
+  ((pruner *)self)->budget += RP_GROWTH_FACTOR;
+}
+
+void rp_prune_control_flow(rp_module *module) {
+  if (!rp_module_has(module, RP_OP_WHILE) && !rp_module_has(module, RP_OP_CASE)) return;
+  pruner self = {rp_find_live_values(module), RP_FREE_GROWTH};
+  rp_visit_module(module, add_allowance, &self);
+  rp_simplify_module(module, copy_pruned, &self);
+}

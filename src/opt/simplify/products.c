@@ -1,0 +1,281 @@
+// Matrix products and convolutions.
+#include <stdlib.h>
+
+#include "opt/shapes.h"
+#include "opt/simplify/ranges.h"
+#include "opt/simplify/simplify.h"
+
+enum {
+  // Products with no more multiplications for each matrix, or no greater depth, are not tiled.
+  UNTILED_WORK = 64,
+  UNTILED_DEPTH = 2,
+  // Tiles are vectors along the columns, so a product with few of them and many rows is transposed.
+  FEW_COLUMNS = 8,
+  MANY_ROWS = 16,
+};
+
+typedef struct {
+  rp_value *value;
+  rp_dims batch, free, contracting;
+} factor;
+
+static factor factor_of(rp_arena *arena, rp_value *value, rp_dims batch, rp_dims contracting) {
+  rp_dims free = rp_dims_others(arena, rp_rank(value), rp_dims_join(arena, batch, contracting));
+  return (factor){value, batch, free, contracting};
+}
+
+static int64_t extent(const rp_value *x, rp_dims dimensions) {
+  int64_t product = 1;
+  for (size_t i = 0; i < dimensions.count; i++) product *= x->type.shape.at[dimensions.at[i]];
+  return product;
+}
+
+static rp_dot dot_of(factor x, factor y) {
+  return (rp_dot){x.batch, y.batch, x.contracting, y.contracting};
+}
+
+static rp_element accumulator(rp_element lhs, rp_element rhs, rp_element result) {
+  if (rp_is_float(result))
+    return lhs == RP_F64 || rhs == RP_F64 || result == RP_F64 ? RP_F64 : RP_F32;
+  return rp_element_bits(result) < 32 ? RP_I32 : result;
+}
+
+// A factor takes on the range of a result that is no float, even if the sum is wider.
+static rp_value *in_range_of(rp_builder *b, rp_value *x, rp_element result) {
+  bool may_differ = result == RP_I1 || (rp_is_integer(result) && rp_is_float(x->type.element));
+  return may_differ ? rp_build_convert(b, x, result) : x;
+}
+
+// Converts before a view that drops nothing, so that the product still sees the layout in memory.
+static rp_value *convert_factor(rp_builder *b, rp_value *x, rp_element element) {
+  rp_value *base = rp_view_base(x);
+  if (base == x || rp_type_count(base->type) > rp_type_count(x->type))
+    return rp_build_convert(b, x, element);
+  return rp_build_view(b, rp_build_convert(b, base, element), x->node->attrs->view, x->type.shape);
+}
+
+// The positions in `kept` of those `dimensions` that it has.
+static rp_dims renumber(rp_arena *arena, rp_dims dimensions, rp_dims kept) {
+  rp_dims positions = {rp_dims_new(arena, dimensions.count).at, 0};
+  for (size_t i = 0; i < dimensions.count; i++) {
+    int64_t position = rp_dims_find(kept, dimensions.at[i]);
+    if (position >= 0) positions.at[positions.count++] = position;
+  }
+  return positions;
+}
+
+static factor without_unit_dims(rp_builder *b, factor x) {
+  rp_dims shape = x.value->type.shape, kept = {rp_dims_new(b->arena, shape.count).at, 0};
+  for (size_t d = 0; d < shape.count; d++)
+    if (shape.at[d] != 1) kept.at[kept.count++] = (int64_t)d;
+  return factor_of(b->arena, rp_build_keeping(b, x.value, kept), renumber(b->arena, x.batch, kept),
+                   renumber(b->arena, x.contracting, kept));
+}
+
+// The dimensions of `x` from the largest stride in memory to the smallest. Of two with the same
+// stride, a free one comes last: it can be a vector without a sum across lanes.
+static rp_dims memory_order(rp_arena *arena, factor x) {
+  rp_value *base = rp_view_base(x.value);
+  rp_dims order = rp_dims_range(arena, 0, rp_rank(x.value));
+  if (base == x.value) return order;
+  rp_view view = x.value->node->attrs->view;
+  rp_dims base_strides = rp_dims_strides(arena, base->type.shape);
+  rp_dims strides = rp_dims_filled(arena, order.count, INT64_MAX);
+  for (size_t d = 0; d < order.count; d++) {
+    int64_t source = view.source_dims.at[d];
+    if (source >= 0) strides.at[d] = llabs(view.steps.at[d]) * base_strides.at[source];
+    bool is_summed = rp_dims_has(x.contracting, (int64_t)d);
+    size_t place = d;
+    for (; place > 0 && strides.at[order.at[place - 1]] - is_summed < strides.at[d]; place--)
+      order.at[place] = order.at[place - 1];
+    order.at[place] = (int64_t)d;
+  }
+  return order;
+}
+
+// Views a factor in the shape of the product, where its dimensions stand at the given places.
+static rp_value *spread(rp_builder *b, factor x, rp_dims batch, rp_dims free, rp_dims contracting,
+                        rp_dims shape) {
+  rp_arena *arena = b->arena;
+  rp_dims own = rp_dims_join(arena, x.batch, rp_dims_join(arena, x.free, x.contracting));
+  rp_dims places = rp_dims_join(arena, batch, rp_dims_join(arena, free, contracting));
+  rp_dims dimensions = rp_dims_new(arena, own.count);
+  for (size_t i = 0; i < own.count; i++) dimensions.at[own.at[i]] = places.at[i];
+  return rp_build_broadcast(b, x.value, dimensions, shape);
+}
+
+// The product has the dimensions of `x` in the order given, and then the free ones of `y`. The
+// result has the batch, the free dimensions of `x`, and those of `y`.
+static rp_value *multiply_and_sum(rp_builder *b, factor x, factor y, rp_dims order) {
+  rp_arena *arena = b->arena;
+  rp_dims shape = rp_dims_join(arena, rp_dims_pick(arena, x.value->type.shape, order),
+                               rp_dims_pick(arena, y.value->type.shape, y.free));
+  rp_dims batch = renumber(arena, x.batch, order), rows = renumber(arena, x.free, order);
+  rp_dims summed = renumber(arena, x.contracting, order);
+  rp_dims columns = rp_dims_range(arena, (int64_t)order.count, y.free.count);
+  rp_value *left = spread(b, x, batch, rows, summed, shape);
+  rp_value *right = spread(b, y, batch, columns, summed, shape);
+  rp_value *zero = rp_build_bits(b, rp_scalar_type(left->type.element), 0);
+  rp_value *sum =
+      rp_build_reduce(b, RP_OP_ADD, rp_build_binary(b, RP_OP_MULTIPLY, left, right), zero, summed);
+  rp_dims wanted = rp_dims_join(arena, batch, rp_dims_join(arena, rows, columns));
+  return rp_build_transpose(b, sum,
+                            renumber(arena, wanted, rp_dims_others(arena, shape.count, summed)));
+}
+
+rp_value *rp_build_swapped_dot(rp_builder *b, rp_value *x, rp_value *y, rp_dot dot,
+                               rp_element element) {
+  rp_arena *arena = b->arena;
+  size_t batch = dot.lhs_batch.count, paired = batch + dot.lhs_contracting.count;
+  rp_dims columns = rp_dims_range(arena, (int64_t)batch, rp_rank(y) - paired);
+  rp_dims rows = rp_dims_range(arena, (int64_t)(batch + columns.count), rp_rank(x) - paired);
+  rp_dims order =
+      rp_dims_join(arena, rp_dims_range(arena, 0, batch), rp_dims_join(arena, rows, columns));
+  rp_dot swapped = {dot.rhs_batch, dot.lhs_batch, dot.rhs_contracting, dot.lhs_contracting};
+  rp_value *product = rp_build_dot(b, y, x, swapped, x->type.element);
+  return rp_build_transpose(b, rp_build_convert(b, product, element), order);
+}
+
+// The largest magnitude in `x` if that is known to be small. Otherwise zero.
+static int64_t small_magnitude(const rp_value *x) {
+  enum { LIMIT = 1 << 12 };
+  rp_range range;
+  if (!rp_known_range(x, &range) || range.least < -LIMIT || range.most > LIMIT) return 0;
+  return rp_max(-range.least, range.most);
+}
+
+static rp_value *float_part(rp_builder *b, factor x, int64_t start, int64_t size) {
+  rp_value *part = rp_build_slice_in_dim(b, x.value, x.contracting.at[0], start, size, 1);
+  return convert_factor(b, part, RP_F32);
+}
+
+// Small integers are multiplied faster as floats, whose sums are exact up to 2^24.
+static rp_value *multiply_as_floats(rp_builder *b, factor x, factor y, int64_t depth) {
+  enum { EXACT_SUM = 1 << 24, MAX_PARTS = 16 };
+  int64_t largest = small_magnitude(x.value) * small_magnitude(y.value);
+  int64_t size = x.value->type.shape.at[x.contracting.at[0]];
+  int64_t step = largest ? EXACT_SUM / largest / (depth / size) : 0;
+  if (rp_ceil_div(size, MAX_PARTS) > step) return NULL;
+  rp_value *sum = NULL;
+  for (int64_t start = 0; start < size; start += step) {
+    int64_t length = rp_min(step, size - start);
+    rp_value *left = float_part(b, x, start, length), *right = float_part(b, y, start, length);
+    rp_value *part =
+        rp_build_convert(b, rp_build_dot(b, left, right, dot_of(x, y), RP_F32), RP_I32);
+    sum = sum ? rp_build_binary(b, RP_OP_ADD, sum, part) : part;
+  }
+  return rp_build_convert(b, sum, x.value->type.element);
+}
+
+static rp_value *choose_form(rp_builder *b, factor x, factor y) {
+  int64_t rows = extent(x.value, x.free), columns = extent(y.value, y.free);
+  int64_t depth = extent(x.value, x.contracting);
+  if (columns == 1) return multiply_and_sum(b, x, y, memory_order(b->arena, x));
+  if (rows == 1) return multiply_and_sum(b, y, x, memory_order(b->arena, y));
+  if (depth <= UNTILED_DEPTH || rp_saturating_multiply(rows * columns, depth) <= UNTILED_WORK) {
+    rp_dims order = rp_dims_join(b->arena, x.batch, rp_dims_join(b->arena, x.free, x.contracting));
+    return multiply_and_sum(b, x, y, order);
+  }
+  rp_value *exact = multiply_as_floats(b, x, y, depth);
+  if (exact) return exact;
+  if (columns >= FEW_COLUMNS || rows < MANY_ROWS) return NULL;
+  return rp_build_swapped_dot(b, x.value, y.value, dot_of(x, y), x.value->type.element);
+}
+
+rp_value *rp_simplify_dot(rp_builder *b, const rp_node *node) {
+  const rp_dot *dot = &node->attrs->dot;
+  rp_type type = rp_result_type(node);
+  factor x = factor_of(b->arena, node->operands.at[0], dot->lhs_batch, dot->lhs_contracting);
+  factor y = factor_of(b->arena, node->operands.at[1], dot->rhs_batch, dot->rhs_contracting);
+  if (rp_is_empty(x.value)) return rp_build_integer(b, type, 0);
+
+  rp_element lhs = x.value->type.element, rhs = y.value->type.element;
+  rp_element wide = accumulator(lhs, rhs, type.element);
+  if (lhs != wide || rhs != wide || type.element != wide) {
+    x.value = convert_factor(b, in_range_of(b, x.value, type.element), wide);
+    y.value = convert_factor(b, in_range_of(b, y.value, type.element), wide);
+    return rp_build_convert(b, rp_build_dot(b, x.value, y.value, dot_of(x, y), wide), type.element);
+  }
+  if (!rp_dims_has(x.value->type.shape, 1) && !rp_dims_has(y.value->type.shape, 1))
+    return choose_form(b, x, y);
+  x = without_unit_dims(b, x);
+  y = without_unit_dims(b, y);
+  return rp_build_reshape(b, rp_build_dot(b, x.value, y.value, dot_of(x, y), wide), type.shape);
+}
+
+// Splits `dimension` into `groups` parts, and moves the index of the part to a new last dimension.
+static rp_value *split_groups(rp_builder *b, rp_value *x, int64_t dimension, int64_t groups) {
+  rp_view view = rp_identity_view(b->arena, rp_rank(x));
+  rp_dims shape = rp_dims_join(b->arena, x->type.shape, RP_DIMS(groups));
+  shape.at[dimension] /= groups;
+  view.source_dims = rp_dims_join(b->arena, view.source_dims, RP_DIMS(dimension));
+  view.steps = rp_dims_join(b->arena, view.steps, RP_DIMS(shape.at[dimension]));
+  return rp_build_view(b, x, view, shape);
+}
+
+static rp_value *reverse_windows(rp_builder *b, rp_value *kernel, const rp_convolution *conv) {
+  for (size_t i = 0; i < conv->reversal.count; i++) {
+    int64_t d = conv->kernel_spatial.at[i], size = kernel->type.shape.at[d];
+    if (conv->reversal.at[i]) kernel = rp_build_slice_in_dim(b, kernel, d, size - 1, size, -1);
+  }
+  return kernel;
+}
+
+// The input's batch and spatial dimensions, in the order that the output has them.
+static rp_dims rows_in_output_order(rp_arena *arena, const rp_convolution *conv) {
+  rp_dims input = rp_dims_join(arena, RP_DIMS(conv->input_batch), conv->input_spatial);
+  rp_dims output = rp_dims_join(arena, RP_DIMS(conv->output_batch), conv->output_spatial);
+  rp_dims ascending = rp_dims_others(arena, input.count + 1, RP_DIMS(conv->output_feature));
+  return rp_dims_pick(arena, input, renumber(arena, ascending, output));
+}
+
+// A product of [group, rows..., window..., feature] and [group, window..., feature, output].
+static rp_value *convolve(rp_builder *b, const rp_convolution *conv, rp_value *input,
+                          rp_value *kernel, rp_dims shape) {
+  rp_arena *arena = b->arena;
+  size_t spatial = conv->input_spatial.count;
+  int64_t rank = (int64_t)spatial + 2, groups = conv->feature_groups * conv->batch_groups;
+  rp_element element = input->type.element;
+
+  rp_window window = conv->window;
+  window.sizes = rp_dims_pick(arena, kernel->type.shape, conv->kernel_spatial);
+  input =
+      rp_build_windows(b, input, rp_build_bits(b, rp_scalar_type(element), 0), conv->input_spatial,
+                       window, rp_dims_pick(arena, shape, conv->output_spatial));
+  input = split_groups(b, input, conv->batch_groups > 1 ? conv->input_batch : conv->input_feature,
+                       groups);
+  rp_dims order =
+      rp_dims_join(arena, RP_DIMS(rank + (int64_t)spatial), rows_in_output_order(arena, conv));
+  order = rp_dims_join(arena, order, rp_dims_range(arena, rank, spatial));
+  input = rp_build_transpose(b, input, rp_dims_join(arena, order, RP_DIMS(conv->input_feature)));
+
+  kernel = split_groups(b, kernel, conv->kernel_output, groups);
+  order = rp_dims_join(arena, RP_DIMS(rank), conv->kernel_spatial);
+  kernel = rp_build_transpose(
+      b, kernel, rp_dims_join(arena, order, RP_DIMS(conv->kernel_input, conv->kernel_output)));
+
+  rp_dot dot = {RP_DIMS(0), RP_DIMS(0), rp_dims_range(arena, rank, spatial + 1),
+                rp_dims_range(arena, 1, spatial + 1)};
+  rp_value *product = rp_build_dot(b, input, kernel, dot, element);
+
+  // The group and the output within it merge into the output's feature.
+  size_t before = (size_t)conv->output_feature;
+  order = rp_dims_join(arena, rp_dims_range(arena, 1, before), RP_DIMS(0, rank));
+  order =
+      rp_dims_join(arena, order, rp_dims_range(arena, (int64_t)before + 1, spatial + 1 - before));
+  return rp_build_reshape(b, rp_build_transpose(b, product, order), shape);
+}
+
+rp_value *rp_expand_convolution(rp_builder *b, const rp_node *node) {
+  const rp_convolution *conv = &node->attrs->convolution;
+  rp_type type = rp_result_type(node);
+  rp_value *input = in_range_of(b, node->operands.at[0], type.element);
+  rp_value *kernel = in_range_of(b, node->operands.at[1], type.element);
+  if (rp_is_empty(kernel)) return rp_build_integer(b, type, 0);
+  rp_element wide = accumulator(input->type.element, kernel->type.element, type.element);
+  input = rp_build_convert(b, input, wide);
+  kernel = reverse_windows(b, rp_build_convert(b, kernel, wide), conv);
+  rp_value *output = rp_convolve_by_phases(b, conv, input, kernel, type.shape);
+  if (!output) output = convolve(b, conv, input, kernel, type.shape);
+  return rp_build_convert(b, output, type.element);
+}
