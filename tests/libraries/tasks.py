@@ -25,33 +25,37 @@ def stripes(count):
 
 def flax_classifier():
     import optax
-    from flax import nnx
+    from flax import linen as nn  # Flax 0.12.12 cannot import its nnx under JAX 0.12.2.
 
-    class Classifier(nnx.Module):
-        def __init__(self, rngs):
-            self.conv = nnx.Conv(1, 16, (3, 3), rngs=rngs)
-            self.norm = nnx.BatchNorm(16, rngs=rngs)
-            self.attention = nnx.MultiHeadAttention(2, 16, decode=False, rngs=rngs)
-            self.dropout = nnx.Dropout(0.1, rngs=rngs)
-            self.head = nnx.Linear(16, 2, rngs=rngs)
-
+    class Classifier(nn.Module):
+        @nn.compact
         def __call__(self, x):
-            x = nnx.avg_pool(nnx.gelu(self.norm(self.conv(x))), (2, 2), (2, 2))
-            x = x.reshape(len(x), -1, 16)
-            return self.head(self.dropout(x + self.attention(x)).mean(1))
+            x = nn.BatchNorm(use_running_average=False)(nn.Conv(16, (3, 3))(x))
+            x = nn.avg_pool(nn.gelu(x), (2, 2), (2, 2)).reshape(len(x), -1, 16)
+            x = nn.Dropout(0.1, deterministic=False)(x + nn.MultiHeadAttention(2)(x))
+            return nn.Dense(2)(x.mean(1))
 
-    @nnx.jit
-    def step(model, optimizer, x, y):
-        def loss(model):
-            return optax.softmax_cross_entropy_with_integer_labels(model(x), y).mean()
+    model, optimizer = Classifier(), optax.adamw(0.01)
 
-        value, grads = nnx.value_and_grad(loss)(model)
-        optimizer.update(model, grads)
-        return value
+    @jax.jit
+    def step(weights, statistics, state, key, x, y):
+        def loss(weights):
+            variables = {"params": weights, **statistics}
+            logits, updated = model.apply(
+                variables, x, rngs={"dropout": key}, mutable="batch_stats"
+            )
+            return optax.softmax_cross_entropy_with_integer_labels(logits, y).mean(), updated
 
-    model = Classifier(nnx.Rngs(0))
-    optimizer = nnx.Optimizer(model, optax.adamw(0.01), wrt=nnx.Param)
-    losses = [step(model, optimizer, *stripes(64)) for _ in range(60)]
+        (value, statistics), grads = jax.value_and_grad(loss, has_aux=True)(weights)
+        updates, state = optimizer.update(grads, state, weights)
+        return value, optax.apply_updates(weights, updates), statistics, state
+
+    statistics = model.init(jax.random.key(0), stripes(1)[0])
+    weights = statistics.pop("params")
+    carried, losses = (weights, statistics, optimizer.init(weights)), []
+    for key in jax.random.split(jax.random.key(1), 60):
+        value, *carried = step(*carried, key, *stripes(64))
+        losses.append(value)
     assert losses[-1] < losses[0] / 4
     return losses[:20]
 
