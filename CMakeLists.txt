@@ -86,7 +86,5 @@ include(cmake/install.cmake)
 
 if(REDPOLL_TESTS)
   enable_testing()
-  add_subdirectory(tests/c)
-  add_subdirectory(tests/plugins)
-  add_subdirectory(tests/ffi)
+  add_subdirectory(tests)
 endif()

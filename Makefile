@@ -43,8 +43,7 @@ test: build $(VENV)/dev.installed
 # For a machine with an NVIDIA GPU. JAX's CUDA backend gets an environment of its own.
 test-gpu: plugin
 	$(MAKE) VENV=$(BUILD)/gpu-venv $(BUILD)/gpu-venv/gpu.installed
-	PYTHONPATH=$(PYTHONPATH):$(CURDIR)/tests/python REDPOLL_TEST_NO_SKIP=1 \
-	  $(BUILD)/gpu-venv/bin/python -m pytest -s -v tests/hardware
+	REDPOLL_TEST_NO_SKIP=1 $(BUILD)/gpu-venv/bin/python -m pytest --noconftest -s -v tests/hardware
 
 # The long sweeps, every conformance case, real libraries, and GPT-2 from Hugging Face.
 check-full: export REDPOLL_TEST_FULL := 1
@@ -66,7 +65,7 @@ fuzz: $(VENV)/build.installed
 	  -DREDPOLL_SANITIZE=fuzzer-no-link,address,undefined
 	$(BIN)/cmake --build $(BUILD)-fuzz --target fuzzer
 	for target in $(FUZZ_TARGETS); do \
-	  mkdir -p $(BUILD)-fuzz/$$target && REDPOLL_FUZZ_TARGET=$$target $(BUILD)-fuzz/tests/c/fuzzer \
+	  mkdir -p $(BUILD)-fuzz/$$target && REDPOLL_FUZZ_TARGET=$$target $(BUILD)-fuzz/tests/fuzzer \
 	    -max_total_time=$(FUZZ_SECONDS) -max_len=8192 -timeout=30 \
 	    -artifact_prefix=$(BUILD)-fuzz/$$target- $(BUILD)-fuzz/$$target tests/fuzz/$$target \
 	    $(FUZZ_SEEDS) || exit 1; \
@@ -91,7 +90,7 @@ test-cross: build $(VENV)/dev.installed
 	$(BIN)/cmake --build $(BUILD)-cross --target redpoll_pjrt redpoll run_programs $(CROSS_TESTS)
 	env -u REDPOLL_TEST_FULL REDPOLL_TEST_ONE_IN=8 REDPOLL_TEST_UNDER_QEMU=1 \
 	  $(CTEST) $(BUILD)-cross $(call only_tests,$(CROSS_TESTS))
-	$(BIN)/python -m pytest -n $(JOBS) tests/cross
+	$(BIN)/python -m pytest --noconftest -n $(JOBS) tests/cross
 
 # Other compilers and C libraries. They do not optimise, which would take most of the time.
 TOOLCHAINS ?= clang musl-gcc

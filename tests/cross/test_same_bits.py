@@ -12,9 +12,9 @@ from pathlib import Path
 import jax
 import numpy as np
 import pytest
+from conformance import KNOWN_FAILURES, sample
 from fixed_programs import PROGRAMS, TYPES
 from support import COMMAND, PLUGIN, run, shared
-from test_shared_suites import KNOWN_FAILURES, sample
 
 # jaxlib replaces some CHLO ops with its own formulas. Read as text, they get ours.
 FAILURES_AS_TEXT = {
@@ -22,7 +22,7 @@ FAILURES_AS_TEXT = {
 }
 
 NATIVE, CROSS = PLUGIN.parent, PLUGIN.parent.with_name(PLUGIN.parent.name + "-cross")
-RUNNER = "tests/c/run_programs"
+RUNNER = "tests/run_programs"
 IS_ARM = platform.machine() == "aarch64"
 NATIVE_ISA, CROSS_ISA = ("neon", "avx2") if IS_ARM else ("avx2", "neon")
 OTHER_ISAS = [CROSS_ISA] if IS_ARM else [CROSS_ISA, "avx512"]

@@ -31,7 +31,7 @@ def test_pjrt_execute(tmp_path):
 
 def test_each_kind_of_kernel():
     checks = "elementwise reductions products scatters sorts transforms many_operands control_flow"
-    script = ROOT / "tests" / "python" / "gpu_checks.py"
+    script = ROOT / "tests" / "support" / "gpu_checks.py"
     run(sys.executable, script, *checks.split(), "buffers", JAX_PLATFORMS="redpoll_cuda,cpu")
 
 

@@ -1,5 +1,5 @@
 """The GPU back ends without a GPU: OpenCL on PoCL, and CUDA and ROCm through their compilers and
-on the simulator in tests/c/simulator. tests/hardware is for a machine that has one."""
+on the simulator in tests/support/simulator. tests/hardware is for a machine that has one."""
 
 import ctypes
 import importlib.util
@@ -11,9 +11,9 @@ from pathlib import Path
 
 import jax
 import pytest
+from conformance import KNOWN_FAILURES
 from gpu_support import check_pjrt_execute, need, plugin, settings_for
 from support import COMMAND, IS_FULL, PLUGIN, ROOT, run, run_python, shared
-from test_shared_suites import KNOWN_FAILURES
 
 HERE = Path(__file__).parent
 SMALL_LIMITS = "x=3,y=2,threads=8,shared=1024,addresses=3"
@@ -199,7 +199,10 @@ def test_under_jax(platform, checks, tmp_path):
         options = ["-std=c++17", "-shared", "-fPIC", "-w", f"-D{platform.upper()}"]
         source, include = HERE / "gpu_handlers.cc", jax.ffi.include_dir()
         run("c++", *options, f"-I{include}", source, "-o", settings["HANDLERS"], "-ldl")
-    assert run(sys.executable, HERE / "gpu_checks.py", *checks, **settings).split() == checks
+    assert (
+        run(sys.executable, ROOT / "tests/support/gpu_checks.py", *checks, **settings).split()
+        == checks
+    )
 
 
 def test_pjrt_execute_on_the_simulator(tmp_path):

@@ -1,10 +1,9 @@
 """Our declarations of the PJRT and FFI interfaces, against tables of the upstream layouts."""
 
-import csv
 import re
 
 import pytest
-from support import PLUGIN, ROOT, run, shared
+from support import PLUGIN, ROOT, abi_table, run
 
 COMPILE = ["cc", "-std=c11", f"-I{ROOT / 'src'}"]
 
@@ -12,22 +11,17 @@ COMPILE = ["cc", "-std=c11", f"-I{ROOT / 'src'}"]
 NEWER_THAN_THE_TABLES = {"XLA_FFI_CustomOptions_Get_Args", "XLA_FFI_LogicalDeviceInfo_Get_Args"}
 
 
-def table(name):
-    with shared(f"reference/abi/{name}.tsv").open() as file:
-        return list(csv.DictReader(file, delimiter="\t"))
-
-
 def assertions(declarations):
     """A C expression for each fact that the tables give about what is declared."""
     words = set(re.findall(r"\w+", declarations))
     structs = set(re.findall(r"struct ((?:PJRT|XLA_FFI)_\w+) *\{", declarations))
-    rows = [row for row in table("structs") if row["struct"] in structs]
+    rows = [row for row in abi_table("structs") if row["struct"] in structs]
     assert structs - NEWER_THAN_THE_TABLES == {row["struct"] for row in rows}
     for row in rows:
         struct, field, offset = row["struct"], row["field"], row["offset"]
         yield f"offsetof({struct}, {field}) == {offset}"
         yield f"sizeof((({struct} *)0)->{field}) == {row['size']}"
-    constants = {row["name"]: row["value"] for row in table("enums")}
+    constants = {row["name"]: row["value"] for row in abi_table("enums")}
     for body in re.findall(r"enum *\{([^}]*)\}", declarations):
         # F8E5M3FNU is newer than the tables. test_rare_ops.py holds it to jaxlib.
         for name in re.findall(r"(?:PJRT|XLA_FFI)_(?!API_|\w+_F8E5M3FNU)\w+", body):

@@ -1,5 +1,5 @@
-# Each NAME_test.c is one program. The other files here are shared by all of them.
-file(GLOB test_sources CONFIGURE_DEPENDS *_test.c)
+# Each NAME_test.c is one program. All of them share the files in support/.
+file(GLOB test_sources CONFIGURE_DEPENDS */*_test.c)
 file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_include_directories(test_support PUBLIC .)
@@ -29,7 +29,7 @@ if(CMAKE_SYSTEM_NAME STREQUAL Linux)
 endif()
 
 if(REDPOLL_SANITIZE MATCHES fuzzer-no-link)
-  add_executable(fuzzer ../fuzz/fuzzer.c ../fuzz/tokens.c support/fuzz_targets.c)
+  add_executable(fuzzer fuzz/fuzzer.c fuzz/tokens.c support/fuzz_targets.c)
   target_include_directories(fuzzer PRIVATE .)
   target_link_libraries(fuzzer PRIVATE redpoll_core -fsanitize=fuzzer)
 endif()
@@ -51,7 +51,7 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND NOT REDPOLL_SANITIZE AND NOT CMAKE
 endif()
 
 # Random programs on each GPU platform; without an argument, on CUDA. PoCL is not for sanitizers.
-add_subdirectory(simulator)
+add_subdirectory(support/simulator simulator)
 add_dependencies(gpu_programs_test simulator)
 function(add_gpu_test platform)
   add_test(NAME gpu_programs_test_${platform} COMMAND gpu_programs_test ${platform})
@@ -64,7 +64,14 @@ if(NOT REDPOLL_SANITIZE)
   add_gpu_test(opencl)
 endif()
 
+add_subdirectory(ffi)
+
+# For the tests of `redpoll reduce`.
+add_library(faulty_plugin MODULE support/plugins/faulty.c)
+target_include_directories(faulty_plugin PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(faulty_plugin PRIVATE ${CMAKE_DL_LIBS})
+
 # For tests/cross.
-add_executable(run_programs ../cross/run_programs.c)
+add_executable(run_programs cross/run_programs.c)
 target_link_libraries(run_programs PRIVATE test_support)
 file(WRITE ${PROJECT_BINARY_DIR}/emulator.txt "${CMAKE_CROSSCOMPILING_EMULATOR}")

@@ -11,7 +11,7 @@ from support import PLUGIN, ROOT, run, shared
 
 
 def test_careless_calls_are_refused_and_never_crash():
-    script = Path(__file__).with_name("pjrt_misuse.py")
+    script = ROOT / "tests/support/pjrt_misuse.py"
     report = json.loads(run(sys.executable, script, PLUGIN, shared("reference/abi/structs.tsv")))
     assert report["calls"] > 1000 and report["oversized"] == []
     assert report["short"] == ["PJRT_Plugin_Initialize"]  # It has no field.

@@ -24,7 +24,7 @@ def on_mesh(x, *spec):
 
 
 def sharded_programs(*arguments, **settings):
-    script = ROOT / "tests" / "python" / "sharded_programs.py"
+    script = ROOT / "tests" / "support" / "sharded_programs.py"
     last = run(sys.executable, script, *arguments, JAX_NUM_CPU_DEVICES=12, **settings).splitlines()[
         -1
     ]

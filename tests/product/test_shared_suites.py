@@ -1,6 +1,5 @@
 """The suites in ../shared: a seeded sample of each, or all of it with REDPOLL_TEST_FULL=1."""
 
-import random
 import re
 import shlex
 import sys
@@ -8,19 +7,8 @@ import sys
 import jax
 import numpy as np
 import pytest
+from conformance import KNOWN_FAILURES, sample
 from support import COMMAND, IS_FULL, run, shared
-
-TOO_TIGHT = "its bound excludes the correctly rounded result"
-
-# The conformance cases that fail, each with its reason.
-KNOWN_FAILURES = {
-    "interpret-reduce_precision-1-0": "expects infinity from a NaN, which XLA and redpoll keep",
-    "testdata-cosh_float32_20_20_chlo": TOO_TIGHT,
-    "testdata-sinh_float32_20_20_chlo": TOO_TIGHT,
-    "testdata-pow_complex64_20_30_complex64_20_30": TOO_TIGHT,
-    "testdata-sin_complex64_20_20": TOO_TIGHT,
-    "testdata-random_gamma_float64_3_chlo": "5 ulp away after a long chain, with a bound of 3",
-}
 
 
 def known_failures():
@@ -29,10 +17,6 @@ def known_failures():
     z = jax.device_put(np.complex64(complex(-np.inf, np.inf)), jax.devices("xla_cpu")[0])
     rewritten = {f"math-exponential_complex{bits}" for bits in (64, 128) if jax.lax.exp(z) == 0}
     return KNOWN_FAILURES.keys() | rewritten
-
-
-def sample(names, count):
-    return sorted(names) if IS_FULL else random.Random(0).sample(sorted(names), count)
 
 
 def run_pytest(name, *options, python=sys.executable):

@@ -91,7 +91,7 @@ def test_attributes_of_ops():
     """An op of the table must have the field. For any other, the importer must ask for the name."""
     manual = (ROOT / "docs/operations.md").read_text()
     rows = dict(re.findall(r"^\| `(\S+)` \| (?:\d|any) \|(.*)", manual, re.MULTILINE))
-    importer = source("ir/ops.c", *(ROOT / "src/read").glob("import*.c"))
+    importer = source("ir/ops.c", *(ROOT / "src/read/import").glob("*.c"))
     apart = words("""channel_handle dimension_numbers dot_dimension_numbers
         scatter_dimension_numbers block_scaling_config sparsity_config""")
     unknown, count = set(), 0

@@ -1,4 +1,4 @@
-"""tests/c/pjrt_ffi_test.c, with a sanitizer in the handlers and in all that runs a program."""
+"""tests/ffi/pjrt_ffi_test.c, with a sanitizer in the handlers and in all that runs a program."""
 
 import platform
 from pathlib import Path
@@ -16,12 +16,12 @@ def test_execution_contexts_are_clean(sanitizer, tmp_path):
     source = ROOT / "tests/ffi/handlers.cc"
     run("c++", "-std=c++17", "-shared", "-fPIC", *flags, f"-I{headers}", source, "-o", handlers)
 
-    sources = [ROOT / "tests/c/pjrt_ffi_test.c", ROOT / "tests/c/support/check.c"]
+    sources = [ROOT / "tests/ffi/pjrt_ffi_test.c", ROOT / "tests/support/check.c"]
     for layer in ["runtime", "ffi", "pjrt"]:
         sources += (ROOT / "src" / layer).glob("*.c")
     flags += [
         "-std=c11",
-        f"-I{ROOT / 'tests/c'}",
+        f"-I{ROOT / 'tests'}",
         f"-I{ROOT / 'src'}",
         "-D_GNU_SOURCE",
         '-DRP_VERSION="0"',

@@ -1,5 +1,6 @@
 """Paths and child processes for the tests."""
 
+import csv
 import os
 import subprocess
 import sys
@@ -20,6 +21,12 @@ def shared(path):
     if not found.exists():
         pytest.skip(f"needs ../shared/{path}")
     return found
+
+
+def abi_table(name):
+    """The rows of a table of upstream layouts or constants."""
+    with shared(f"reference/abi/{name}.tsv").open() as file:
+        return list(csv.DictReader(file, delimiter="\t"))
 
 
 def run(*command, status=0, **settings):

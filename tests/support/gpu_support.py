@@ -6,8 +6,7 @@ import shutil
 from collections import defaultdict
 
 import pytest
-from support import PLUGIN, run, shared
-from test_abi import table
+from support import PLUGIN, abi_table, run, shared
 
 
 def plugin(platform):
@@ -24,7 +23,7 @@ def settings_for(platform):
     settings = {"JAX_PLATFORMS": f"redpoll_{platform},cpu"}
     if platform != "opencl":
         need("c++")
-        return settings | {"LD_LIBRARY_PATH": PLUGIN.parent / "tests" / "c" / "simulator"}
+        return settings | {"LD_LIBRARY_PATH": PLUGIN.parent / "tests" / "simulator"}
     count = ctypes.c_uint32()
     try:
         ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(count))
@@ -45,12 +44,12 @@ def declare(kind, name):
 def pjrt_header():
     """XLA's header is in no package, so this one is made from the tables of its layouts."""
     enums, structs = defaultdict(list), defaultdict(lambda: defaultdict(list))
-    for row in table("enums"):
+    for row in abi_table("enums"):
         enums[row["enum"]].append(f"{row['name']} = {row['value']}")
-    fields = table("structs")
+    fields = abi_table("structs")
     for row in fields:
         structs[row["struct"]][row["offset"]].append(row)
-    typedefs = {row["name"]: row["type"] for row in table("typedefs")}
+    typedefs = {row["name"]: row["type"] for row in abi_table("typedefs")}
     lines = ["#include <cstddef>", "#include <cstdint>"]
     known = set()
 
@@ -91,7 +90,7 @@ def pjrt_header():
 def check_pjrt_execute(directory, **settings):
     """Builds the C ABI test that nixpkgs runs, and runs it on the CUDA plugin."""
     need("c++")
-    header = directory / "xla" / "pjrt" / "c" / "pjrt_c_api.h"
+    header = directory / "xla" / "pjrt" / "pjrt_c_api.h"
     header.parent.mkdir(parents=True)
     header.write_text(pjrt_header())
     program, source = directory / "pjrt-execute", shared("acceptance/pjrt-execute.cc")

@@ -11,7 +11,7 @@ needs_lapack = pytest.mark.skipif(not ctypes.util.find_library("lapack"), reason
 # As a client without jaxlib, which registers no LAPACK handler.
 WITHOUT_JAXLIB = f"""
 import sys
-sys.path.append("{ROOT / "tests/python"}")
+sys.path.append("{ROOT / "tests/support"}")
 from jaxlib import xla_client
 for name, target, *_ in xla_client._custom_callback.pop("Host"):
     assert name.startswith(("lapack_", "tridiagonal_", "cpu_")), name

@@ -1,4 +1,4 @@
-"""`redpoll reduce`, against a plugin that gets sines wrong (tests/plugins/faulty.c)."""
+"""`redpoll reduce`, against a plugin that gets sines wrong (tests/support/plugins/faulty.c)."""
 
 import json
 import os
@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from support import COMMAND, PLUGIN, run
 
-FAULTY = PLUGIN.parent / "tests/plugins/libfaulty_plugin.so"
+FAULTY = PLUGIN.parent / "tests/libfaulty_plugin.so"
 T = "tensor<16x16xf32>"
 
 

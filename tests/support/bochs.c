@@ -255,7 +255,7 @@ rp_status bochs_call(void (*function)(void *), void *argument) {
 static bool write_configuration(const char *folder) {
   char command[1024];
   snprintf(command, sizeof command,
-           "as tests/c/support/bochs_rom.s -o %s/rom && cd %s && objcopy -O binary rom && "
+           "as tests/support/bochs_rom.s -o %s/rom && cd %s && objcopy -O binary rom && "
            "printf '%%s\\n' >bochsrc 'megs: 32' 'romimage: file=rom' 'display_library: term' "
            "'cpu: model=corei7_skylake_x, ips=1000000, reset_on_triple_fault=0' 'pci: enabled=0' "
            "'vga: update_freq=1, realtime=1' 'ata0-master: type=disk, path=disk' 'log: /dev/null' "
