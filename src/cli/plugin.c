@@ -16,9 +16,9 @@ typedef struct {
   PJRT_LoadedExecutable *loaded;
   PJRT_Device *const *devices;
   size_t device_count;
-  PJRT_LogicalDeviceIds *places;     // By device.
-  rp_tiling *parameters, *results;   // How the partitions share each.
-  PJRT_Buffer ***inputs, ***outputs; // By device, then by position.
+  PJRT_LogicalDeviceIds *places;            // By device.
+  rp_tile_assignment *parameters, *results; // How the partitions share each.
+  PJRT_Buffer ***inputs, ***outputs;        // By device, then by position.
   PJRT_Event **events;
   int64_t *kept; // Every position, so that no argument is donated.
 } plugin_runner;
@@ -213,13 +213,13 @@ static rp_tensor *fetch(rp_runner *base) {
   return results;
 }
 
-static rp_tiling *read_tilings(const plugin_runner *r, rp_values values, size_t count,
-                               const char *const *shardings, const size_t *sizes) {
+static rp_tile_assignment *read_tilings(const plugin_runner *r, rp_values values, size_t count,
+                                        const char *const *shardings, const size_t *sizes) {
   rp_arena *arena = r->base.arena;
-  rp_tiling *tilings = RP_NEW_ARRAY(arena, rp_tiling, values.count);
+  rp_tile_assignment *tilings = RP_NEW_ARRAY(arena, rp_tile_assignment, values.count);
   for (size_t i = 0; shardings && count == values.count && i < count; i++)
-    tilings[i] = rp_read_tiling(arena, (rp_bytes){shardings[i], sizes[i]}, rp_rank(values.at[i]),
-                                r->base.subject->partitions);
+    tilings[i] = rp_read_tile_assignment(arena, (rp_bytes){shardings[i], sizes[i]},
+                                         rp_rank(values.at[i]), r->base.subject->partitions);
   return tilings;
 }
 

@@ -65,8 +65,8 @@ static bool hoist_check(rp_builder *b, const rp_node *node, rp_value **results) 
   if (!is_check(node)) return false;
   if (rp_region_depth(b) > 1)
     rp_fail_at(b->arena, node, RP_UNIMPLEMENTED, "a check cannot stand inside another op's region");
-  rp_check check = {rp_arena_copy(b->arena, node, 1, sizeof *node), h->results.count,
-                    .bounds = bounds_of(b->arena, node)};
+  rp_expectation check = {rp_arena_copy(b->arena, node, 1, sizeof *node), h->results.count,
+                          .bounds = bounds_of(b->arena, node)};
   const rp_attr *value = rp_attr_find(node->attrs->custom_call.config, "value");
   if (value && value->kind == RP_ATTR_TENSOR)
     check.literal = rp_tensor_of_literal(b->arena, value->type, value->literal);

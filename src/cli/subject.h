@@ -13,7 +13,7 @@ typedef struct {
   size_t actual;     // Among the results.
   rp_tensor literal; // What is expected. Without data, that is the result after `actual`.
   rp_bounds bounds;
-} rp_check;
+} rp_expectation;
 
 typedef RP_LIST(rp_type) rp_types;
 
@@ -27,7 +27,7 @@ typedef struct {
   // With several copies, each has a first dimension more than the program's, for the copy.
   rp_types parameters, results;
   size_t own_result_count; // The rest are for checks.
-  RP_LIST(rp_check) checks;
+  RP_LIST(rp_expectation) checks;
   size_t invented_constants; // Random stand-ins for those that a dump left out.
 } rp_subject;
 

@@ -7,7 +7,8 @@ static bool is_permutation(rp_dims dims, int64_t count) {
   return (int64_t)dims.count == count && rp_is_permutation(dims);
 }
 
-rp_tiling rp_read_tiling(rp_arena *arena, rp_bytes sharding, size_t rank, int64_t partitions) {
+rp_tile_assignment rp_read_tile_assignment(rp_arena *arena, rp_bytes sharding, size_t rank,
+                                           int64_t partitions) {
   enum { KIND = 1, COUNTS = 3, PARTITIONS = 4, IOTA_SHAPE = 9, IOTA_ORDER = 10, FIELD_END };
   enum { REPLICATED = 0, TILED = 3, MANUAL = 4 };
   rp_proto message = {arena, sharding, "the plugin's sharding is not one that redpoll can follow"};
@@ -23,8 +24,8 @@ rp_tiling rp_read_tiling(rp_arena *arena, rp_bytes sharding, size_t rank, int64_
       lists[f.number] = rp_dims_join(arena, lists[f.number], RP_DIMS((int64_t)item));
     }
   }
-  if (kind == REPLICATED || kind == MANUAL) return (rp_tiling){0};
-  rp_tiling tiling = {lists[COUNTS], lists[PARTITIONS]};
+  if (kind == REPLICATED || kind == MANUAL) return (rp_tile_assignment){0};
+  rp_tile_assignment tiling = {lists[COUNTS], lists[PARTITIONS]};
   if (rp_dims_product(lists[IOTA_SHAPE]) == partitions &&
       is_permutation(lists[IOTA_ORDER], (int64_t)lists[IOTA_SHAPE].count))
     tiling.partitions = rp_transposed_iota(arena, lists[IOTA_SHAPE], lists[IOTA_ORDER]);
@@ -53,7 +54,7 @@ void rp_copy_block(rp_arena *arena, rp_tensor part, rp_tensor whole, rp_dims sta
   } while (rp_dims_advance(rows, index.at));
 }
 
-static rp_dims tile_starts(rp_arena *arena, const rp_tiling *tiling, int64_t partition,
+static rp_dims tile_starts(rp_arena *arena, const rp_tile_assignment *tiling, int64_t partition,
                            rp_dims tile) {
   rp_dims starts = rp_dims_strides(arena, tiling->counts);
   int64_t position = rp_dims_find(tiling->partitions, partition);
@@ -62,7 +63,7 @@ static rp_dims tile_starts(rp_arena *arena, const rp_tiling *tiling, int64_t par
   return starts;
 }
 
-rp_tensor rp_cut_tile(rp_arena *arena, const rp_tiling *tiling, int64_t partition,
+rp_tensor rp_cut_tile(rp_arena *arena, const rp_tile_assignment *tiling, int64_t partition,
                       rp_tensor whole) {
   if (!tiling->counts.count) return whole;
   rp_dims shape = rp_dims_copy(arena, whole.type.shape);
@@ -73,8 +74,8 @@ rp_tensor rp_cut_tile(rp_arena *arena, const rp_tiling *tiling, int64_t partitio
   return tile;
 }
 
-void rp_paste_tile(rp_arena *arena, const rp_tiling *tiling, int64_t partition, rp_tensor tile,
-                   rp_tensor whole) {
+void rp_paste_tile(rp_arena *arena, const rp_tile_assignment *tiling, int64_t partition,
+                   rp_tensor tile, rp_tensor whole) {
   if (tiling->counts.count)
     rp_copy_block(arena, tile, whole, tile_starts(arena, tiling, partition, tile.type.shape), true);
 }

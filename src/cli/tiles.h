@@ -7,14 +7,16 @@
 typedef struct {
   rp_dims counts;     // Of tiles along each dimension, then along those that replicate.
   rp_dims partitions; // By tile, in row-major order.
-} rp_tiling;
+} rp_tile_assignment;
 
 // From XLA's OpSharding message.
-rp_tiling rp_read_tiling(rp_arena *arena, rp_bytes sharding, size_t rank, int64_t partitions);
+rp_tile_assignment rp_read_tile_assignment(rp_arena *arena, rp_bytes sharding, size_t rank,
+                                           int64_t partitions);
 
 // A tile past the array's end is padded with zeros. An uncut array is not copied.
-rp_tensor rp_cut_tile(rp_arena *arena, const rp_tiling *, int64_t partition, rp_tensor whole);
-void rp_paste_tile(rp_arena *arena, const rp_tiling *, int64_t partition, rp_tensor tile,
+rp_tensor rp_cut_tile(rp_arena *arena, const rp_tile_assignment *, int64_t partition,
+                      rp_tensor whole);
+void rp_paste_tile(rp_arena *arena, const rp_tile_assignment *, int64_t partition, rp_tensor tile,
                    rp_tensor whole);
 
 // Copies the elements that both have, with `part`'s first at `starts` in `whole`.

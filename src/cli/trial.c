@@ -124,7 +124,7 @@ rp_tensor *rp_trial_results(const rp_platform *platform, const rp_compiler *comp
   return runner->fetch(runner);
 }
 
-rp_difference rp_judge_check(const rp_check *check, const rp_tensor *results) {
+rp_difference rp_judge_check(const rp_expectation *check, const rp_tensor *results) {
   rp_tensor expected = check->literal.data ? check->literal : results[check->actual + 1];
   return rp_compare(results[check->actual], expected, check->bounds);
 }

@@ -29,4 +29,4 @@ rp_runner *rp_trial_compile(const rp_platform *, const rp_compiler *, const rp_s
 rp_tensor *rp_trial_results(const rp_platform *, const rp_compiler *, const rp_subject *,
                             const rp_tensor *arguments);
 
-rp_difference rp_judge_check(const rp_check *check, const rp_tensor *results);
+rp_difference rp_judge_check(const rp_expectation *check, const rp_tensor *results);

@@ -17,7 +17,7 @@ static long double member(rp_tensor x, const feature *f, size_t i) {
   return real_at(x, f->start + f->members.at[i]);
 }
 
-static void measure(const rp_step *step, feature *f) {
+static void measure(const rp_eval_step *step, feature *f) {
   long double sum = 0, squares = 0, count = (long double)f->members.count;
   for (size_t i = 0; i < f->members.count; i++) sum += member(step->in[0], f, i);
   f->mean = sum / count;
@@ -30,12 +30,12 @@ static void measure(const rp_step *step, feature *f) {
   rp_tensor_set_number(step->out[2], f->index, f->variance);
 }
 
-static long double normalised(const rp_step *step, const feature *f, size_t i) {
+static long double normalised(const rp_eval_step *step, const feature *f, size_t i) {
   return (member(step->in[0], f, i) - f->mean) /
          sqrtl(f->variance + step->attrs->batch_norm.epsilon);
 }
 
-static void differentiate(const rp_step *step, const feature *f) {
+static void differentiate(const rp_eval_step *step, const feature *f) {
   rp_tensor gradient = step->in[4];
   long double by_offset = 0, by_scale = 0, count = (long double)f->members.count;
   for (size_t i = 0; i < f->members.count; i++) {
@@ -52,7 +52,7 @@ static void differentiate(const rp_step *step, const feature *f) {
   rp_tensor_set_number(step->out[2], f->index, by_offset);
 }
 
-void rp_eval_batch_norm(const rp_step *step) {
+void rp_eval_batch_norm(const rp_eval_step *step) {
   rp_op op = step->node->op;
   rp_lines lines = rp_lines_of(step->arena, step->in[0], step->attrs->batch_norm.feature_index);
   for (int64_t index = 0; index < lines.length; index++) {

@@ -3,14 +3,14 @@
 #include "base/os.h"
 #include "eval/evaluator.h"
 
-static void require(const rp_step *step, bool holds) {
+static void require(const rp_eval_step *step, bool holds) {
   if (!holds)
     rp_fail_at(step->arena, step->node, RP_INVALID_ARGUMENT,
                "the operands, results or attributes do not suit @%.*s",
                RP_SPAN(step->attrs->custom_call.target));
 }
 
-static void eval_identity(const rp_step *step) {
+static void eval_identity(const rp_eval_step *step) {
   require(step, step->in_count == step->out_count);
   for (size_t i = 0; i < step->out_count; i++) {
     require(step, rp_type_equal(step->in[i].type, step->out[i].type));
@@ -18,16 +18,16 @@ static void eval_identity(const rp_step *step) {
   }
 }
 
-static void eval_allocation(const rp_step *step) { require(step, step->out_count == 1); }
+static void eval_allocation(const rp_eval_step *step) { require(step, step->out_count == 1); }
 
-static void eval_sink(const rp_step *step) { require(step, step->out_count == 0); }
+static void eval_sink(const rp_eval_step *step) { require(step, step->out_count == 0); }
 
-static void eval_seed(const rp_step *step) {
+static void eval_seed(const rp_eval_step *step) {
   require(step, step->out_count == 1 && rp_type_equal(step->out->type, rp_scalar_type(RP_U64)));
   rp_tensor_set(*step->out, 0, (rp_item){rp_fresh_seed()});
 }
 
-static void eval_erf(const rp_step *step) {
+static void eval_erf(const rp_eval_step *step) {
   require(step, step->in_count == 1 && step->out_count == 1 &&
                     rp_type_equal(step->in->type, step->out->type) &&
                     rp_is_float(step->in->type.element));
@@ -38,7 +38,7 @@ static void eval_erf(const rp_step *step) {
 }
 
 // Each result must be the first operand's shape, cut to one length along `dimension`.
-static void require_prefixes(const rp_step *step, int64_t dimension) {
+static void require_prefixes(const rp_eval_step *step, int64_t dimension) {
   rp_dims shape = rp_dims_copy(step->arena, step->in->type.shape), cut = step->out->type.shape;
   require(step, dimension >= 0 && dimension < (int64_t)shape.count && cut.count == shape.count);
   shape.at[dimension] = rp_min(shape.at[dimension], cut.at[dimension]);
@@ -46,7 +46,7 @@ static void require_prefixes(const rp_step *step, int64_t dimension) {
     require(step, rp_dims_equal(step->out[k].type.shape, shape));
 }
 
-static void eval_top_k(const rp_step *step) {
+static void eval_top_k(const rp_eval_step *step) {
   require(step, step->in_count == 1 && step->out_count == 2);
   rp_element element = step->in->type.element;
   require(step, step->out[0].type.element == element && !rp_is_complex(element) &&
@@ -56,7 +56,7 @@ static void eval_top_k(const rp_step *step) {
 }
 
 // An exact answer is also a good approximation.
-static void eval_approximate_top_k(const rp_step *step) {
+static void eval_approximate_top_k(const rp_eval_step *step) {
   const rp_custom_call *call = &step->attrs->custom_call;
   const rp_attr *dimension = rp_attr_find(call->config, "reduction_dim");
   require(step, dimension && call->computation && step->out_count &&
@@ -104,7 +104,7 @@ static rp_op_meaning *meaning_of(rp_bytes target) {
 
 bool rp_eval_knows_target(rp_bytes target) { return meaning_of(target) != NULL; }
 
-void rp_eval_custom_call(const rp_step *step) {
+void rp_eval_custom_call(const rp_eval_step *step) {
   rp_bytes target = step->attrs->custom_call.target;
   if (!meaning_of(target))
     rp_fail_at(step->arena, step->node, RP_UNIMPLEMENTED, "the evaluator cannot call @%.*s",

@@ -11,7 +11,7 @@ typedef struct {
 } binding;
 
 // The values of one running function, in a hash table that has room for all of them.
-typedef struct rp_frame {
+typedef struct rp_eval_frame {
   binding *bindings;
   size_t mask, depth;
   const rp_call_server *server; // May be null.
@@ -67,7 +67,7 @@ static void copy_all(const rp_tensor *to, const rp_tensor *from, size_t count) {
   for (size_t i = 0; i < count; i++) rp_tensor_copy(to[i], from[i]);
 }
 
-static void eval_elementwise(const rp_step *step) {
+static void eval_elementwise(const rp_eval_step *step) {
   rp_op op = step->node->op;
   rp_element element = step->in[step->in_count - 1].type.element;
   if (op == RP_OP_REMAINDER && rp_is_complex(element))
@@ -81,13 +81,13 @@ static void eval_elementwise(const rp_step *step) {
   }
 }
 
-static void eval_copy(const rp_step *step) { copy_all(step->out, step->in, step->out_count); }
+static void eval_copy(const rp_eval_step *step) { copy_all(step->out, step->in, step->out_count); }
 
 // The only device is number zero, and a token holds nothing.
-static void eval_zero(const rp_step *step) { (void)step; }
+static void eval_zero(const rp_eval_step *step) { (void)step; }
 
 // What the only device gets from itself. For more, collectives are expanded before they get here.
-static void eval_collective(const rp_step *step) {
+static void eval_collective(const rp_eval_step *step) {
   rp_module one_device = {step->arena};
   if (!rp_device_groups(&one_device, step->node).count) return;
   for (size_t i = 0; i < step->out_count; i++) {
@@ -97,11 +97,11 @@ static void eval_collective(const rp_step *step) {
   }
 }
 
-static void eval_call(const rp_step *step) {
+static void eval_call(const rp_eval_step *step) {
   rp_eval_function(step, step->attrs->call.callee, step->in, step->out);
 }
 
-static void eval_branch(const rp_step *step) {
+static void eval_branch(const rp_eval_step *step) {
   const rp_node *node = step->node;
   uint64_t index = rp_tensor_get(step->in[0], 0).bits;
   if (node->op == RP_OP_IF) index = !index;
@@ -109,7 +109,7 @@ static void eval_branch(const rp_step *step) {
                  NULL, step->out);
 }
 
-static void eval_while(const rp_step *step) {
+static void eval_while(const rp_eval_step *step) {
   const rp_node *node = step->node;
   rp_tensor *spare = new_tensors(step->arena, node->results);
   const rp_tensor *carried = step->in;
@@ -195,15 +195,15 @@ static void run_node(rp_arena *arena, frame *values, const rp_node *node, const 
   if (!meaning && !rp_op_is(node->op, RP_ELEMENTWISE))
     rp_fail_at(arena, node, RP_UNIMPLEMENTED, "the evaluator does not have this op");
   rp_arena mark = *arena;
-  rp_step step = {arena,    values,
-                  node,     node->attrs,
-                  operands, node->operands.count,
-                  results,  node->results.count};
+  rp_eval_step step = {arena,    values,
+                       node,     node->attrs,
+                       operands, node->operands.count,
+                       results,  node->results.count};
   (meaning ? meaning : eval_elementwise)(&step);
   rp_arena_rewind(arena, &mark);
 }
 
-void rp_eval_region(const rp_step *step, const rp_region *region, const rp_tensor *arguments,
+void rp_eval_region(const rp_eval_step *step, const rp_region *region, const rp_tensor *arguments,
                     rp_tensor *results) {
   rp_arena *arena = step->arena;
   frame *values = step->frame;
@@ -223,12 +223,13 @@ void rp_eval_region(const rp_step *step, const rp_region *region, const rp_tenso
   values->depth--;
 }
 
-void rp_eval_function(const rp_step *step, const rp_function *function, const rp_tensor *arguments,
-                      rp_tensor *results) {
+void rp_eval_function(const rp_eval_step *step, const rp_function *function,
+                      const rp_tensor *arguments, rp_tensor *results) {
   rp_arena mark = *step->arena;
   frame values = new_frame(step->arena, &function->body, 1, step->frame->depth);
   values.server = step->frame->server;
-  rp_eval_region(&(rp_step){step->arena, &values, step->node}, function->body, arguments, results);
+  rp_eval_region(&(rp_eval_step){step->arena, &values, step->node}, function->body, arguments,
+                 results);
   rp_arena_rewind(step->arena, &mark);
 }
 
@@ -239,7 +240,8 @@ void rp_eval_module(rp_arena *arena, const rp_module *module, const rp_tensor *a
 
 void rp_eval_module_with(rp_arena *arena, const rp_module *module, const rp_call_server *server,
                          const rp_tensor *arguments, rp_tensor *results) {
-  rp_eval_function(&(rp_step){arena, &(frame){.server = server}}, module->main, arguments, results);
+  rp_eval_function(&(rp_eval_step){arena, &(frame){.server = server}}, module->main, arguments,
+                   results);
 }
 
 void rp_eval_node(rp_arena *arena, const rp_node *node, const rp_tensor *operands,

@@ -8,34 +8,34 @@
 // allocates in the arena is freed when it returns.
 typedef struct {
   rp_arena *arena;
-  struct rp_frame *frame;
+  struct rp_eval_frame *frame;
   const rp_node *node;
   const rp_attrs *attrs;
   const rp_tensor *in;
   size_t in_count;
   rp_tensor *out;
   size_t out_count;
-} rp_step;
+} rp_eval_step;
 
 // Runs a region of the step's node, or a function, into `results`, which no argument may overlap.
-void rp_eval_region(const rp_step *step, const rp_region *region, const rp_tensor *arguments,
+void rp_eval_region(const rp_eval_step *step, const rp_region *region, const rp_tensor *arguments,
                     rp_tensor *results);
-void rp_eval_function(const rp_step *step, const rp_function *function, const rp_tensor *arguments,
-                      rp_tensor *results);
+void rp_eval_function(const rp_eval_step *step, const rp_function *function,
+                      const rp_tensor *arguments, rp_tensor *results);
 
 // A region of scalars that is run many times: fill `arguments`, call, and read `results`.
 typedef struct {
-  const rp_step *step;
+  const rp_eval_step *step;
   const rp_region *region;
   const rp_function *function; // Set if the region is a function's body.
   rp_item *arguments, *results;
   rp_tensor *argument_tensors, *result_tensors;
 } rp_scalar_call;
 
-rp_scalar_call rp_scalar_call_new(const rp_step *step, const rp_region *region);
+rp_scalar_call rp_scalar_call_new(const rp_eval_step *step, const rp_region *region);
 void rp_scalar_call_run(const rp_scalar_call *call);
 
-// Folds elements into accumulators with a region.
+// Reduces elements into accumulators with a region.
 typedef struct {
   rp_scalar_call call;
   rp_op op;             // RP_OP_NONE unless the region is that one op.
@@ -45,7 +45,7 @@ typedef struct {
 } rp_combiner;
 
 // With `widens`, sums and products of narrow floats are kept in f32.
-rp_combiner rp_combiner_new(const rp_step *step, const rp_region *region, bool widens);
+rp_combiner rp_combiner_new(const rp_eval_step *step, const rp_region *region, bool widens);
 // Each takes one tensor for each accumulator, and converts as needed.
 void rp_combiner_load(const rp_combiner *combiner, const rp_tensor *tensors, int64_t index);
 void rp_combiner_add(const rp_combiner *combiner, const rp_tensor *tensors, int64_t index);
@@ -83,9 +83,9 @@ typedef struct {
 rp_lines rp_lines_of(rp_arena *arena, rp_tensor x, int64_t dimension);
 
 // Writes the first elements of the sorted operands, as many as the results have room for.
-void rp_sort_tensors(const rp_step *step, const rp_scalar_call *less, int64_t dimension);
+void rp_sort_tensors(const rp_eval_step *step, const rp_scalar_call *less, int64_t dimension);
 
-typedef void rp_op_meaning(const rp_step *step);
+typedef void rp_op_meaning(const rp_eval_step *step);
 
 rp_op_meaning rp_eval_bitcast, rp_eval_concatenate, rp_eval_constant, rp_eval_dynamic_slice,
     rp_eval_dynamic_update_slice, rp_eval_gather, rp_eval_iota, rp_eval_pad, rp_eval_scatter,

@@ -56,7 +56,7 @@ static rp_tensor transform_along(rp_arena *arena, rp_tensor x, int64_t dimension
   return result;
 }
 
-static void transform_into(const rp_step *step, rp_tensor result, rp_tensor x, size_t count) {
+static void transform_into(const rp_eval_step *step, rp_tensor result, rp_tensor x, size_t count) {
   if (rp_type_count(x.type) == 0) return;
   int64_t type = step->attrs->fft.type, rank = (int64_t)x.type.shape.count;
   bool is_inverse = type == RP_FFT_INVERSE || type == RP_FFT_REAL_INVERSE;
@@ -70,11 +70,11 @@ static void transform_into(const rp_step *step, rp_tensor result, rp_tensor x, s
   rp_tensor_copy(result, x);
 }
 
-void rp_eval_fft(const rp_step *step) {
+void rp_eval_fft(const rp_eval_step *step) {
   transform_into(step, *step->out, step->in[0], step->attrs->fft.lengths.count);
 }
 
-void rp_eval_fft_planes(const rp_step *step) {
+void rp_eval_fft_planes(const rp_eval_step *step) {
   rp_tensor x = rp_tensor_new(step->arena, (rp_type){RP_C128, step->in->type.shape});
   for (int64_t i = 0, count = rp_type_count(x.type); i < count; i++) {
     rp_number imag = step->in_count > 1 ? rp_tensor_number(step->in[1], i) : 0;

@@ -26,7 +26,7 @@ static void find_start(const rp_indexing *indexing, rp_tensor indices, rp_dims i
   }
 }
 
-static windows find_windows(const rp_step *step, rp_tensor indices, rp_tensor windowed,
+static windows find_windows(const rp_eval_step *step, rp_tensor indices, rp_tensor windowed,
                             bool clamps) {
   rp_arena *arena = step->arena;
   const rp_indexing *indexing = &step->attrs->indexing;
@@ -62,7 +62,7 @@ static windows find_windows(const rp_step *step, rp_tensor indices, rp_tensor wi
   return found;
 }
 
-void rp_eval_gather(const rp_step *step) {
+void rp_eval_gather(const rp_eval_step *step) {
   if (rp_type_count(step->in[0].type) == 0) return;
   windows found = find_windows(step, step->in[1], *step->out, true);
   for (size_t w = 0; w < found.operand_starts.count; w++)
@@ -72,7 +72,7 @@ void rp_eval_gather(const rp_step *step) {
           rp_tensor_get(step->in[0], found.operand_starts.at[w] + found.in_operand.at[i]));
 }
 
-void rp_eval_scatter(const rp_step *step) {
+void rp_eval_scatter(const rp_eval_step *step) {
   size_t count = step->out_count;
   const rp_tensor *updates = step->in + count + 1;
   for (size_t k = 0; k < count; k++) rp_tensor_copy(step->out[k], step->in[k]);

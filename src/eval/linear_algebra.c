@@ -44,7 +44,7 @@ static bool factorise(matrix a, rp_number *lower) {
 }
 
 // The transpose of an upper factor is the lower factor of the transposed matrix.
-void rp_eval_cholesky(const rp_step *step) {
+void rp_eval_cholesky(const rp_eval_step *step) {
   rp_tensor result = *step->out;
   rp_number *lower = RP_NEW_ARRAY(step->arena, rp_number, (size_t)matrix_size(result));
   for (int64_t batch = 0; batch < rp_type_count(result.type) / matrix_size(result); batch++) {
@@ -78,7 +78,7 @@ static void substitute(const triangle *t, matrix b, int64_t column, rp_number *x
 }
 
 // x a = b is the transpose of a system with the triangle on the left.
-void rp_eval_triangular_solve(const rp_step *step) {
+void rp_eval_triangular_solve(const rp_eval_step *step) {
   rp_tensor result = *step->out;
   bool is_right = !step->attrs->triangular_solve.left_side;
   int64_t transposition = step->attrs->triangular_solve.transpose;

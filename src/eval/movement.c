@@ -1,7 +1,7 @@
 // Ops that make or move elements without computing on them.
 #include "eval/evaluator.h"
 
-void rp_eval_constant(const rp_step *step) {
+void rp_eval_constant(const rp_eval_step *step) {
   rp_tensor result = *step->out, literal = {result.type, (void *)step->attrs->literal.data};
   if (!step->attrs->literal.is_splat) {
     rp_tensor_copy(result, literal);
@@ -12,7 +12,7 @@ void rp_eval_constant(const rp_step *step) {
     rp_tensor_set(result, i, item);
 }
 
-void rp_eval_iota(const rp_step *step) {
+void rp_eval_iota(const rp_eval_step *step) {
   rp_tensor result = *step->out;
   rp_lines lines = rp_lines_of(step->arena, result, step->attrs->dimension);
   for (int64_t i = 0; i < lines.length; i++) {
@@ -23,7 +23,7 @@ void rp_eval_iota(const rp_step *step) {
 }
 
 // The elements of both tensors, laid end to end, are the same little-endian string of bits.
-void rp_eval_bitcast(const rp_step *step) {
+void rp_eval_bitcast(const rp_eval_step *step) {
   rp_tensor x = step->in[0], result = *step->out;
   int from = rp_element_bits(x.type.element), to = rp_element_bits(result.type.element);
   if (from == to || (from >= 8 && to >= 8)) {
@@ -41,7 +41,7 @@ void rp_eval_bitcast(const rp_step *step) {
   }
 }
 
-static rp_view view_of(const rp_step *step) {
+static rp_view view_of(const rp_eval_step *step) {
   const rp_attrs *attrs = step->attrs;
   rp_dims shape = step->in[0].type.shape;
   size_t rank = step->out->type.shape.count;
@@ -97,7 +97,7 @@ static void write_view(rp_arena *arena, rp_tensor result, rp_view view, rp_tenso
     rp_tensor_set(result, offsets.at[i], rp_tensor_get(x, (int64_t)i));
 }
 
-void rp_eval_view(const rp_step *step) {
+void rp_eval_view(const rp_eval_step *step) {
   read_view(step->arena, *step->out, step->in[0], view_of(step));
 }
 
@@ -107,25 +107,25 @@ static rp_view block_at(rp_arena *arena, rp_dims starts) {
 }
 
 // The block of the first operand that starts as near to `starts` as its sizes allow.
-static rp_view clamped_block(const rp_step *step, const rp_tensor *starts, rp_dims sizes) {
+static rp_view clamped_block(const rp_eval_step *step, const rp_tensor *starts, rp_dims sizes) {
   rp_dims shape = step->in[0].type.shape, clamped = rp_dims_new(step->arena, shape.count);
   for (size_t d = 0; d < shape.count; d++)
     clamped.at[d] = rp_max(0, rp_min(rp_tensor_index(starts[d], 0), shape.at[d] - sizes.at[d]));
   return block_at(step->arena, clamped);
 }
 
-void rp_eval_dynamic_slice(const rp_step *step) {
+void rp_eval_dynamic_slice(const rp_eval_step *step) {
   read_view(step->arena, *step->out, step->in[0],
             clamped_block(step, step->in + 1, step->out->type.shape));
 }
 
-void rp_eval_dynamic_update_slice(const rp_step *step) {
+void rp_eval_dynamic_update_slice(const rp_eval_step *step) {
   rp_tensor update = step->in[1];
   rp_tensor_copy(*step->out, step->in[0]);
   write_view(step->arena, *step->out, clamped_block(step, step->in + 2, update.type.shape), update);
 }
 
-void rp_eval_concatenate(const rp_step *step) {
+void rp_eval_concatenate(const rp_eval_step *step) {
   int64_t dimension = step->attrs->dimension;
   rp_view place = block_at(step->arena, rp_dims_new(step->arena, step->out->type.shape.count));
   for (size_t i = 0; i < step->in_count; i++) {
@@ -154,7 +154,7 @@ void rp_tensor_pad(rp_arena *arena, rp_tensor result, rp_tensor x, rp_item paddi
   }
 }
 
-void rp_eval_pad(const rp_step *step) {
+void rp_eval_pad(const rp_eval_step *step) {
   rp_tensor_pad(step->arena, *step->out, step->in[0], rp_tensor_get(step->in[1], 0),
                 step->attrs->pad.low, step->attrs->pad.interior);
 }

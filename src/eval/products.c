@@ -7,7 +7,7 @@ typedef struct {
   rp_dims x_terms, y_terms; // The offsets of each product's factors.
 } contraction;
 
-static contraction start_contraction(const rp_step *step) {
+static contraction start_contraction(const rp_eval_step *step) {
   rp_element element = step->out->type.element;
   if (rp_is_narrow_float(element)) element = RP_F32;
   if (element == RP_C64) element = RP_C128;
@@ -35,7 +35,7 @@ static void contract(const contraction *c, int64_t x_start, int64_t y_start, int
   rp_tensor_set(c->result, target, rp_item_convert(element, c->result.type.element, sum));
 }
 
-void rp_eval_dot(const rp_step *step) {
+void rp_eval_dot(const rp_eval_step *step) {
   rp_arena *arena = step->arena;
   contraction c = start_contraction(step);
   rp_dot dot = {.lhs_contracting = RP_DIMS((int64_t)c.x.type.shape.count - 1),
@@ -57,8 +57,8 @@ void rp_eval_dot(const rp_step *step) {
                  target++);
 }
 
-// The input with its holes and padding as zeros, as far as the windows reach.
-static rp_tensor padded_input(const rp_step *step, rp_tensor x) {
+// The input dilated and padded with zeros, as far as the windows reach.
+static rp_tensor padded_input(const rp_eval_step *step, rp_tensor x) {
   rp_arena *arena = step->arena;
   const rp_convolution *conv = &step->attrs->convolution;
   const rp_window *window = &conv->window;
@@ -78,7 +78,7 @@ static rp_tensor padded_input(const rp_step *step, rp_tensor x) {
   return padded;
 }
 
-void rp_eval_convolution(const rp_step *step) {
+void rp_eval_convolution(const rp_eval_step *step) {
   rp_arena *arena = step->arena;
   const rp_convolution *conv = &step->attrs->convolution;
   if (rp_type_count(step->in[1].type) == 0) return;

@@ -83,7 +83,7 @@ static void fill_philox(rp_tensor result, uint64_t *state, size_t state_count) {
   if (state_count > 2) state[2] = high;
 }
 
-void rp_eval_rng_bit_generator(const rp_step *step) {
+void rp_eval_rng_bit_generator(const rp_eval_step *step) {
   // JAX's state is four 32-bit words, which are two 64-bit ones in memory.
   uint64_t state[3];
   size_t state_bytes = (size_t)rp_type_bytes(step->in[0].type);
@@ -96,7 +96,7 @@ void rp_eval_rng_bit_generator(const rp_step *step) {
 // In [0, 1).
 static double unit_interval(uint64_t bits) { return (double)(bits >> 11) * 0x1p-53; }
 
-static rp_item draw(const rp_step *step, uint64_t key, uint64_t index) {
+static rp_item draw(const rp_eval_step *step, uint64_t key, uint64_t index) {
   rp_element element = step->out->type.element;
   rp_item a = rp_tensor_get(step->in[0], 0), b = rp_tensor_get(step->in[1], 0);
   uint64_t bits = threefry(key, 2 * index);
@@ -113,7 +113,7 @@ static rp_item draw(const rp_step *step, uint64_t key, uint64_t index) {
   return drawn.bits == b.bits ? a : drawn; // Rounding must not reach the open end.
 }
 
-void rp_eval_rng(const rp_step *step) {
+void rp_eval_rng(const rp_eval_step *step) {
   uint64_t key = rp_fresh_seed();
   for (int64_t i = 0, count = rp_type_count(step->out->type); i < count; i++)
     rp_tensor_set(*step->out, i, draw(step, key, (uint64_t)i));

@@ -10,7 +10,7 @@ static rp_tensor *scalar_tensors(rp_arena *arena, rp_values values, rp_item **it
   return tensors;
 }
 
-rp_scalar_call rp_scalar_call_new(const rp_step *step, const rp_region *region) {
+rp_scalar_call rp_scalar_call_new(const rp_eval_step *step, const rp_region *region) {
   rp_scalar_call call = {step, region};
   call.argument_tensors = scalar_tensors(step->arena, region->parameters, &call.arguments);
   call.result_tensors = scalar_tensors(step->arena, region->results, &call.results);
@@ -23,7 +23,7 @@ void rp_scalar_call_run(const rp_scalar_call *call) {
   else rp_eval_region(call->step, call->region, call->argument_tensors, call->result_tensors);
 }
 
-void rp_eval_map(const rp_step *step) {
+void rp_eval_map(const rp_eval_step *step) {
   rp_scalar_call call = rp_scalar_call_new(step, step->node->regions[0]);
   for (int64_t i = 0, count = rp_type_count(step->out->type); i < count; i++) {
     for (size_t k = 0; k < step->in_count; k++) call.arguments[k] = rp_tensor_get(step->in[k], i);
@@ -32,7 +32,7 @@ void rp_eval_map(const rp_step *step) {
   }
 }
 
-rp_combiner rp_combiner_new(const rp_step *step, const rp_region *region, bool widens) {
+rp_combiner rp_combiner_new(const rp_eval_step *step, const rp_region *region, bool widens) {
   rp_combiner combiner = {rp_scalar_call_new(step, region), rp_combiner_op(region),
                           region->results.count};
   combiner.accumulators = combiner.call.arguments;
@@ -76,7 +76,7 @@ void rp_combiner_store(const rp_combiner *combiner, const rp_tensor *tensors, in
         rp_item_convert(combiner->elements[k], tensors[k].type.element, combiner->accumulators[k]));
 }
 
-void rp_eval_reduce(const rp_step *step) {
+void rp_eval_reduce(const rp_eval_step *step) {
   rp_arena *arena = step->arena;
   rp_combiner combiner = rp_combiner_new(step, step->node->regions[0], true);
   rp_tensor x = step->in[0];
@@ -90,7 +90,7 @@ void rp_eval_reduce(const rp_step *step) {
   }
 }
 
-void rp_eval_scan(const rp_step *step) {
+void rp_eval_scan(const rp_eval_step *step) {
   rp_combiner combiner = rp_combiner_new(step, step->node->regions[0], true);
   rp_lines lines = rp_lines_of(step->arena, step->in[0], step->attrs->scan.dimension);
   for (size_t line = 0; line < lines.starts.count; line++)
@@ -102,53 +102,54 @@ void rp_eval_scan(const rp_step *step) {
     }
 }
 
-// Walks the windows of the first operand, and in each the elements that are not padding or holes.
+// Steps through the windows of the first operand, and in each skips the padding and the dilation.
 typedef struct {
   const rp_window *window;
   rp_dims shape;
   int64_t *window_index, *position;
-} window_walk;
+} window_cursor;
 
-static window_walk start_walk(const rp_step *step) {
+static window_cursor first_window(const rp_eval_step *step) {
   rp_dims shape = step->in[0].type.shape;
-  return (window_walk){&step->attrs->window, shape, rp_dims_new(step->arena, shape.count).at,
-                       rp_dims_new(step->arena, shape.count).at};
+  return (window_cursor){&step->attrs->window, shape, rp_dims_new(step->arena, shape.count).at,
+                         rp_dims_new(step->arena, shape.count).at};
 }
 
-// The offset of the element at the walk's position, or -1.
-static int64_t walk_offset(const window_walk *walk) {
-  const rp_window *window = walk->window;
+// The offset of the element at the cursor's position, or -1.
+static int64_t cursor_offset(const window_cursor *cursor) {
+  const rp_window *window = cursor->window;
   int64_t offset = 0;
-  for (size_t d = 0; d < walk->shape.count; d++) {
+  for (size_t d = 0; d < cursor->shape.count; d++) {
     // `select_and_scatter` has no dilations.
     int64_t spacing = window->window_dilations.count ? window->window_dilations.at[d] : 1;
     int64_t dilation = window->base_dilations.count ? window->base_dilations.at[d] : 1;
-    int64_t at = walk->window_index[d] * window->strides.at[d] + walk->position[d] * spacing -
+    int64_t at = cursor->window_index[d] * window->strides.at[d] + cursor->position[d] * spacing -
                  window->padding.at[2 * d];
-    if (at < 0 || at % dilation || at / dilation >= walk->shape.at[d]) return -1;
-    offset = offset * walk->shape.at[d] + at / dilation;
+    if (at < 0 || at % dilation || at / dilation >= cursor->shape.at[d]) return -1;
+    offset = offset * cursor->shape.at[d] + at / dilation;
   }
   return offset;
 }
 
-void rp_eval_reduce_window(const rp_step *step) {
+void rp_eval_reduce_window(const rp_eval_step *step) {
   rp_combiner combiner = rp_combiner_new(step, step->node->regions[0], true);
-  window_walk walk = start_walk(step);
+  window_cursor cursor = first_window(step);
   for (int64_t i = 0, count = rp_type_count(step->out->type); i < count; i++) {
     rp_combiner_load(&combiner, step->in + combiner.count, 0);
     do {
-      int64_t offset = walk_offset(&walk);
+      int64_t offset = cursor_offset(&cursor);
       if (offset >= 0) rp_combiner_add(&combiner, step->in, offset);
-    } while (rp_dims_advance(walk.window->sizes, walk.position));
+    } while (rp_dims_advance(cursor.window->sizes, cursor.position));
     rp_combiner_store(&combiner, step->out, i);
-    rp_dims_advance(step->out->type.shape, walk.window_index);
+    rp_dims_advance(step->out->type.shape, cursor.window_index);
   }
 }
 
-static int64_t select_in_window(const window_walk *walk, const rp_scalar_call *keeps, rp_tensor x) {
+static int64_t select_in_window(const window_cursor *cursor, const rp_scalar_call *keeps,
+                                rp_tensor x) {
   int64_t selected = -1;
   do {
-    int64_t offset = walk_offset(walk);
+    int64_t offset = cursor_offset(cursor);
     if (offset < 0) continue;
     if (selected >= 0) {
       keeps->arguments[0] = rp_tensor_get(x, selected);
@@ -156,11 +157,11 @@ static int64_t select_in_window(const window_walk *walk, const rp_scalar_call *k
       rp_scalar_call_run(keeps);
     }
     if (selected < 0 || !keeps->results[0].bits) selected = offset;
-  } while (rp_dims_advance(walk->window->sizes, walk->position));
+  } while (rp_dims_advance(cursor->window->sizes, cursor->position));
   return selected;
 }
 
-void rp_eval_select_and_scatter(const rp_step *step) {
+void rp_eval_select_and_scatter(const rp_eval_step *step) {
   const rp_tensor *source = &step->in[1];
   rp_scalar_call keeps = rp_scalar_call_new(step, step->node->regions[0]);
   rp_combiner combiner = rp_combiner_new(step, step->node->regions[1], false);
@@ -168,10 +169,10 @@ void rp_eval_select_and_scatter(const rp_step *step) {
   for (int64_t i = 0, count = rp_type_count(step->out->type); i < count; i++)
     rp_combiner_store(&combiner, step->out, i);
 
-  window_walk walk = start_walk(step);
+  window_cursor cursor = first_window(step);
   for (int64_t i = 0, count = rp_type_count(source->type); i < count; i++) {
-    int64_t selected = select_in_window(&walk, &keeps, step->in[0]);
-    rp_dims_advance(source->type.shape, walk.window_index);
+    int64_t selected = select_in_window(&cursor, &keeps, step->in[0]);
+    rp_dims_advance(source->type.shape, cursor.window_index);
     if (selected < 0) continue;
     rp_combiner_load(&combiner, step->out, selected);
     rp_combiner_add(&combiner, source, i);

@@ -37,7 +37,8 @@ static void merge_sort(const ordering *order, int64_t *positions, int64_t *spare
 }
 
 // The first `moved_count` results are the sorted operands, and any other is their positions.
-static void sort_lines(const rp_step *step, ordering order, int64_t dimension, size_t moved_count) {
+static void sort_lines(const rp_eval_step *step, ordering order, int64_t dimension,
+                       size_t moved_count) {
   rp_lines from = rp_lines_of(step->arena, step->in[0], dimension);
   rp_lines to = rp_lines_of(step->arena, step->out[0], dimension);
   int64_t *positions = RP_NEW_ARRAY(step->arena, int64_t, 2 * (size_t)from.length);
@@ -56,25 +57,25 @@ static void sort_lines(const rp_step *step, ordering order, int64_t dimension, s
   }
 }
 
-static int64_t last_dimension(const rp_step *step) {
+static int64_t last_dimension(const rp_eval_step *step) {
   return (int64_t)step->in[0].type.shape.count - 1;
 }
 
-void rp_sort_tensors(const rp_step *step, const rp_scalar_call *less, int64_t dimension) {
+void rp_sort_tensors(const rp_eval_step *step, const rp_scalar_call *less, int64_t dimension) {
   if (dimension < 0) dimension += last_dimension(step) + 1;
   sort_lines(step, (ordering){step->in, less}, dimension, step->out_count);
 }
 
-void rp_eval_sort(const rp_step *step) {
+void rp_eval_sort(const rp_eval_step *step) {
   rp_scalar_call less = rp_scalar_call_new(step, step->node->regions[0]);
   rp_sort_tensors(step, &less, step->attrs->sort.dimension);
 }
 
-void rp_eval_top_k(const rp_step *step) {
+void rp_eval_top_k(const rp_eval_step *step) {
   sort_lines(step, (ordering){step->in, .descends = true}, last_dimension(step), 1);
 }
 
-void rp_eval_argsort(const rp_step *step) {
+void rp_eval_argsort(const rp_eval_step *step) {
   ordering order = {step->in};
   rp_scalar_call less;
   if (step->node->region_count) {

@@ -9,7 +9,7 @@ void rp_release(rp_allocator *a, rp_vreg_info *v) {
   if (v->memory) rp_free_slot(a, v);
 }
 
-rp_location rp_wanted_home(const rp_allocator *a, const rp_vreg_info *v) {
+rp_jit_location rp_wanted_home(const rp_allocator *a, const rp_vreg_info *v) {
   enum { MAX_STEPS = 4 };
   for (int step = 0; step < MAX_STEPS && v->hint; step++) {
     v = &a->vregs[v->hint];
@@ -29,7 +29,7 @@ static size_t first_foreign_region(const rp_allocator *a, const rp_vreg_info *v)
   return low;
 }
 
-static void forget(rp_region *region, rp_vreg vreg, rp_location reg) {
+static void forget(rp_open_construct *region, rp_vreg vreg, rp_jit_location reg) {
   if (region->head.in[reg] == vreg) region->head.in[reg] = 0;
   if (region->side.in[reg] == vreg) region->side.in[reg] = 0;
 }
@@ -46,7 +46,7 @@ static const rp_phi *find_phi(const rp_machine *m, const rp_construct *c, rp_vre
 }
 
 // Makes a carried value that its loop has not touched yet live in memory from the start.
-static void rehome(rp_allocator *a, rp_region *loop, rp_vreg vreg) {
+static void rehome(rp_allocator *a, rp_open_construct *loop, rp_vreg vreg) {
   rp_vreg_info *v = &a->vregs[vreg];
   const rp_phi *phi = find_phi(a->m, loop->construct, vreg);
   forget(loop, vreg, v->reg);
@@ -58,7 +58,7 @@ static void rehome(rp_allocator *a, rp_region *loop, rp_vreg vreg) {
 static void spill(rp_allocator *a, rp_vreg vreg, size_t region) {
   rp_vreg_info *v = &a->vregs[vreg];
   uint32_t position = a->now;
-  rp_location from = v->reg;
+  rp_jit_location from = v->reg;
   if (region < a->regions.count) {
     const rp_holders *entry = &a->regions.at[region].entry;
     position = a->regions.at[region].construct->begin;
@@ -71,7 +71,7 @@ static void spill(rp_allocator *a, rp_vreg vreg, size_t region) {
   rp_add_move(a, position, v, v->memory, from);
 }
 
-void rp_evict(rp_allocator *a, rp_location reg) {
+void rp_evict(rp_allocator *a, rp_jit_location reg) {
   rp_vreg vreg = a->holders.in[reg];
   rp_vreg_info *v = &a->vregs[vreg];
   size_t foreign = first_foreign_region(a, v), depth = a->regions.count;
@@ -84,12 +84,12 @@ void rp_evict(rp_allocator *a, rp_location reg) {
   rp_vacate(a, v);
 }
 
-rp_location rp_choose_victim(const rp_allocator *a, rp_registers candidates) {
+rp_jit_location rp_choose_victim(const rp_allocator *a, rp_registers candidates) {
   const rp_construct *loop = &a->m->constructs.at[a->m->loop];
-  rp_location victim = 0;
+  rp_jit_location victim = 0;
   uint64_t latest = 0;
   for (; candidates; candidates &= candidates - 1) {
-    rp_location reg = rp_first_register(candidates);
+    rp_jit_location reg = rp_first_register(candidates);
     const rp_vreg_info *v = &a->vregs[a->holders.in[reg]];
     uint64_t distance = (uint64_t)(v->next == RP_NEVER ? v->until : v->next) - a->now + 1;
     // What the loop has used it uses again next time. What it never uses leaves at no cost to it.
@@ -105,16 +105,16 @@ rp_location rp_choose_victim(const rp_allocator *a, rp_registers candidates) {
   return victim;
 }
 
-rp_location rp_find_register(rp_allocator *a, const rp_vreg_info *v, rp_registers locked) {
+rp_jit_location rp_find_register(rp_allocator *a, const rp_vreg_info *v, rp_registers locked) {
   const rp_backend *backend = a->m->backend;
   rp_registers allowed = backend->banks[v->bank] & ~locked, free = a->free & allowed;
   if (!free) {
-    rp_location victim = rp_choose_victim(a, allowed);
+    rp_jit_location victim = rp_choose_victim(a, allowed);
     rp_evict(a, victim);
     return victim;
   }
   if (v->hint) {
-    rp_location home = rp_wanted_home(a, v);
+    rp_jit_location home = rp_wanted_home(a, v);
     if (rp_is_register(home) && free >> home & 1) return home;
   }
   if (free & ~a->homes) free &= ~a->homes;
@@ -124,8 +124,8 @@ rp_location rp_find_register(rp_allocator *a, const rp_vreg_info *v, rp_register
 
 static void relocate(rp_allocator *a, rp_vreg vreg, rp_registers locked) {
   rp_vreg_info *v = &a->vregs[vreg];
-  rp_location reg = rp_find_register(a, v, locked);
-  rp_add_move(a, a->now, v, reg, rp_location_of(v));
+  rp_jit_location reg = rp_find_register(a, v, locked);
+  rp_add_move(a, a->now, v, reg, rp_vreg_location(v));
   rp_vacate(a, v);
   rp_assign(a, vreg, reg);
   v->touched = a->now;
@@ -133,7 +133,7 @@ static void relocate(rp_allocator *a, rp_vreg vreg, rp_registers locked) {
 
 static void clear_clobbered(rp_allocator *a, rp_registers clobbered) {
   for (rp_registers taken; (taken = clobbered & ~a->free);) {
-    rp_location reg = rp_first_register(taken);
+    rp_jit_location reg = rp_first_register(taken);
     const rp_vreg_info *v = &a->vregs[a->holders.in[reg]];
     if (!v->memory && a->free & a->m->backend->banks[v->bank] & ~clobbered)
       relocate(a, a->holders.in[reg], clobbered);
@@ -143,7 +143,7 @@ static void clear_clobbered(rp_allocator *a, rp_registers clobbered) {
 
 // Prefers an operand that dies here, above all in the result's home; then one that must be loaded.
 static int choose_tied(const rp_allocator *a, const rp_minst *inst) {
-  rp_location home = rp_wanted_home(a, &a->vregs[inst->def]);
+  rp_jit_location home = rp_wanted_home(a, &a->vregs[inst->def]);
   int best = 0, best_rank = -1;
   for (int k = 0; k < RP_USE_BASE; k++) {
     if (!(inst->tied >> k & 1)) continue;
@@ -165,12 +165,12 @@ static bool stays_in_memory(const rp_allocator *a, const rp_vreg_info *v) {
 // Brings the operands into registers, except the tied one and one that may stay in memory.
 static rp_registers load_operands(rp_allocator *a, const rp_minst *inst, int tied,
                                   rp_registers locked) {
-  int foldable = inst->foldable;
+  int memory_operands = inst->memory_operands;
   for (int k = RP_USE_COUNT - 1; k >= 0; k--) {
     const rp_vreg_info *v = &a->vregs[inst->uses[k]];
     if (!inst->uses[k] || v->reg || k == tied) continue;
-    if (foldable >> k & 1 && stays_in_memory(a, v)) {
-      foldable = 0;
+    if (memory_operands >> k & 1 && stays_in_memory(a, v)) {
+      memory_operands = 0;
       continue;
     }
     relocate(a, inst->uses[k], locked);
@@ -201,17 +201,17 @@ void rp_allocate_instruction(rp_allocator *a, rp_minst *inst) {
   int tied = inst->tied ? choose_tied(a, inst) : -1;
   if (lacks_operand) locked = load_operands(a, inst, tied, locked);
 
-  rp_location result = 0;
+  rp_jit_location result = 0;
   if (tied >= 0) {
     const rp_vreg_info *v = &vregs[uses[tied]];
     result = v->reg;
     if (!result || !rp_is_dead(a, v)) {
       result = rp_find_register(a, &vregs[def], locked);
-      rp_add_move(a, a->now, &vregs[def], result, rp_location_of(v));
+      rp_add_move(a, a->now, &vregs[def], result, rp_vreg_location(v));
     }
   }
   for (int k = 0; k < RP_USE_COUNT; k++)
-    inst->uses[k] = k == tied ? result : rp_location_of(&vregs[uses[k]]);
+    inst->uses[k] = k == tied ? result : rp_vreg_location(&vregs[uses[k]]);
   for (int k = 0; k < RP_USE_COUNT; k++)
     if (uses[k] && rp_is_dead(a, &vregs[uses[k]])) rp_release(a, &vregs[uses[k]]);
   if (!def) return;
@@ -228,8 +228,8 @@ static void allocate_call(rp_allocator *a, rp_minst *call) {
   while (first[-1].kind == RP_M_ARGUMENT) first--;
   for (rp_minst *inst = first; inst <= call; inst++) {
     rp_vreg_info *v = &a->vregs[inst->uses[0]];
-    rp_location to = inst == call ? backend->callee : backend->arguments[inst->immediate];
-    rp_plan_move(a, v, to, rp_location_of(v));
+    rp_jit_location to = inst == call ? backend->callee : backend->arguments[inst->immediate];
+    rp_plan_move(a, v, to, rp_vreg_location(v));
     v->next = inst->next_uses[0];
     v->touched = a->now;
     inst->last_move = 0;
@@ -259,7 +259,7 @@ static rp_allocator *start(rp_machine *m) {
   m->spill_bytes = 0;
   m->spill_alignment = 16;
   m->used_registers = 0;
-  for (int i = 0; i < RP_REGISTER_COUNT; i++) RP_PUSH(m->arena, m->slots, (rp_slot){0});
+  for (int i = 0; i < RP_REGISTER_COUNT; i++) RP_PUSH(m->arena, m->slots, (rp_spill_slot){0});
   return a;
 }
 

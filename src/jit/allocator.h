@@ -21,10 +21,10 @@ typedef struct {
   // Of an unlikely arm: the values in `entry` that had no copy in memory, and where the arm put
   // one.
   rp_registers unsaved;
-  rp_location borrowed[RP_REGISTER_COUNT];
+  rp_jit_location borrowed[RP_REGISTER_COUNT];
   rp_registers outer_homes;
   size_t outer_floor;
-} rp_region;
+} rp_open_construct;
 
 enum { RP_SLOT_SIZES = 4 };
 
@@ -36,7 +36,7 @@ typedef struct rp_allocator {
   rp_registers free;
   rp_registers homes; // Of the innermost loop's carried values.
 
-  RP_LIST(rp_region) regions;
+  RP_LIST(rp_open_construct) regions;
   size_t floor; // Regions below this enclose an unlikely arm or are it, and are never amended.
 
   uint32_t free_slots[RP_SLOT_SIZES][2]; // Queues: first and last.
@@ -44,19 +44,19 @@ typedef struct rp_allocator {
   RP_LIST(rp_vreg) wanted;
 } rp_allocator;
 
-static inline rp_location rp_first_register(rp_registers set) {
-  return (rp_location)__builtin_ctzll(set);
+static inline rp_jit_location rp_first_register(rp_registers set) {
+  return (rp_jit_location)__builtin_ctzll(set);
 }
 
 static inline bool rp_is_dead(const rp_allocator *a, const rp_vreg_info *v) {
   return v->next == RP_NEVER && v->until < a->now;
 }
 
-static inline rp_location rp_location_of(const rp_vreg_info *v) {
+static inline rp_jit_location rp_vreg_location(const rp_vreg_info *v) {
   return v->reg ? v->reg : v->memory;
 }
 
-static inline void rp_assign(rp_allocator *a, rp_vreg vreg, rp_location reg) {
+static inline void rp_assign(rp_allocator *a, rp_vreg vreg, rp_jit_location reg) {
   a->holders.in[reg] = vreg;
   a->vregs[vreg].reg = (uint8_t)reg;
   a->free &= ~rp_register_bit(reg);
@@ -72,13 +72,13 @@ static inline void rp_vacate(rp_allocator *a, rp_vreg_info *v) {
 
 // allocate.c
 void rp_release(rp_allocator *a, rp_vreg_info *v);
-void rp_evict(rp_allocator *a, rp_location reg);
+void rp_evict(rp_allocator *a, rp_jit_location reg);
 // The home of the carried value that this one will become, or zero.
-rp_location rp_wanted_home(const rp_allocator *a, const rp_vreg_info *v);
+rp_jit_location rp_wanted_home(const rp_allocator *a, const rp_vreg_info *v);
 // The register among `candidates`, which are all taken, whose value is needed latest.
-rp_location rp_choose_victim(const rp_allocator *a, rp_registers candidates);
+rp_jit_location rp_choose_victim(const rp_allocator *a, rp_registers candidates);
 // Returns a free register for `v` outside `locked`, evicting a value if it must.
-rp_location rp_find_register(rp_allocator *a, const rp_vreg_info *v, rp_registers locked);
+rp_jit_location rp_find_register(rp_allocator *a, const rp_vreg_info *v, rp_registers locked);
 // Allocates an instruction's operands and result.
 void rp_allocate_instruction(rp_allocator *a, rp_minst *inst);
 
@@ -86,16 +86,16 @@ void rp_allocate_instruction(rp_allocator *a, rp_minst *inst);
 // Gives `vreg` a slot that nothing has used from position `since` on.
 void rp_give_slot(rp_allocator *a, rp_vreg vreg, uint32_t since);
 // Gives it the slot `at`, if that is free from `since` on and of the right size.
-bool rp_try_slot(rp_allocator *a, rp_vreg vreg, rp_location at, uint32_t since);
+bool rp_try_slot(rp_allocator *a, rp_vreg vreg, rp_jit_location at, uint32_t since);
 void rp_free_slot(rp_allocator *a, rp_vreg_info *v);
 // These ignore a location that is no slot.
-void rp_hold_slot(rp_allocator *a, rp_location at);
-void rp_unhold_slot(rp_allocator *a, rp_location at);
+void rp_hold_slot(rp_allocator *a, rp_jit_location at);
+void rp_unhold_slot(rp_allocator *a, rp_jit_location at);
 // Adds a move of `v`'s size before the instruction at `position`, after those already there.
-void rp_add_move(rp_allocator *a, uint32_t position, const rp_vreg_info *v, rp_location to,
-                 rp_location from);
+void rp_add_move(rp_allocator *a, uint32_t position, const rp_vreg_info *v, rp_jit_location to,
+                 rp_jit_location from);
 // Gathers moves that take effect together, and then orders and adds them.
-void rp_plan_move(rp_allocator *a, const rp_vreg_info *v, rp_location to, rp_location from);
+void rp_plan_move(rp_allocator *a, const rp_vreg_info *v, rp_jit_location to, rp_jit_location from);
 void rp_commit_moves(rp_allocator *a, uint32_t position);
 
 // regions.c

@@ -8,7 +8,7 @@ enum { MAX_FRAME_BYTES = 1 << 30 };
 static uint32_t inner_label(uint32_t construct) { return 2 * construct; }
 static uint32_t end_label(uint32_t construct) { return 2 * construct + 1; }
 
-uint8_t *rp_buffer_room(rp_arena *arena, rp_byte_buffer *buffer, size_t size_bytes) {
+uint8_t *rp_byte_buffer_room(rp_arena *arena, rp_byte_buffer *buffer, size_t size_bytes) {
   if (size_bytes >= buffer->capacity - buffer->size) {
     buffer->capacity = 2 * buffer->capacity + size_bytes + 1024;
     uint8_t *larger = rp_arena_reserve(arena, buffer->capacity, 1);
@@ -17,20 +17,20 @@ uint8_t *rp_buffer_room(rp_arena *arena, rp_byte_buffer *buffer, size_t size_byt
   return buffer->data + buffer->size;
 }
 
-void rp_emit_reference(rp_emitter *e, rp_reference_kind kind, size_t field, size_t target) {
+void rp_emit_reference(rp_assembler *e, rp_reference_kind kind, size_t field, size_t target) {
   RP_PUSH(e->m->arena, e->references[kind], (rp_reference){field, target});
 }
 
-static size_t add_data(rp_emitter *e, const void *data, size_t size, size_t alignment) {
+static size_t add_data(rp_assembler *e, const void *data, size_t size, size_t alignment) {
   size_t padding = -e->data.size & (alignment - 1);
-  uint8_t *room = rp_buffer_room(e->m->arena, &e->data, padding + size);
+  uint8_t *room = rp_byte_buffer_room(e->m->arena, &e->data, padding + size);
   memset(room, 0, padding);
   memcpy(room + padding, data, size);
   e->data.size += padding + size;
   return e->data.size - size;
 }
 
-size_t rp_emit_literal(rp_emitter *e, rp_literal *literal, bool is_whole) {
+size_t rp_emit_literal(rp_assembler *e, rp_jit_literal *literal, bool is_whole) {
   size_t *offset = &literal->data_offsets[is_whole];
   if (*offset) return *offset - 1;
   if (literal->kind == RP_LITERAL_TABLE) {
@@ -46,20 +46,20 @@ size_t rp_emit_literal(rp_emitter *e, rp_literal *literal, bool is_whole) {
   return *offset - 1;
 }
 
-void rp_emit_line(rp_emitter *e, size_t offset, const char *text) {
+void rp_emit_line(rp_assembler *e, size_t offset, const char *text) {
   RP_PUSH(e->m->arena, e->listing, (rp_listing_line){offset, e->code.size - offset, text});
 }
 
-void rp_emit_alignment(rp_emitter *e, size_t alignment) {
+void rp_emit_alignment(rp_assembler *e, size_t alignment) {
   e->m->backend->pad(e, -e->code.size & (alignment - 1));
 }
 
-static void place_label(rp_emitter *e, uint32_t label) {
+static void place_label(rp_assembler *e, uint32_t label) {
   e->labels.at[label] = e->code.size + 1;
   if (e->is_listing) rp_emit_line(e, e->code.size, rp_format(e->m->arena, ".L%u", label));
 }
 
-static void emit_moves(rp_emitter *e, const rp_minst *inst) {
+static void emit_moves(rp_assembler *e, const rp_minst *inst) {
   const rp_move *moves = e->m->moves.at;
   if (!inst->last_move) return;
   uint32_t i = inst->last_move;
@@ -77,7 +77,7 @@ static bool is_empty(const rp_machine *m, uint32_t first, uint32_t last) {
 }
 
 // Returns the position after which emission goes on.
-static uint32_t emit_marker(rp_emitter *e, const rp_minst *inst, uint32_t position) {
+static uint32_t emit_marker(rp_assembler *e, const rp_minst *inst, uint32_t position) {
   const rp_backend *backend = e->m->backend;
   uint32_t inner = inner_label(inst->construct), end = end_label(inst->construct);
   const rp_construct *c = &e->m->constructs.at[inst->construct];
@@ -113,7 +113,7 @@ static uint32_t emit_marker(rp_emitter *e, const rp_minst *inst, uint32_t positi
   return position;
 }
 
-static void emit_range(rp_emitter *e, uint32_t first, uint32_t last) {
+static void emit_range(rp_assembler *e, uint32_t first, uint32_t last) {
   for (uint32_t position = first; position <= last; position++) {
     const rp_minst *inst = &e->m->insts.at[position];
     if (inst->kind == RP_M_DEAD || inst->kind == RP_M_PARAMETER || inst->kind == RP_M_ARGUMENT)
@@ -124,7 +124,7 @@ static void emit_range(rp_emitter *e, uint32_t first, uint32_t last) {
   }
 }
 
-size_t rp_emit_function(rp_emitter *e) {
+size_t rp_emit_function(rp_assembler *e) {
   rp_machine *m = e->m;
   e->labels.count = e->unlikely.count = e->references[RP_TO_LABEL].count = 0;
   for (size_t i = 0; i < 2 * m->constructs.count; i++) RP_PUSH(m->arena, e->labels, 0);

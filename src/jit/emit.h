@@ -24,13 +24,13 @@ typedef struct {
 typedef struct {
   int64_t stack_area, size_bytes;
   bool is_realigned;
-} rp_frame;
+} rp_stack_frame;
 
-struct rp_emitter {
+struct rp_assembler {
   rp_machine *m;
   const rp_loop_program *program;
   rp_byte_buffer code, data;
-  rp_frame frame;
+  rp_stack_frame frame;
 
   RP_LIST(size_t) labels; // Offsets in the code plus one, or zero until placed.
   RP_LIST(rp_reference) references[3];
@@ -41,18 +41,18 @@ struct rp_emitter {
 };
 
 // Returns room for `size_bytes` more, which the caller adds to the size when it has written them.
-uint8_t *rp_buffer_room(rp_arena *arena, rp_byte_buffer *buffer, size_t size_bytes);
+uint8_t *rp_byte_buffer_room(rp_arena *arena, rp_byte_buffer *buffer, size_t size_bytes);
 
 // Notes that the code at `field` refers to a label, an offset in the data, or a function.
-void rp_emit_reference(rp_emitter *e, rp_reference_kind kind, size_t field, size_t target);
+void rp_emit_reference(rp_assembler *e, rp_reference_kind kind, size_t field, size_t target);
 
 // The offset in the data of a literal's first word, or of all of it, or of a table.
-size_t rp_emit_literal(rp_emitter *e, rp_literal *literal, bool is_whole);
+size_t rp_emit_literal(rp_assembler *e, rp_jit_literal *literal, bool is_whole);
 
 // Lists the code from `offset` to the end. Call it only if `is_listing`.
-void rp_emit_line(rp_emitter *e, size_t offset, const char *text);
+void rp_emit_line(rp_assembler *e, size_t offset, const char *text);
 
-void rp_emit_alignment(rp_emitter *e, size_t alignment);
+void rp_emit_alignment(rp_assembler *e, size_t alignment);
 
 // Returns the bytes of stack that the function takes.
-size_t rp_emit_function(rp_emitter *e);
+size_t rp_emit_function(rp_assembler *e);

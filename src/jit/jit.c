@@ -12,14 +12,14 @@ const rp_backend *const rp_backends[RP_ISA_COUNT] = {
     [RP_ISA_NEON] = &rp_neon_backend,
 };
 
-static void link_image(rp_emitter *e, const rp_jit_symbol *functions) {
+static void link_image(rp_assembler *e, const rp_jit_symbol *functions) {
   rp_arena *arena = e->m->arena;
   size_t limit = e->m->backend->reach_bytes;
   if (e->code.size + e->data.size + DATA_ALIGNMENT > limit)
     rp_fail(arena, RP_RESOURCE_EXHAUSTED, "the program needs over %zu bytes of machine code",
             limit);
   size_t padding = -e->code.size & (DATA_ALIGNMENT - 1), data_offset = e->code.size + padding;
-  uint8_t *room = rp_buffer_room(arena, &e->code, padding + e->data.size);
+  uint8_t *room = rp_byte_buffer_room(arena, &e->code, padding + e->data.size);
   memset(room, 0, padding);
   if (e->data.size) memcpy(room + padding, e->data.data, e->data.size);
   e->code.size = data_offset + e->data.size;
@@ -32,7 +32,7 @@ static void link_image(rp_emitter *e, const rp_jit_symbol *functions) {
     }
 }
 
-static rp_machine_code compile(rp_emitter *e, const rp_target *target) {
+static rp_machine_code compile(rp_assembler *e, const rp_target *target) {
   const rp_loop_program *program = e->program;
   rp_arena *arena = program->arena;
   const rp_backend *backend = rp_backends[target->isa];
@@ -70,12 +70,12 @@ static rp_machine_code compile(rp_emitter *e, const rp_target *target) {
 }
 
 rp_machine_code rp_jit_compile(const rp_loop_program *program, const rp_target *target) {
-  return compile(&(rp_emitter){.program = program}, target);
+  return compile(&(rp_assembler){.program = program}, target);
 }
 
 void rp_jit_print(const rp_loop_program *program, const rp_target *target, rp_text *out) {
   enum { BYTES_COLUMN_WIDTH = 24 };
-  rp_emitter e = {.program = program, .is_listing = true};
+  rp_assembler e = {.program = program, .is_listing = true};
   compile(&e, target);
   for (size_t i = 0; i < e.listing.count; i++) {
     rp_listing_line line = e.listing.at[i];

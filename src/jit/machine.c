@@ -35,15 +35,15 @@ static rp_vreg new_vreg(rp_machine *m, rp_bank bank, int bytes) {
 }
 
 static bool is_same_literal(const void *item, const void *key) {
-  const rp_literal *a = item, *b = key;
+  const rp_jit_literal *a = item, *b = key;
   return a->kind == b->kind && a->bank == b->bank && a->bytes == b->bytes && a->bits == b->bits &&
          (!a->words || memcmp(a->words, b->words, (size_t)a->bytes) == 0);
 }
 
-rp_vreg rp_machine_literal(rp_machine *m, rp_literal literal) {
+rp_vreg rp_machine_literal(rp_machine *m, rp_jit_literal literal) {
   uint64_t hash = rp_hash_mix(rp_hash_mix(0, literal.bits), (uint64_t)literal.bytes + literal.kind);
   if (literal.words) hash = rp_hash_bytes(hash, literal.words, (size_t)literal.bytes);
-  rp_literal *known = rp_table_find(&m->known_literals, hash, is_same_literal, &literal);
+  rp_jit_literal *known = rp_table_find(&m->known_literals, hash, is_same_literal, &literal);
   if (!known) {
     if (literal.words)
       literal.words = rp_arena_copy(m->arena, literal.words, (size_t)literal.bytes, 1);

@@ -14,16 +14,18 @@ typedef uint32_t rp_vreg;
 #define RP_NEVER UINT32_MAX
 
 // A register, a spill slot or a literal. Register zero is never allocated, so zero is no location.
-typedef uint32_t rp_location;
+typedef uint32_t rp_jit_location;
 typedef uint64_t rp_registers;
 enum { RP_REGISTER_COUNT = 64 };
 #define RP_LITERAL_BIT 0x80000000u
 #define RP_REGISTERS(first, last) (((rp_registers)2 << (last)) - ((rp_registers)1 << (first)))
 
-static inline rp_registers rp_register_bit(rp_location r) { return (rp_registers)1 << r; }
-static inline bool rp_is_register(rp_location at) { return at < RP_REGISTER_COUNT; }
-static inline bool rp_is_literal(rp_location at) { return at & RP_LITERAL_BIT; }
-static inline bool rp_is_slot(rp_location at) { return !rp_is_register(at) && !rp_is_literal(at); }
+static inline rp_registers rp_register_bit(rp_jit_location r) { return (rp_registers)1 << r; }
+static inline bool rp_is_register(rp_jit_location at) { return at < RP_REGISTER_COUNT; }
+static inline bool rp_is_literal(rp_jit_location at) { return at & RP_LITERAL_BIT; }
+static inline bool rp_is_slot(rp_jit_location at) {
+  return !rp_is_register(at) && !rp_is_literal(at);
+}
 
 typedef enum {
   RP_LITERAL_WORD,     // `bits`, repeated to fill the size.
@@ -31,10 +33,10 @@ typedef enum {
   RP_LITERAL_TABLE,    // The address of table number `bits`,
   RP_LITERAL_FUNCTION, // of function number `bits`,
   RP_LITERAL_STACK,    // or of offset `bits` in the stack area.
-} rp_literal_kind;
+} rp_jit_literal_kind;
 
 typedef struct {
-  rp_literal_kind kind;
+  rp_jit_literal_kind kind;
   rp_bank bank;
   int bytes;
   uint64_t bits;
@@ -44,20 +46,20 @@ typedef struct {
   int function;           // The latest to use it, plus one,
   rp_vreg vreg;           // and as what.
   size_t data_offsets[2]; // Of one word and of the whole, plus one; zero until needed.
-} rp_literal;
+} rp_jit_literal;
 
 typedef struct {
   uint8_t bank, bytes;
-  uint8_t reg;        // Where it is now, if anywhere.
-  bool is_marked;     // By whichever pass is running.
-  uint32_t born;      // Zero for a literal.
-  uint32_t loop;      // The innermost one that defines it.
-  uint32_t next;      // The next use, or RP_NEVER.
-  uint32_t until;     // It lives at least this long, because of a loop.
-  uint32_t touched;   // The last time that code relied on `reg`.
-  rp_location memory; // A valid copy, if there is one.
-  rp_vreg hint;       // A carried value whose home would suit it.
-  rp_location home;   // Of a carried value in an open loop: where it is at the head.
+  uint8_t reg;            // Where it is now, if anywhere.
+  bool is_marked;         // By whichever pass is running.
+  uint32_t born;          // Zero for a literal.
+  uint32_t loop;          // The innermost one that defines it.
+  uint32_t next;          // The next use, or RP_NEVER.
+  uint32_t until;         // It lives at least this long, because of a loop.
+  uint32_t touched;       // The last time that code relied on `reg`.
+  rp_jit_location memory; // A valid copy, if there is one.
+  rp_vreg hint;           // A carried value whose home would suit it.
+  rp_jit_location home;   // Of a carried value in an open loop: where it is at the head.
 } rp_vreg_info;
 
 typedef enum {
@@ -83,8 +85,9 @@ enum { RP_USE_BASE = 3, RP_USE_INDEX, RP_USE_COUNT };
 // The result may share a register with any operand, unless it is tied to another.
 typedef struct {
   uint8_t kind;
-  uint8_t tied;     // Bits: the result must replace one of these operands.
-  uint8_t foldable; // Bits: one of these operands, but not the replaced one, may stay in memory.
+  uint8_t tied; // Bits: the result must replace one of these operands.
+  // Bits: one of these operands, but not the replaced one, may stay in memory.
+  uint8_t memory_operands;
   uint8_t clobbers; // Indexes the back end's list. Operands avoid these registers.
 
   // The back end's own.
@@ -107,7 +110,7 @@ typedef struct {
 } rp_minst;
 
 typedef struct {
-  rp_location to, from;
+  rp_jit_location to, from;
   uint8_t bank, bytes;
   uint32_t next;
 } rp_move;
@@ -116,7 +119,7 @@ typedef struct {
 typedef struct {
   rp_vreg vreg, sources[2];
   uint32_t next_uses[2];
-  rp_location first_source;
+  rp_jit_location first_source;
 } rp_phi;
 
 // A loop or a branch. Number zero stands for the function.
@@ -132,18 +135,18 @@ typedef struct {
 typedef struct {
   rp_vreg vreg;
   uint32_t link;
-  uint32_t next, until;    // After the loop.
-  rp_location reg, memory; // At the exit.
+  uint32_t next, until;        // After the loop.
+  rp_jit_location reg, memory; // At the exit.
 } rp_life;
 
 typedef struct {
   int64_t offset;
   int bytes;
   rp_vreg owner;
-  uint32_t holds; // By loops, which keep it from being handed to strangers.
+  uint32_t holds; // By loops, which keep it from being reused for other values.
   uint32_t freed_at, next_free;
   uint32_t readers, writer; // In a parallel move.
-} rp_slot;
+} rp_spill_slot;
 
 typedef struct rp_backend rp_backend;
 
@@ -152,7 +155,7 @@ typedef struct {
   rp_arena *arena;
   const rp_target *target;
   const rp_backend *backend;
-  RP_LIST(rp_literal *) literals;
+  RP_LIST(rp_jit_literal *) literals;
   rp_table known_literals;
 
   rp_loop_code code;
@@ -164,7 +167,7 @@ typedef struct {
   uint32_t loop;
   RP_LIST(rp_life) lives;
   RP_LIST(rp_move) moves;
-  RP_LIST(rp_slot) slots; // By location, so the first stand for the registers.
+  RP_LIST(rp_spill_slot) slots; // By location, so the first stand for the registers.
 
   int64_t spill_bytes;
   int spill_alignment;
@@ -176,18 +179,18 @@ typedef struct {
   struct rp_selector *selector;
 } rp_machine;
 
-typedef struct rp_emitter rp_emitter;
+typedef struct rp_assembler rp_assembler;
 typedef struct rp_selection rp_selection;
 
 enum { RP_ALWAYS = -1 };
 
 struct rp_backend {
-  rp_registers banks[RP_BANK_COUNT];  // What may be allocated.
-  rp_location scratch[RP_BANK_COUNT]; // Free within one move or instruction.
+  rp_registers banks[RP_BANK_COUNT];      // What may be allocated.
+  rp_jit_location scratch[RP_BANK_COUNT]; // Free within one move or instruction.
   rp_registers callee_saved;
   rp_registers reluctant; // Taken last.
   rp_registers clobbers[4];
-  rp_location arguments[RP_MAX_PARAMETERS], callee;
+  rp_jit_location arguments[RP_MAX_PARAMETERS], callee;
   size_t reach_bytes; // Of jumps and other references, which bounds the image.
 
   // Whether the selector takes the instruction. The others are expanded first.
@@ -195,12 +198,12 @@ struct rp_backend {
   const rp_selection *selection;
 
   // Returns the bytes of stack that the function takes.
-  size_t (*prologue)(rp_emitter *);
-  void (*instruction)(rp_emitter *, const rp_minst *);
+  size_t (*prologue)(rp_assembler *);
+  void (*instruction)(rp_assembler *, const rp_minst *);
   // Moves and jumps leave the flags alone.
-  void (*move)(rp_emitter *, const rp_move *);
-  void (*jump)(rp_emitter *, int condition, uint32_t label);
-  void (*pad)(rp_emitter *, size_t size_bytes);
+  void (*move)(rp_assembler *, const rp_move *);
+  void (*jump)(rp_assembler *, int condition, uint32_t label);
+  void (*pad)(rp_assembler *, size_t size_bytes);
   // Completes the reference that rp_emit_reference noted.
   void (*patch)(uint8_t *image, size_t field, size_t target);
 };
@@ -209,7 +212,7 @@ extern const rp_backend *const rp_backends[RP_ISA_COUNT];
 
 // For selectors. A returned instruction is valid until the next is added.
 void rp_machine_start(rp_machine *m, rp_loop_code code);
-rp_vreg rp_machine_literal(rp_machine *m, rp_literal literal);
+rp_vreg rp_machine_literal(rp_machine *m, rp_jit_literal literal);
 rp_minst *rp_machine_add(rp_machine *m, rp_minst_kind kind);
 // Gives the last instruction a result.
 rp_vreg rp_machine_define(rp_machine *m, rp_bank bank, int bytes);
@@ -225,7 +228,7 @@ static inline int rp_tied_use(const rp_minst *inst) {
   return -1;
 }
 
-static inline rp_literal *rp_literal_at(const rp_machine *m, rp_location at) {
+static inline rp_jit_literal *rp_literal_at(const rp_machine *m, rp_jit_location at) {
   return m->literals.at[at & ~RP_LITERAL_BIT];
 }
 

@@ -6,10 +6,10 @@ static uint32_t *free_queue(rp_allocator *a, int bytes) {
 }
 
 // The queue yields the slot that has been free the longest, which suits an early spill best.
-static rp_location take_slot(rp_allocator *a, int bytes, uint32_t since) {
+static rp_jit_location take_slot(rp_allocator *a, int bytes, uint32_t since) {
   rp_machine *m = a->m;
   uint32_t *queue = free_queue(a, bytes);
-  rp_location first = queue[0];
+  rp_jit_location first = queue[0];
   if (first && m->slots.at[first].freed_at < since) {
     queue[0] = m->slots.at[first].next_free;
     return first;
@@ -17,12 +17,12 @@ static rp_location take_slot(rp_allocator *a, int bytes, uint32_t since) {
   int64_t offset = rp_round_up(m->spill_bytes, bytes);
   m->spill_bytes = offset + bytes;
   if (bytes > m->spill_alignment) m->spill_alignment = bytes;
-  RP_PUSH(m->arena, m->slots, (rp_slot){.offset = offset, .bytes = bytes});
-  return (rp_location)m->slots.count - 1;
+  RP_PUSH(m->arena, m->slots, (rp_spill_slot){.offset = offset, .bytes = bytes});
+  return (rp_jit_location)m->slots.count - 1;
 }
 
-static void recycle_if_unused(rp_allocator *a, rp_location at) {
-  rp_slot *slot = &a->m->slots.at[at];
+static void recycle_if_unused(rp_allocator *a, rp_jit_location at) {
+  rp_spill_slot *slot = &a->m->slots.at[at];
   if (slot->owner || slot->holds) return;
   uint32_t *queue = free_queue(a, slot->bytes);
   slot->freed_at = a->now;
@@ -32,9 +32,9 @@ static void recycle_if_unused(rp_allocator *a, rp_location at) {
   queue[1] = at;
 }
 
-bool rp_try_slot(rp_allocator *a, rp_vreg vreg, rp_location at, uint32_t since) {
+bool rp_try_slot(rp_allocator *a, rp_vreg vreg, rp_jit_location at, uint32_t since) {
   if (!rp_is_slot(at)) return false;
-  rp_slot *slot = &a->m->slots.at[at];
+  rp_spill_slot *slot = &a->m->slots.at[at];
   if (slot->owner || slot->freed_at >= since || slot->bytes != a->vregs[vreg].bytes) return false;
   slot->owner = vreg;
   a->vregs[vreg].memory = at;
@@ -50,18 +50,18 @@ void rp_give_slot(rp_allocator *a, rp_vreg vreg, uint32_t since) {
 
 void rp_free_slot(rp_allocator *a, rp_vreg_info *v) {
   if (!rp_is_slot(v->memory)) return;
-  rp_slot *slot = &a->m->slots.at[v->memory];
+  rp_spill_slot *slot = &a->m->slots.at[v->memory];
   slot->owner = 0;
   slot->freed_at = a->now;
   recycle_if_unused(a, v->memory);
   v->memory = 0;
 }
 
-void rp_hold_slot(rp_allocator *a, rp_location at) {
+void rp_hold_slot(rp_allocator *a, rp_jit_location at) {
   if (rp_is_slot(at)) a->m->slots.at[at].holds++;
 }
 
-void rp_unhold_slot(rp_allocator *a, rp_location at) {
+void rp_unhold_slot(rp_allocator *a, rp_jit_location at) {
   if (!rp_is_slot(at)) return;
   a->m->slots.at[at].holds--;
   recycle_if_unused(a, at);
@@ -75,20 +75,21 @@ static void append(rp_machine *m, uint32_t position, rp_move move) {
   *last = index;
 }
 
-void rp_add_move(rp_allocator *a, uint32_t position, const rp_vreg_info *v, rp_location to,
-                 rp_location from) {
+void rp_add_move(rp_allocator *a, uint32_t position, const rp_vreg_info *v, rp_jit_location to,
+                 rp_jit_location from) {
   RP_ASSERT(a->m->arena, to && from);
   append(a->m, position, (rp_move){to, from, v->bank, v->bytes, 0});
 }
 
-void rp_plan_move(rp_allocator *a, const rp_vreg_info *v, rp_location to, rp_location from) {
+void rp_plan_move(rp_allocator *a, const rp_vreg_info *v, rp_jit_location to,
+                  rp_jit_location from) {
   RP_ASSERT(a->m->arena, to && from);
   if (to != from) RP_PUSH(a->m->arena, a->pending, (rp_move){to, from, v->bank, v->bytes, 0});
 }
 
 // Makes the move into `to`, then the one into its source if that has no other reader, and so on.
-static void drain(rp_allocator *a, uint32_t position, rp_location to) {
-  rp_slot *slots = a->m->slots.at;
+static void drain(rp_allocator *a, uint32_t position, rp_jit_location to) {
+  rp_spill_slot *slots = a->m->slots.at;
   while (slots[to].writer && slots[to].readers == 0) {
     rp_move move = a->pending.at[slots[to].writer - 1];
     slots[to].writer = 0;
@@ -109,8 +110,8 @@ static void break_cycle(rp_allocator *a, uint32_t position, rp_move *first) {
     move = &a->pending.at[m->slots.at[move->from].writer - 1];
   } while (move != first);
 
-  rp_location source = first->from;
-  rp_location aside =
+  rp_jit_location source = first->from;
+  rp_jit_location aside =
       needs_scratch ? take_slot(a, first->bytes, 0) : m->backend->scratch[first->bank];
   append(m, position, (rp_move){aside, source, first->bank, first->bytes, 0});
   first->from = aside;

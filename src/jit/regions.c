@@ -5,7 +5,9 @@
 // Carried values leave this many registers of a bank to the loop's own work.
 enum { SPARE_REGISTERS = 2 };
 
-static rp_region *top(const rp_allocator *a) { return &a->regions.at[a->regions.count - 1]; }
+static rp_open_construct *top(const rp_allocator *a) {
+  return &a->regions.at[a->regions.count - 1];
+}
 
 static rp_phi *phi_at(const rp_allocator *a, const rp_construct *c, uint32_t i) {
   return &a->m->phis.at[c->first_phi + i];
@@ -15,11 +17,11 @@ static int bank_size(const rp_allocator *a, int bank) {
   return __builtin_popcountll(a->m->backend->banks[bank]);
 }
 
-static rp_region *open_region(rp_allocator *a, const rp_construct *c) {
+static rp_open_construct *open_region(rp_allocator *a, const rp_construct *c) {
   if (a->regions.count == a->regions.capacity)
     a->regions.at =
         rp_arena_double(a->m->arena, a->regions.at, &a->regions.capacity, sizeof *a->regions.at);
-  rp_region *region = &a->regions.at[a->regions.count++];
+  rp_open_construct *region = &a->regions.at[a->regions.count++];
   region->construct = c;
   region->entry = region->head = a->holders;
   region->side = (rp_holders){0};
@@ -32,7 +34,7 @@ static rp_region *open_region(rp_allocator *a, const rp_construct *c) {
 // Returns to an earlier state, less the values that have died since or were born after `limit`.
 static void restore(rp_allocator *a, const rp_holders *state, uint32_t limit) {
   while (~a->free) rp_vacate(a, &a->vregs[a->holders.in[rp_first_register(~a->free)]]);
-  for (rp_location reg = 1; reg < RP_REGISTER_COUNT; reg++) {
+  for (rp_jit_location reg = 1; reg < RP_REGISTER_COUNT; reg++) {
     const rp_vreg_info *v = &a->vregs[state->in[reg]];
     if (state->in[reg] && v->born < limit && !rp_is_dead(a, v)) rp_assign(a, state->in[reg], reg);
   }
@@ -55,17 +57,17 @@ static void release_sources(rp_allocator *a, const rp_construct *c, int side) {
 static void read_first_sources(rp_allocator *a, const rp_construct *c) {
   for (uint32_t i = 0; i < c->phi_count; i++) {
     rp_phi *phi = phi_at(a, c, i);
-    phi->first_source = rp_location_of(use_source(a, phi, 0));
+    phi->first_source = rp_vreg_location(use_source(a, phi, 0));
     rp_hold_slot(a, phi->first_source);
   }
   release_sources(a, c, 0);
 }
 
-static bool is_free_register(const rp_allocator *a, rp_location at) {
+static bool is_free_register(const rp_allocator *a, rp_jit_location at) {
   return rp_is_register(at) && a->free >> at & 1;
 }
 
-static void assign_at_head(rp_allocator *a, rp_vreg vreg, rp_location reg) {
+static void assign_at_head(rp_allocator *a, rp_vreg vreg, rp_jit_location reg) {
   rp_assign(a, vreg, reg);
   top(a)->head.in[reg] = vreg;
   a->vregs[vreg].touched = a->now;
@@ -120,7 +122,7 @@ static void survey_operands(rp_allocator *a, demand *d, const rp_minst *inst, ui
       d->live[v->bank] -= inst->next_uses[k] == RP_NEVER && v->until < position;
     } else if (v->is_marked) {
       v->is_marked = false;
-      bool needs_register = !v->reg && !(inst->foldable >> k & 1);
+      bool needs_register = !v->reg && !(inst->memory_operands >> k & 1);
       d->resident[v->bank] += v->reg != 0;
       d->needed[v->bank] += needs_register;
       RP_PUSH(a->m->arena, a->wanted, vreg | (needs_register ? NEEDS_REGISTER : 0));
@@ -205,26 +207,27 @@ static void exit_loop(rp_allocator *a, const rp_construct *loop) {
 }
 
 // The head's state is final only now, so the moves into it from before the loop are too.
-static void connect_head(rp_allocator *a, const rp_region *region, bool is_entry) {
+static void connect_head(rp_allocator *a, const rp_open_construct *region, bool is_entry) {
   const rp_construct *loop = region->construct;
   for (uint32_t i = 0; i < loop->phi_count; i++) {
     const rp_phi *phi = phi_at(a, loop, i);
     const rp_vreg_info *v = &a->vregs[phi->vreg], *next = use_source(a, phi, 1);
     if (v->home && is_entry) rp_plan_move(a, v, v->home, phi->first_source);
-    else if (v->home && next->memory != v->home) rp_plan_move(a, v, v->home, rp_location_of(next));
+    else if (v->home && next->memory != v->home)
+      rp_plan_move(a, v, v->home, rp_vreg_location(next));
   }
-  for (rp_location reg = 1; reg < RP_REGISTER_COUNT; reg++) {
+  for (rp_jit_location reg = 1; reg < RP_REGISTER_COUNT; reg++) {
     rp_vreg vreg = region->head.in[reg];
     rp_vreg_info *v = &a->vregs[vreg];
     if (!vreg || v->born == loop->begin) continue;
     if (is_entry && region->entry.in[reg] != vreg) rp_plan_move(a, v, reg, v->memory);
-    if (!is_entry) rp_plan_move(a, v, reg, rp_location_of(v));
+    if (!is_entry) rp_plan_move(a, v, reg, rp_vreg_location(v));
   }
   rp_commit_moves(a, is_entry ? loop->begin : loop->end);
 }
 
 static void end_loop(rp_allocator *a, const rp_construct *loop) {
-  const rp_region *region = top(a);
+  const rp_open_construct *region = top(a);
   rp_life *lives = a->m->lives.at;
   connect_head(a, region, true);
   connect_head(a, region, false);
@@ -258,21 +261,21 @@ static void end_loop(rp_allocator *a, const rp_construct *loop) {
 }
 
 static void begin_branch(rp_allocator *a, const rp_construct *branch) {
-  rp_region *region = open_region(a, branch);
+  rp_open_construct *region = open_region(a, branch);
   if (!branch->is_unlikely) return;
   a->floor = a->regions.count;
   for (rp_registers taken = ~a->free; taken; taken &= taken - 1) {
-    rp_location reg = rp_first_register(taken);
+    rp_jit_location reg = rp_first_register(taken);
     if (!a->vregs[a->holders.in[reg]].memory) region->unsaved |= rp_register_bit(reg);
   }
 }
 
 static void begin_second_arm(rp_allocator *a, const rp_construct *branch) {
-  rp_region *region = top(a);
+  rp_open_construct *region = top(a);
   read_first_sources(a, branch);
   region->side = a->holders;
   for (rp_registers set = region->unsaved; set; set &= set - 1) {
-    rp_location reg = rp_first_register(set);
+    rp_jit_location reg = rp_first_register(set);
     rp_vreg_info *v = &a->vregs[region->entry.in[reg]];
     region->borrowed[reg] = v->memory;
     rp_hold_slot(a, v->memory);
@@ -282,23 +285,23 @@ static void begin_second_arm(rp_allocator *a, const rp_construct *branch) {
   restore(a, &region->head, branch->begin);
 }
 
-static rp_location find_in(const rp_holders *state, rp_vreg vreg, rp_location likely) {
+static rp_jit_location find_in(const rp_holders *state, rp_vreg vreg, rp_jit_location likely) {
   if (state->in[likely] == vreg) return likely;
-  rp_location reg = RP_REGISTER_COUNT - 1;
+  rp_jit_location reg = RP_REGISTER_COUNT - 1;
   while (reg && state->in[reg] != vreg) reg--;
   return reg;
 }
 
 // A register that costs no code to take: a free one, or one whose value is also in memory.
-static rp_location find_cheap_register(rp_allocator *a, const rp_vreg_info *v) {
+static rp_jit_location find_cheap_register(rp_allocator *a, const rp_vreg_info *v) {
   rp_registers bank = a->m->backend->banks[v->bank], saved = 0;
   if (a->free & bank) return rp_find_register(a, v, 0);
   for (; bank; bank &= bank - 1) {
-    rp_location reg = rp_first_register(bank);
+    rp_jit_location reg = rp_first_register(bank);
     if (a->vregs[a->holders.in[reg]].memory) saved |= rp_register_bit(reg);
   }
   if (!saved) return 0;
-  rp_location victim = rp_choose_victim(a, saved);
+  rp_jit_location victim = rp_choose_victim(a, saved);
   rp_vacate(a, &a->vregs[a->holders.in[victim]]);
   return victim;
 }
@@ -306,7 +309,7 @@ static rp_location find_cheap_register(rp_allocator *a, const rp_vreg_info *v) {
 // Leaves the locations of the second arm's sources in `wanted`.
 static void place_merged(rp_allocator *a, const rp_construct *branch) {
   for (uint32_t i = 0; i < branch->phi_count; i++) {
-    rp_location from = rp_location_of(use_source(a, phi_at(a, branch, i), 1));
+    rp_jit_location from = rp_vreg_location(use_source(a, phi_at(a, branch, i), 1));
     rp_hold_slot(a, from);
     RP_PUSH(a->m->arena, a->wanted, from);
   }
@@ -315,14 +318,14 @@ static void place_merged(rp_allocator *a, const rp_construct *branch) {
     for (uint32_t i = 0; i < branch->phi_count; i++) {
       rp_vreg vreg = phi_at(a, branch, i)->vreg;
       rp_vreg_info *v = &a->vregs[vreg];
-      rp_location from = a->wanted.at[i];
-      if (rp_location_of(v) || rp_is_dead(a, v)) continue;
+      rp_jit_location from = a->wanted.at[i];
+      if (rp_vreg_location(v) || rp_is_dead(a, v)) continue;
       if (pass == 0) {
         if (is_free_register(a, from)) rp_assign(a, vreg, from);
         else rp_try_slot(a, vreg, from, a->now + 1);
         continue;
       }
-      rp_location reg = find_cheap_register(a, v);
+      rp_jit_location reg = find_cheap_register(a, v);
       if (reg) rp_assign(a, vreg, reg);
       else rp_give_slot(a, vreg, a->now);
     }
@@ -330,25 +333,25 @@ static void place_merged(rp_allocator *a, const rp_construct *branch) {
 
 // The second arm's state stands, and the first arm adapts to it.
 static void end_branch(rp_allocator *a, const rp_construct *branch) {
-  const rp_region *region = top(a);
+  const rp_open_construct *region = top(a);
   a->wanted.count = 0;
   place_merged(a, branch);
   for (int side = 1; side >= 0; side--) {
     for (uint32_t i = 0; i < branch->phi_count; i++) {
       const rp_phi *phi = phi_at(a, branch, i);
       rp_vreg_info *v = &a->vregs[phi->vreg];
-      rp_location from = side ? a->wanted.at[i] : phi->first_source;
-      if (rp_location_of(v)) rp_plan_move(a, v, rp_location_of(v), from);
+      rp_jit_location from = side ? a->wanted.at[i] : phi->first_source;
+      if (rp_vreg_location(v)) rp_plan_move(a, v, rp_vreg_location(v), from);
       v->touched = a->now;
     }
     if (side) rp_commit_moves(a, branch->end);
   }
   for (rp_registers taken = ~a->free; taken; taken &= taken - 1) {
-    rp_location reg = rp_first_register(taken);
+    rp_jit_location reg = rp_first_register(taken);
     rp_vreg vreg = a->holders.in[reg];
     const rp_vreg_info *v = &a->vregs[vreg];
     if (v->born == a->now) continue;
-    rp_location from = find_in(&region->side, vreg, reg);
+    rp_jit_location from = find_in(&region->side, vreg, reg);
     if (!from) from = v->memory ? v->memory : region->borrowed[find_in(&region->entry, vreg, reg)];
     rp_plan_move(a, v, reg, from);
   }

@@ -1,10 +1,10 @@
 #include "jit/select.h"
 
 rp_vreg rp_word_literal(rp_selector *s, rp_bank bank, int size, uint64_t bits) {
-  return rp_machine_literal(s->m, (rp_literal){.kind = RP_LITERAL_WORD,
-                                               .bank = bank,
-                                               .bytes = bank == RP_VECTOR ? size : 8,
-                                               .bits = bits});
+  return rp_machine_literal(s->m, (rp_jit_literal){.kind = RP_LITERAL_WORD,
+                                                   .bank = bank,
+                                                   .bytes = bank == RP_VECTOR ? size : 8,
+                                                   .bits = bits});
 }
 
 rp_vreg rp_vector_literal(rp_selector *s, int size, const void *data) {
@@ -14,7 +14,7 @@ rp_vreg rp_vector_literal(rp_selector *s, int size, const void *data) {
     return rp_word_literal(s, RP_VECTOR, size, words[0]);
   return rp_machine_literal(
       s->m,
-      (rp_literal){.kind = RP_LITERAL_WORDS, .bank = RP_VECTOR, .bytes = size, .words = words});
+      (rp_jit_literal){.kind = RP_LITERAL_WORDS, .bank = RP_VECTOR, .bytes = size, .words = words});
 }
 
 rp_vreg rp_mask_literal(rp_selector *s, int lane_bytes, int size, unsigned lanes) {
@@ -47,12 +47,13 @@ rp_vreg rp_general_form(rp_selector *s, rp_ref ref) {
   if (value->general) return value->general;
   const rp_inst *inst = &s->insts[ref];
   RP_ASSERT(s->m->arena, rp_inst_is(inst, RP_INST_LITERAL));
-  rp_literal_kind kind = inst->op == RP_LOOP_TABLE      ? RP_LITERAL_TABLE
-                         : inst->op == RP_LOOP_STACK    ? RP_LITERAL_STACK
-                         : inst->op == RP_LOOP_FUNCTION ? RP_LITERAL_FUNCTION
-                                                        : RP_LITERAL_WORD;
+  rp_jit_literal_kind kind = inst->op == RP_LOOP_TABLE      ? RP_LITERAL_TABLE
+                             : inst->op == RP_LOOP_STACK    ? RP_LITERAL_STACK
+                             : inst->op == RP_LOOP_FUNCTION ? RP_LITERAL_FUNCTION
+                                                            : RP_LITERAL_WORD;
   return value->general = rp_machine_literal(
-             s->m, (rp_literal){.kind = kind, .bank = RP_GENERAL, .bytes = 8, .bits = inst->bits});
+             s->m,
+             (rp_jit_literal){.kind = kind, .bank = RP_GENERAL, .bytes = 8, .bits = inst->bits});
 }
 
 rp_vreg rp_vector_form(rp_selector *s, rp_ref ref) {
@@ -164,8 +165,9 @@ static void select_marker(rp_selector *s, rp_ref ref, rp_minst_kind kind) {
 static void select_linkage(rp_selector *s, rp_ref ref, rp_minst_kind kind) {
   const rp_inst *inst = &s->insts[ref];
   rp_vreg operand = inst->args[0] ? rp_general_form(s, inst->args[0]) : 0;
-  rp_select_add(s, kind,
-                (rp_minst){.immediate = (int32_t)inst->number, .foldable = 1, .uses = {operand}});
+  rp_select_add(
+      s, kind,
+      (rp_minst){.immediate = (int32_t)inst->number, .memory_operands = 1, .uses = {operand}});
   if (kind == RP_M_PARAMETER || kind == RP_M_CALL)
     s->values[ref].general = rp_machine_define(s->m, RP_GENERAL, 8);
   s->epoch++;

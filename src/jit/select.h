@@ -2,8 +2,8 @@
 // literals.
 //
 // Selection is one pass, and relies on the allocator to drop what turns out unused. So a load is
-// selected although its user may fold it, and a scalar integer that came from a vector register is
-// computed in both banks, which spares the slow moves between them.
+// selected although its user may read the memory itself, and a scalar integer that came from a
+// vector register is computed in both banks, which spares the slow moves between them.
 #pragma once
 
 #include "jit/machine.h"

@@ -23,7 +23,7 @@ PJRT_SHARDINGS_SLOTS(RP_DECLARE, RP_IGNORE)
 // Sets a field and its `_size` twin.
 #define RP_SET_TEXT(field, text) (args->field = (text), args->field##_size = strlen(args->field))
 
-#define RP_REQUIRE(condition, what) \
+#define RP_REQUIRE_POINTER(condition, what) \
   if (!(condition)) return rp_error(RP_INVALID_ARGUMENT, "%s is a null pointer", what)
 
 struct PJRT_Memory {

@@ -40,7 +40,7 @@ static rp_status read_shape(int type, size_t rank, const int64_t *dims,
 }
 
 static rp_status choose_memory(PJRT_Memory *memory, PJRT_Device *device, rp_memory **out) {
-  RP_REQUIRE(memory || device, "each of `memory` and `device`");
+  RP_REQUIRE_POINTER(memory || device, "each of `memory` and `device`");
   *out = memory ? &memory->memory : &device->memories[RP_MEMORY_DEVICE].memory;
   return memory ? RP_OK : rp_pjrt_require_addressable(device);
 }
@@ -52,7 +52,7 @@ RP_SERVE(Client_BufferFromHostBuffer) {
   if (!status)
     status = read_shape(args->type, args->num_dims, args->dims, args->device_layout, &shape);
   if (status) return status;
-  RP_REQUIRE(args->data || !shape.size_bytes, "the host's data");
+  RP_REQUIRE_POINTER(args->data || !shape.size_bytes, "the host's data");
   if (args->num_byte_strides && (args->num_byte_strides != args->num_dims || !args->byte_strides))
     return rp_error(RP_INVALID_ARGUMENT, "an array of rank %zu has %zu strides", args->num_dims,
                     args->byte_strides ? args->num_byte_strides : 0);
@@ -152,7 +152,7 @@ RP_SERVE(Buffer_Memory) {
 }
 
 RP_SERVE(Buffer_CopyToDevice) {
-  RP_REQUIRE(args->dst_device, "dst_device");
+  RP_REQUIRE_POINTER(args->dst_device, "dst_device");
   rp_memory *memory = NULL;
   rp_status status = choose_memory(NULL, args->dst_device, &memory);
   return status ? status
@@ -160,7 +160,7 @@ RP_SERVE(Buffer_CopyToDevice) {
 }
 
 RP_SERVE(Buffer_CopyToMemory) {
-  RP_REQUIRE(args->dst_memory, "dst_memory");
+  RP_REQUIRE_POINTER(args->dst_memory, "dst_memory");
   return rp_buffer_copy(unwrap(args->buffer), &args->dst_memory->memory,
                         (rp_buffer **)&args->dst_buffer);
 }
@@ -184,7 +184,7 @@ RP_SERVE(Buffer_ToHostBuffer) {
 }
 
 RP_SERVE(Buffer_CopyRawToHost) {
-  RP_REQUIRE(args->dst || !args->transfer_size, "dst");
+  RP_REQUIRE_POINTER(args->dst || !args->transfer_size, "dst");
   return rp_buffer_bytes_to_host(unwrap(args->buffer), args->offset, args->transfer_size, args->dst,
                                  (rp_event **)&args->event);
 }

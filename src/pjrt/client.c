@@ -95,13 +95,13 @@ static rp_status read_integer(const PJRT_NamedValue *option, int64_t least, int6
 
 static rp_status read_memory_limit(const PJRT_NamedValue *option, int64_t *bytes) {
   if (option->type != PJRT_NamedValue_kString) return read_integer(option, 1, INT64_MAX, bytes);
-  RP_REQUIRE(option->string_value, "the value of memory_limit");
+  RP_REQUIRE_POINTER(option->string_value, "the value of memory_limit");
   return rp_parse_memory_limit("the option memory_limit",
                                (rp_bytes){option->string_value, option->value_size}, bytes);
 }
 
 static rp_status read_option(const PJRT_NamedValue *option, PJRT_Client *client, membership *m) {
-  RP_REQUIRE(option->name, "an option's name");
+  RP_REQUIRE_POINTER(option->name, "an option's name");
   rp_bytes name = {option->name, option->name_size};
   if (rp_bytes_are(name, "cpu_device_count"))
     return read_integer(option, 1, RP_MAX_DEVICES, &m->device_count);
@@ -180,7 +180,7 @@ static rp_status set_up_client(PJRT_Client *client, const PJRT_Client_Create_Arg
 }
 
 RP_SERVE(Client_Create) {
-  RP_REQUIRE(args->create_options || !args->num_options, "create_options");
+  RP_REQUIRE_POINTER(args->create_options || !args->num_options, "create_options");
   PJRT_Client *client = rp_calloc(1, sizeof *client);
   if (!client) return rp_out_of_memory();
   rp_status status = set_up_client(client, args);
@@ -258,7 +258,7 @@ RP_SERVE(Client_AddressableMemories) {
 }
 
 RP_SERVE(Client_DefaultDeviceAssignment) {
-  RP_REQUIRE(args->default_assignment, "default_assignment");
+  RP_REQUIRE_POINTER(args->default_assignment, "default_assignment");
   int64_t count = (int64_t)args->num_replicas * args->num_partitions;
   if (args->num_replicas < 1 || args->num_partitions < 1 ||
       (size_t)count > args->client->device_count || (size_t)count > args->default_assignment_size)

@@ -55,7 +55,7 @@ static void delete_options(void *dictionary) {
 }
 
 static rp_status add_options(const PJRT_ExecuteOptions *given, rp_user_data *set) {
-  RP_REQUIRE(given->custom_options, "custom_options");
+  RP_REQUIRE_POINTER(given->custom_options, "custom_options");
   custom_options *self = rp_calloc(1, sizeof *self);
   if (!self) return rp_out_of_memory();
   self->given = given;

@@ -92,7 +92,7 @@ static void notify(rp_status status, void *data) {
 }
 
 RP_SERVE(Event_OnReady) {
-  RP_REQUIRE(args->callback, "the callback");
+  RP_REQUIRE_POINTER(args->callback, "the callback");
   rp_event *event = (rp_event *)args->event;
   if (rp_event_succeeded(event)) {
     args->callback(NULL, args->user_arg);

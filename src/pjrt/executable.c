@@ -160,7 +160,7 @@ static void write_program(rp_arena *arena, void *data) {
 // Clients parse the answer, and they do not know our core ops, so it is from before `opt`.
 RP_SERVE(Executable_OptimizedProgram) {
   PJRT_Program *program = args->program;
-  RP_REQUIRE(program && PJRT_HAS(program, format_size), "the program");
+  RP_REQUIRE_POINTER(program && PJRT_HAS(program, format_size), "the program");
   program->format = "mlir";
   program->format_size = strlen(program->format);
   rp_arena arena = {0};

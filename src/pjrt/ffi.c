@@ -34,11 +34,11 @@ RP_SERVE(FFI_Register_Handler) {
 }
 
 static rp_status adopt(const Redpoll_UserData_Adopt_Args *args) {
-  RP_REQUIRE(args, "Redpoll_UserData_Adopt_Args");
+  RP_REQUIRE_POINTER(args, "Redpoll_UserData_Adopt_Args");
   if (!PJRT_HAS(args, deleter))
     return rp_error(RP_INVALID_ARGUMENT,
                     "Redpoll_UserData_Adopt_Args has a struct_size of only %zu", args->struct_size);
-  RP_REQUIRE(args->context, "the context");
+  RP_REQUIRE_POINTER(args->context, "the context");
   rp_ffi_deleter *deleter = args->deleter ? args->deleter : rp_ffi_type_deleter(args->type_id);
   if (!deleter)
     return rp_error(RP_INVALID_ARGUMENT, "no deleter was given, and %s has none",

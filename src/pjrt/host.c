@@ -96,10 +96,10 @@ rp_status rp_pjrt_host_create(const PJRT_ExecuteOptions *options, size_t device,
   if (!options || !PJRT_HAS(options, num_recv_ops)) return RP_OK;
   size_t sends = options->num_send_ops, receives = options->num_recv_ops;
   if (!sends && !receives) return RP_OK;
-  RP_REQUIRE(!sends || (options->send_callbacks && options->send_callbacks[device]),
-             "a list of send callbacks");
-  RP_REQUIRE(!receives || (options->recv_callbacks && options->recv_callbacks[device]),
-             "a list of recv callbacks");
+  RP_REQUIRE_POINTER(!sends || (options->send_callbacks && options->send_callbacks[device]),
+                     "a list of send callbacks");
+  RP_REQUIRE_POINTER(!receives || (options->recv_callbacks && options->recv_callbacks[device]),
+                     "a list of recv callbacks");
   host *self =
       rp_malloc(sizeof *self + sends * sizeof *self->sends + receives * sizeof *self->receives);
   if (!self) return rp_out_of_memory();
@@ -122,7 +122,7 @@ RP_SERVE(CopyToDeviceStream_Destroy) {
 RP_SERVE(CopyToDeviceStream_AddChunk) {
   PJRT_CopyToDeviceStream *stream = args->stream;
   const PJRT_Chunk *chunk = args->chunk;
-  RP_REQUIRE(chunk && (chunk->data || !chunk->size), "the chunk");
+  RP_REQUIRE_POINTER(chunk && (chunk->data || !chunk->size), "the chunk");
   rp_status status = RP_OK;
   pthread_mutex_lock(&stream->lock);
   size_t room = stream->total_bytes - stream->current_bytes;

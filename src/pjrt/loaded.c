@@ -46,7 +46,7 @@ static rp_status find_devices(const PJRT_Client *client, PJRT_LoadedExecutable *
 }
 
 static rp_status load(const PJRT_Client *client, rp_source source, PJRT_LoadedExecutable **out) {
-  RP_REQUIRE(source.options.data || !source.options.size, "the options' data");
+  RP_REQUIRE_POINTER(source.options.data || !source.options.size, "the options' data");
   PJRT_LoadedExecutable *loaded = rp_calloc(1, sizeof *loaded);
   if (!loaded) return rp_out_of_memory();
   rp_status status = rp_pjrt_executable_create(&client->compiler, source, &loaded->wrapper);
@@ -58,11 +58,11 @@ static rp_status load(const PJRT_Client *client, rp_source source, PJRT_LoadedEx
 
 RP_SERVE(Client_Compile) {
   const PJRT_Program *program = args->program;
-  RP_REQUIRE(program, "the program");
+  RP_REQUIRE_POINTER(program, "the program");
   if (!PJRT_HAS(program, format_size))
     return rp_error(RP_INVALID_ARGUMENT, "PJRT_Program has a struct_size of only %zu",
                     program->struct_size);
-  RP_REQUIRE(program->code && program->format, "the program's code or format");
+  RP_REQUIRE_POINTER(program->code && program->format, "the program's code or format");
   rp_bytes format = {program->format, program->format_size};
   if (!rp_bytes_are(format, "mlir") && !rp_bytes_are(format, "hlo"))
     return rp_error(RP_UNIMPLEMENTED,
@@ -74,7 +74,7 @@ RP_SERVE(Client_Compile) {
 }
 
 RP_SERVE(Executable_DeserializeAndLoad) {
-  RP_REQUIRE(args->serialized_executable, "serialized_executable");
+  RP_REQUIRE_POINTER(args->serialized_executable, "serialized_executable");
   rp_source source;
   rp_status status = rp_source_deserialize(
       (rp_bytes){args->serialized_executable, args->serialized_executable_size}, &source);
@@ -165,16 +165,17 @@ static rp_status check_execution(const PJRT_LoadedExecutable_Execute_Args *args,
   rp_status status = check_devices(args, first);
   if (status) return status;
   for (size_t i = 0; i < args->num_devices; i++) {
-    RP_REQUIRE(!args->num_args || (args->argument_lists && args->argument_lists[i]),
-               "the list of arguments");
-    RP_REQUIRE(!args->executable->wrapper->executable->program->result_count ||
-                   (args->output_lists && args->output_lists[i]),
-               "the list of outputs");
+    RP_REQUIRE_POINTER(!args->num_args || (args->argument_lists && args->argument_lists[i]),
+                       "the list of arguments");
+    RP_REQUIRE_POINTER(!args->executable->wrapper->executable->program->result_count ||
+                           (args->output_lists && args->output_lists[i]),
+                       "the list of outputs");
   }
   const PJRT_ExecuteOptions *options = args->options;
-  RP_REQUIRE(!options || !PJRT_HAS(options, num_non_donatable_input_indices) ||
-                 options->non_donatable_input_indices || !options->num_non_donatable_input_indices,
-             "non_donatable_input_indices");
+  RP_REQUIRE_POINTER(!options || !PJRT_HAS(options, num_non_donatable_input_indices) ||
+                         options->non_donatable_input_indices ||
+                         !options->num_non_donatable_input_indices,
+                     "non_donatable_input_indices");
   return RP_OK;
 }
 

@@ -39,7 +39,8 @@ const rp_attr *rp_mesh_groups(rp_arena *arena, rp_dims mesh, const rp_dims *devi
                               const rp_group_axis *axes, size_t axis_count) {
   const rp_dims *positions = rp_device_iota(arena, mesh, (rp_dims){0});
   if (!positions || !devices || devices->count != positions->count) return NULL;
-  // A position's group is what is left of it without the axes' digits, which give its rank there.
+  // A position's group is what is left of it without its coordinates along the axes, which give its
+  // rank there.
   size_t count = devices->count;
   rp_dims strides = rp_dims_strides(arena, mesh), ranks = rp_dims_new(arena, count);
   rp_dims leaders = rp_dims_copy(arena, *positions), members = rp_dims_filled(arena, count, -1);
@@ -51,9 +52,9 @@ const rp_attr *rp_mesh_groups(rp_arena *arena, rp_dims mesh, const rp_dims *devi
     if (whole % span || (int64_t)count % (group_size *= size)) return NULL;
     int64_t stride = strides.at[a->axis] * (whole / span);
     for (size_t p = 0; p < count; p++) {
-      int64_t digit = leaders.at[p] / stride % size;
-      ranks.at[p] = ranks.at[p] * size + digit;
-      leaders.at[p] -= digit * stride;
+      int64_t coordinate = leaders.at[p] / stride % size;
+      ranks.at[p] = ranks.at[p] * size + coordinate;
+      leaders.at[p] -= coordinate * stride;
     }
   }
   rp_dims group_of = rp_dims_new(arena, count);

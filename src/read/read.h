@@ -2,12 +2,7 @@
 #pragma once
 
 #include "ir/ir.h"
-
-// The custom call that stands for a constant which an HLO dump left out, as `constant({...})`.
-#define RP_ELIDED_CONSTANT_CALL "redpoll.elided_constant"
-
-// Among a module's attributes: XLA has already made it the program of one partition.
-#define RP_PARTITIONED_ATTR "redpoll.partitioned"
+#include "read/markers.h"
 
 // Returns a verified module that has been through rp_order_functions, or fails the arena with an
 // error that says where. The module may point into `source`. `file_name` is for locations in text.

@@ -86,16 +86,16 @@ INLINE void radix_four(butterfly b) {
   put_four(b, 0, 1, input(b, 0), input(b, 1), input(b, 2), input(b, 3));
 }
 
-INLINE point fold_sum(butterfly b, int r) { return sum(input(b, r), input(b, r + 4)); }
-INLINE point fold_difference(butterfly b, int r) {
+INLINE point pair_sum(butterfly b, int r) { return sum(input(b, r), input(b, r + 4)); }
+INLINE point pair_difference(butterfly b, int r) {
   return difference(input(b, r), input(b, r + 4));
 }
 
 INLINE void radix_eight(butterfly b) {
   const real half_root = (real)0.70710678118654752440;
-  put_four(b, 0, 2, fold_sum(b, 0), fold_sum(b, 1), fold_sum(b, 2), fold_sum(b, 3));
-  point one = fold_difference(b, 1), two = fold_difference(b, 2), three = fold_difference(b, 3);
-  put_four(b, 1, 2, fold_difference(b, 0), scaled(minus_i(one, one), half_root),
+  put_four(b, 0, 2, pair_sum(b, 0), pair_sum(b, 1), pair_sum(b, 2), pair_sum(b, 3));
+  point one = pair_difference(b, 1), two = pair_difference(b, 2), three = pair_difference(b, 3);
+  put_four(b, 1, 2, pair_difference(b, 0), scaled(minus_i(one, one), half_root),
            (point){two.im, -two.re}, scaled(plus_i(three, three), -half_root));
 }
 

@@ -10,7 +10,7 @@ const char *const rp_memory_kind_names[RP_MEMORY_KIND_COUNT] = {"device", "pinne
 
 // Small storage shares one allocation with its header.
 enum { HEADER_BYTES = RP_BUFFER_ALIGNMENT, JOINED_BYTES = 4096 };
-_Static_assert(sizeof(rp_storage) <= HEADER_BYTES, "the header overlaps the data");
+_Static_assert(sizeof(rp_buffer_storage) <= HEADER_BYTES, "the header overlaps the data");
 
 static bool is_joined(size_t size_bytes) {
   return size_bytes <= (rp_device_accelerator ? 0 : JOINED_BYTES);
@@ -28,8 +28,8 @@ static void deallocate_on(const rp_device *device, void *data, size_t size_bytes
   else rp_deallocate(data, size_bytes);
 }
 
-rp_storage *rp_storage_create(rp_device *device, size_t size_bytes) {
-  rp_storage *storage = rp_allocate(HEADER_BYTES + (is_joined(size_bytes) ? size_bytes : 0));
+rp_buffer_storage *rp_buffer_storage_create(rp_device *device, size_t size_bytes) {
+  rp_buffer_storage *storage = rp_allocate(HEADER_BYTES + (is_joined(size_bytes) ? size_bytes : 0));
   if (!storage) return NULL;
   void *data =
       is_joined(size_bytes) ? (char *)storage + HEADER_BYTES : allocate_on(device, size_bytes);
@@ -37,17 +37,17 @@ rp_storage *rp_storage_create(rp_device *device, size_t size_bytes) {
     rp_deallocate(storage, HEADER_BYTES);
     return NULL;
   }
-  *storage = (rp_storage){RP_HELD, data, size_bytes, device};
+  *storage = (rp_buffer_storage){RP_HELD, data, size_bytes, device};
   rp_device_count_bytes(device, (int64_t)size_bytes);
   return storage;
 }
 
-rp_storage *rp_storage_retain(rp_storage *storage, rp_use use) {
+rp_buffer_storage *rp_buffer_storage_retain(rp_buffer_storage *storage, rp_use use) {
   atomic_fetch_add(&storage->uses, use);
   return storage;
 }
 
-void rp_storage_release(rp_storage *storage, rp_use use) {
+void rp_buffer_storage_release(rp_buffer_storage *storage, rp_use use) {
   if (!storage || atomic_fetch_sub(&storage->uses, use) != use) return;
   size_t size_bytes = storage->size_bytes;
   if (storage->deleter) storage->deleter(storage->data, storage->deleter_argument);
@@ -76,8 +76,8 @@ static void stop_reading_if_unreachable(rp_buffer *buffer) {
   buffer->ready = rp_event_done();
 }
 
-rp_storage *rp_buffer_take_storage(rp_buffer *buffer) {
-  rp_storage *storage = buffer->storage;
+rp_buffer_storage *rp_buffer_take_storage(rp_buffer *buffer) {
+  rp_buffer_storage *storage = buffer->storage;
   buffer->storage = NULL;
   stop_reading_if_unreachable(buffer);
   return storage;
@@ -85,17 +85,17 @@ rp_storage *rp_buffer_take_storage(rp_buffer *buffer) {
 
 void rp_buffer_delete(rp_buffer *buffer) {
   rp_runtime_lock();
-  rp_storage *storage = rp_buffer_take_storage(buffer);
+  rp_buffer_storage *storage = rp_buffer_take_storage(buffer);
   rp_runtime_unlock();
-  rp_storage_release(storage, RP_HELD);
+  rp_buffer_storage_release(storage, RP_HELD);
 }
 
 void rp_buffer_destroy(rp_buffer *buffer) {
   if (!buffer) return;
   buffer->pins = 0;
-  if (buffer->ready == rp_event_done()) rp_storage_release(buffer->storage, RP_HELD);
+  if (buffer->ready == rp_event_done()) rp_buffer_storage_release(buffer->storage, RP_HELD);
   else rp_buffer_delete(buffer);
-  rp_storage_release(buffer->pinned, RP_HELD);
+  rp_buffer_storage_release(buffer->pinned, RP_HELD);
   rp_free(buffer);
 }
 
@@ -103,7 +103,7 @@ void rp_buffer_destroy(rp_buffer *buffer) {
 static rp_status create_with_storage(rp_memory *memory, const rp_shape *shape, int64_t owned_bytes,
                                      rp_buffer **out) {
   rp_buffer *buffer = rp_buffer_create(memory, shape);
-  if (buffer) buffer->storage = rp_storage_create(memory->device, (size_t)owned_bytes);
+  if (buffer) buffer->storage = rp_buffer_storage_create(memory->device, (size_t)owned_bytes);
   if (!buffer || !buffer->storage) {
     rp_buffer_destroy(buffer);
     return rp_allocation_failure((size_t)owned_bytes);
@@ -136,7 +136,7 @@ rp_status rp_buffer_view(rp_memory *memory, const rp_shape *shape, void *data,
   rp_buffer *buffer = NULL;
   rp_status status = create_with_storage(memory, shape, 0, &buffer);
   if (!buffer) return status;
-  rp_storage *storage = buffer->storage;
+  rp_buffer_storage *storage = buffer->storage;
   storage->data = data;
   storage->is_view = true;
   storage->deleter = deleter;
@@ -153,7 +153,7 @@ rp_status rp_buffer_deleted_error(void) {
 typedef struct {
   rp_job job;
   rp_event *input;
-  rp_storage *from, *to_storage;
+  rp_buffer_storage *from, *to_storage;
   rp_use from_use;
   const rp_device *to_device; // Null for the client's memory.
   void *to;
@@ -168,8 +168,8 @@ static rp_status run_transfer(rp_job *job, rp_status failure) {
     failure =
         rp_copy_from_device(t->to_device, &t->to_shape->shape, t->to, t->from->device,
                             &t->from_shape->shape, (char *)t->from->data + t->offset, t->threads);
-  rp_storage_release(t->from, t->from_use);
-  rp_storage_release(t->to_storage, RP_HELD);
+  rp_buffer_storage_release(t->from, t->from_use);
+  rp_buffer_storage_release(t->to_storage, RP_HELD);
   rp_buffer_destroy(t->from_shape);
   rp_buffer_destroy(t->to_shape);
   return failure;
@@ -203,12 +203,12 @@ static rp_status start_transfer(rp_buffer *source, transfer_request request, rp_
   if (!status && !source->storage) status = rp_buffer_deleted_error();
   if (!status) {
     t->from_use = is_queued ? RP_QUEUED : RP_HELD;
-    t->from = rp_storage_retain(source->storage, t->from_use);
+    t->from = rp_buffer_storage_retain(source->storage, t->from_use);
   }
   is_queued = is_queued && !status;
   if (is_queued) {
     if (request.to_buffer) {
-      t->to_storage = rp_storage_retain(request.to_buffer->storage, RP_HELD);
+      t->to_storage = rp_buffer_storage_retain(request.to_buffer->storage, RP_HELD);
       t->job.result_bytes = request.to_shape->size_bytes;
       request.to_buffer->ready = rp_event_add_reader(&t->job.done);
     }
@@ -284,7 +284,7 @@ rp_status rp_buffer_wait(rp_buffer *buffer) {
 
 rp_status rp_buffer_address(rp_buffer *buffer, void **out) {
   rp_runtime_lock();
-  const rp_storage *storage = buffer->storage ? buffer->storage : buffer->pinned;
+  const rp_buffer_storage *storage = buffer->storage ? buffer->storage : buffer->pinned;
   if (storage) *out = storage->data;
   rp_runtime_unlock();
   return storage ? RP_OK : rp_buffer_deleted_error();
@@ -292,14 +292,14 @@ rp_status rp_buffer_address(rp_buffer *buffer, void **out) {
 
 rp_status rp_buffer_pin(rp_buffer *buffer) {
   rp_runtime_lock();
-  rp_storage *storage = buffer->storage;
-  if (storage && buffer->pins++ == 0) buffer->pinned = rp_storage_retain(storage, RP_HELD);
+  rp_buffer_storage *storage = buffer->storage;
+  if (storage && buffer->pins++ == 0) buffer->pinned = rp_buffer_storage_retain(storage, RP_HELD);
   rp_runtime_unlock();
   return storage ? RP_OK : rp_buffer_deleted_error();
 }
 
 rp_status rp_buffer_unpin(rp_buffer *buffer) {
-  rp_storage *freed = NULL;
+  rp_buffer_storage *freed = NULL;
   rp_runtime_lock();
   bool was_pinned = buffer->pins > 0;
   if (was_pinned && --buffer->pins == 0) {
@@ -308,7 +308,7 @@ rp_status rp_buffer_unpin(rp_buffer *buffer) {
     stop_reading_if_unreachable(buffer);
   }
   rp_runtime_unlock();
-  rp_storage_release(freed, RP_HELD);
+  rp_buffer_storage_release(freed, RP_HELD);
   return was_pinned ? RP_OK
                     : rp_error(RP_INVALID_ARGUMENT, "the buffer has no external reference to drop");
 }

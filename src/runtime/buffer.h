@@ -41,22 +41,22 @@ typedef struct {
   bool is_view; // Of the client's memory, which is never written.
   rp_view_deleter *deleter;
   void *deleter_argument;
-} rp_storage;
+} rp_buffer_storage;
 
 // Held once. Null on exhaustion.
-rp_storage *rp_storage_create(rp_device *device, size_t size_bytes);
-rp_storage *rp_storage_retain(rp_storage *storage, rp_use use);
+rp_buffer_storage *rp_buffer_storage_create(rp_device *device, size_t size_bytes);
+rp_buffer_storage *rp_buffer_storage_retain(rp_buffer_storage *storage, rp_use use);
 // Accepts null. Not under the runtime's lock, unless another reference remains.
-void rp_storage_release(rp_storage *storage, rp_use use);
+void rp_buffer_storage_release(rp_buffer_storage *storage, rp_use use);
 
 typedef struct {
   rp_shape shape;
   rp_memory *memory;
 
   // Under the runtime's lock.
-  rp_storage *storage; // Null once deleted or donated.
-  rp_event *ready;     // The buffer is its reader for as long as it has storage or pins.
-  rp_storage *pinned;
+  rp_buffer_storage *storage; // Null once deleted or donated.
+  rp_event *ready;            // The buffer is its reader for as long as it has storage or pins.
+  rp_buffer_storage *pinned;
   size_t pins;
   bool is_being_donated;
 
@@ -105,4 +105,4 @@ rp_status rp_buffer_pin(rp_buffer *buffer);
 rp_status rp_buffer_unpin(rp_buffer *buffer);
 
 // With the lock held: takes the storage out of the handle. The caller owns that reference.
-rp_storage *rp_buffer_take_storage(rp_buffer *buffer);
+rp_buffer_storage *rp_buffer_take_storage(rp_buffer *buffer);

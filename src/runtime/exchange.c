@@ -143,7 +143,7 @@ static rp_status sum_pieces(const pass *p) {
   return status;
 }
 
-// Ends with a meeting whatever happens, because the others may be reading this member's memory.
+// Ends with a barrier whatever happens, because the others may be reading this member's memory.
 static void run_pass(pass p, pass_kind kind) {
   p.kind = kind;
   rp_exchange_kind what = p.exchange->kind;

@@ -10,7 +10,7 @@
 
 // An argument or a result.
 typedef struct {
-  rp_storage *storage; // The execution has one reference for each slot.
+  rp_buffer_storage *storage; // The execution has one reference for each slot.
   rp_buffer *result;
   bool is_kept, is_given;
 } slot;
@@ -94,7 +94,7 @@ static rp_status run_execution(rp_job *job, rp_status failure) {
   if (e->run.member) failure = rp_member_finish(e->run.member, failure);
   rp_free(e->host);
   for (size_t i = 0; i < program->parameter_count + program->result_count; i++)
-    rp_storage_release(e->arguments[i].storage, e->use);
+    rp_buffer_storage_release(e->arguments[i].storage, e->use);
   if (e->release) e->release(e->run.attachment);
   rp_program_release(program);
   return failure;
@@ -128,7 +128,7 @@ static rp_status check_arguments(const rp_launch *launch, execution *e) {
 static rp_status add_storage(execution *e, size_t index) {
   rp_buffer *result = e->results[index].result;
   size_t bytes = (size_t)result->shape.size_bytes;
-  result->storage = rp_storage_create(result->memory->device, bytes);
+  result->storage = rp_buffer_storage_create(result->memory->device, bytes);
   if (!result->storage) return rp_annotate(rp_allocation_failure(bytes), "for result %zu", index);
   e->job.result_bytes += (int64_t)bytes;
   return RP_OK;
@@ -197,7 +197,7 @@ static rp_status replace_shared_donors(const rp_launch *launch, execution *e, bo
   for (size_t i = 0; i < e->program->result_count && !status; i++) {
     int64_t donor = e->program->results[i].donor;
     if (donor < 0) continue;
-    rp_storage *storage = launch->arguments[donor]->storage;
+    rp_buffer_storage *storage = launch->arguments[donor]->storage;
     rp_use uses = atomic_load(&storage->uses);
     bool is_alone = (is_inline ? uses : uses % RP_QUEUED) == RP_HELD;
     if (!e->arguments[donor].is_given || storage->is_view || !is_alone) status = add_storage(e, i);
@@ -209,16 +209,17 @@ static void commit(const rp_launch *launch, execution *e, bool is_inline) {
   e->use = is_inline ? RP_HELD : RP_QUEUED;
   for (size_t i = 0; i < launch->argument_count; i++) {
     rp_buffer *argument = launch->arguments[i];
-    e->arguments[i].storage = rp_storage_retain(argument->storage, e->use);
+    e->arguments[i].storage = rp_buffer_storage_retain(argument->storage, e->use);
     rp_job_add_input(&e->job, argument->ready);
-    if (e->arguments[i].is_given) rp_storage_release(rp_buffer_take_storage(argument), RP_HELD);
+    if (e->arguments[i].is_given)
+      rp_buffer_storage_release(rp_buffer_take_storage(argument), RP_HELD);
   }
   for (size_t i = 0; i < e->program->result_count; i++) {
     rp_buffer *result = e->results[i].result;
     if (!result->storage)
       result->storage =
-          rp_storage_retain(e->arguments[e->program->results[i].donor].storage, RP_HELD);
-    e->results[i].storage = rp_storage_retain(result->storage, e->use);
+          rp_buffer_storage_retain(e->arguments[e->program->results[i].donor].storage, RP_HELD);
+    e->results[i].storage = rp_buffer_storage_retain(result->storage, e->use);
     if (!is_inline) result->ready = rp_event_add_reader(&e->job.done);
   }
   if (!is_inline) rp_device_enqueue(launch->memories[0]->device, &e->job);

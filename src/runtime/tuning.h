@@ -19,7 +19,7 @@ enum {
 
   RP_INTERRUPT_POLL_NS = 50 * 1000 * 1000, // The longest that a wait ignores Ctrl-C.
 
-  // From this size, the members of a group share the work of a sum, at the price of a meeting.
+  // From this size, the members of a group share the work of a sum, at the price of a barrier.
   RP_SPLIT_SUM_BYTES = 32 << 10,
   RP_SUM_BLOCK_BYTES = 8 << 10,
   // Polling for another process adds at most this fraction to a wait.

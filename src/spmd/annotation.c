@@ -7,7 +7,7 @@
 
 typedef struct {
   rp_annotation_reader *reader;
-  rp_grid *grid;
+  rp_device_grid *grid;
   rp_arena *arena;
   rp_scanner s;
 } parser;
@@ -348,7 +348,7 @@ typedef struct {
   bool has_unreduced, has_replicas, is_all_unreduced;
 } tiling;
 
-static tiling tiling_of(const rp_grid *grid, rp_sharding sharding) {
+static tiling tiling_of(const rp_device_grid *grid, rp_sharding sharding) {
   rp_arena *arena = grid->arena;
   rp_axes all = rp_sharding_axes(arena, sharding);
   int64_t replicas = grid->partitions / rp_axes_size(all);
@@ -372,7 +372,7 @@ static void put_reduction(rp_text *out, rp_reduction reduction) {
   rp_proto_put_bytes(out, METADATA, (rp_bytes){entry.data, entry.size});
 }
 
-rp_bytes rp_write_op_sharding(const rp_grid *grid, rp_sharding sharding) {
+rp_bytes rp_write_op_sharding(const rp_device_grid *grid, rp_sharding sharding) {
   enum { TYPE = 1, TILE_COUNTS = 3, DEVICES = 4, REPLICATES_LAST = 6, LAST_TYPES = 8 };
   enum { REPLICATED = 0, TILED = 3, UNREDUCED = 6 };
   rp_text out = {.arena = grid->arena};
@@ -396,7 +396,7 @@ static void append_integers(rp_text *out, const int64_t *at, size_t count) {
   for (size_t i = 0; i < count; i++) rp_append(out, "%s%" PRId64, i ? "," : "", at[i]);
 }
 
-const char *rp_write_sharding_text(const rp_grid *grid, rp_sharding sharding) {
+const char *rp_write_sharding_text(const rp_device_grid *grid, rp_sharding sharding) {
   if (rp_is_replicated(sharding)) return "{replicated}";
   tiling t = tiling_of(grid, sharding);
   if (t.is_all_unreduced) return "{unreduced}";

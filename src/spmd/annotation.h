@@ -29,7 +29,7 @@ typedef struct {
 
 // Create with `{grid, meshes}`.
 typedef struct {
-  rp_grid *grid;
+  rp_device_grid *grid;
   const rp_attr *symbols; // The text of the module's meshes, by name.
   RP_LIST(rp_mesh *) meshes;
   rp_mesh tiled; // `mhlo.sharding` has no mesh, but each tile dimension is whole axes of one.
@@ -55,5 +55,5 @@ const rp_attr *rp_sharding_text(const rp_attr *attributes);
 rp_axes rp_named_prefix(const rp_annotation_reader *reader, rp_axes axes);
 
 // A serialized OpSharding, and the same as `mhlo.sharding` has it.
-rp_bytes rp_write_op_sharding(const rp_grid *grid, rp_sharding sharding);
-const char *rp_write_sharding_text(const rp_grid *grid, rp_sharding sharding);
+rp_bytes rp_write_op_sharding(const rp_device_grid *grid, rp_sharding sharding);
+const char *rp_write_sharding_text(const rp_device_grid *grid, rp_sharding sharding);

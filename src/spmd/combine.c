@@ -5,7 +5,7 @@
 #include "ir/rewrite.h"
 #include "ir/visit.h"
 
-// Above the first size, copying an operand twice takes longer than a meeting.
+// Above the first size, copying an operand twice takes longer than a barrier.
 enum { MOST_OPERAND_BYTES = 16 << 10, MOST_MEMBERS = 64, MOST_BATCHES = 4 };
 
 typedef struct {

@@ -8,7 +8,7 @@ enum { MOST_LEADERS = 8 };
 
 typedef struct {
   rp_arena *arena;
-  const rp_grid *grid;
+  const rp_device_grid *grid;
   const rp_node *node;
   const rp_sharding *present;
   size_t count, result;

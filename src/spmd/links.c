@@ -4,7 +4,7 @@
 
 typedef struct {
   int64_t id;
-  RP_LIST(rp_slot *) slots;
+  RP_LIST(rp_sharding_slot *) slots;
 } sharding_group;
 
 typedef struct {
@@ -12,7 +12,7 @@ typedef struct {
   rp_arena *arena;
   const rp_manual_scope *scope;
   RP_LIST(sharding_group) groups;
-  RP_LIST(rp_slot *) requested;
+  RP_LIST(rp_sharding_slot *) requested;
 } linker;
 
 bool rp_is_generated(const rp_value *value) {
@@ -25,27 +25,27 @@ bool rp_is_generated(const rp_value *value) {
          (constant && (constant->attrs->literal.is_splat || !rp_rank(value)));
 }
 
-static rp_slot *new_slot(linker *l, rp_dims shape) {
-  rp_slot *slot = RP_NEW(l->arena, rp_slot);
-  *slot = (rp_slot){shape, rp_replicated(l->arena, shape.count), .scope = l->scope};
+static rp_sharding_slot *new_slot(linker *l, rp_dims shape) {
+  rp_sharding_slot *slot = RP_NEW(l->arena, rp_sharding_slot);
+  *slot = (rp_sharding_slot){shape, rp_replicated(l->arena, shape.count), .scope = l->scope};
   return slot;
 }
 
-static rp_slot *define(linker *l, const rp_value *value) {
+static rp_sharding_slot *define(linker *l, const rp_value *value) {
   return l->graph->slots[value->id] = new_slot(l, value->type.shape);
 }
 
-static rp_slot *use(linker *l, const rp_value *value) {
+static rp_sharding_slot *use(linker *l, const rp_value *value) {
   if (rp_is_generated(value) || rp_made_by(value, RP_OP_CONSTANT))
     return new_slot(l, value->type.shape);
   return l->graph->slots[value->id];
 }
 
-static void close_slot(linker *l, rp_slot *slot) {
+static void close_slot(linker *l, rp_sharding_slot *slot) {
   slot->is_open = RP_NEW_ARRAY(l->arena, bool, slot->shape.count);
 }
 
-static void declare(linker *l, rp_slot *slot, const rp_annotation *annotation) {
+static void declare(linker *l, rp_sharding_slot *slot, const rp_annotation *annotation) {
   if (annotation->is_manual) { // Without Shardy, manual code is not partitioned further.
     close_slot(l, slot);
     return;
@@ -57,7 +57,7 @@ static void declare(linker *l, rp_slot *slot, const rp_annotation *annotation) {
 }
 
 // A closed constraint decides how its operand is computed, unless something else does.
-static void request(linker *l, rp_slot *slot, const rp_annotation *annotation) {
+static void request(linker *l, rp_sharding_slot *slot, const rp_annotation *annotation) {
   for (size_t d = 0; d < slot->shape.count; d++)
     if (annotation->is_open[d] && !annotation->sharding.unreduced.count) return;
   if (!slot->requested) RP_PUSH(l->arena, l->requested, slot);
@@ -75,13 +75,13 @@ static rp_link *add_link(linker *l, rp_link link) {
 }
 
 // From all but the last of `slots`, to that one.
-static rp_link *add_edge(linker *l, rp_slot **slots, size_t count) {
+static rp_link *add_edge(linker *l, rp_sharding_slot **slots, size_t count) {
   rp_factoring factoring = rp_identity_factoring(l->arena, slots[0]->shape, count);
   return add_link(l, (rp_link){factoring, slots, count, count - 1, RP_LINK_ALIKE, RP_BOTH_WAYS});
 }
 
-static rp_link *join(linker *l, rp_slot *from, rp_slot *to) {
-  return add_edge(l, (rp_slot *[]){from, to}, 2);
+static rp_link *join(linker *l, rp_sharding_slot *from, rp_sharding_slot *to) {
+  return add_edge(l, (rp_sharding_slot *[]){from, to}, 2);
 }
 
 static const char *place_of(rp_arena *arena, const rp_node *node) {
@@ -113,7 +113,7 @@ static void require_free_axes(linker *l, const rp_node *node, const rp_annotatio
                "its sharding names an axis that is manual here");
 }
 
-static void join_group(linker *l, const rp_node *node, int64_t id, rp_slot *slot) {
+static void join_group(linker *l, const rp_node *node, int64_t id, rp_sharding_slot *slot) {
   size_t i = 0;
   while (i < l->groups.count && l->groups.at[i].id != id) i++;
   if (i == l->groups.count) RP_PUSH(l->arena, l->groups, (sharding_group){id});
@@ -124,8 +124,8 @@ static void join_group(linker *l, const rp_node *node, int64_t id, rp_slot *slot
 
 static void link_constraint(linker *l, const rp_node *node) {
   const rp_attr *all = node->attrs->custom_call.annotations;
-  rp_slot *operand = use(l, node->operands.at[0]),
-          *result = l->graph->slots[node->results.at[0]->id];
+  rp_sharding_slot *operand = use(l, node->operands.at[0]),
+                   *result = l->graph->slots[node->results.at[0]->id];
   const rp_annotation *annotation = rp_call_annotation(l->graph, node, 0);
   if (annotation) {
     require_free_axes(l, node, annotation);
@@ -143,7 +143,7 @@ static void link_constraint(linker *l, const rp_node *node) {
 static void link_nodes(linker *l, const rp_region *region);
 
 static void link_while(linker *l, const rp_node *node) {
-  rp_slot **slots = l->graph->slots;
+  rp_sharding_slot **slots = l->graph->slots;
   for (size_t r = 0; r < 2; r++) {
     const rp_region *region = node->regions[r];
     for (size_t i = 0; i < region->parameters.count; i++)
@@ -151,10 +151,10 @@ static void link_while(linker *l, const rp_node *node) {
     link_nodes(l, region);
   }
   for (size_t i = 0; i < node->results.count; i++) {
-    rp_slot *carried = slots[node->results.at[i]->id];
+    rp_sharding_slot *carried = slots[node->results.at[i]->id];
     carried->has_rival_requests = true; // Where it comes from has as much to say.
-    rp_slot *ends[] = {use(l, node->operands.at[i]), use(l, node->regions[1]->results.at[i]),
-                       carried};
+    rp_sharding_slot *ends[] = {use(l, node->operands.at[i]),
+                                use(l, node->regions[1]->results.at[i]), carried};
     add_edge(l, ends, RP_COUNT_OF(ends))->carries_unreduced = true;
   }
 }
@@ -162,7 +162,7 @@ static void link_while(linker *l, const rp_node *node) {
 static void link_branches(linker *l, const rp_node *node) {
   size_t count = node->region_count;
   for (size_t r = 0; r < count; r++) link_nodes(l, node->regions[r]);
-  rp_slot **ends = RP_NEW_ARRAY(l->arena, rp_slot *, count + 1);
+  rp_sharding_slot **ends = RP_NEW_ARRAY(l->arena, rp_sharding_slot *, count + 1);
   for (size_t i = 0; i < node->results.count; i++) {
     for (size_t r = 0; r < count; r++) ends[r] = use(l, node->regions[r]->results.at[i]);
     ends[count] = l->graph->slots[node->results.at[i]->id];
@@ -181,7 +181,8 @@ rp_sharding rp_manual_part(rp_arena *arena, const rp_manual *manual,
 
 // Joins a value outside a manual computation, whose slot has the boundary's sharding, to the part
 // of it that the body has.
-static void link_boundary(linker *l, const rp_manual *manual, rp_slot *outer, rp_slot *inner) {
+static void link_boundary(linker *l, const rp_manual *manual, rp_sharding_slot *outer,
+                          rp_sharding_slot *inner) {
   rp_sharding part = rp_manual_part(l->arena, manual, outer->declared);
   outer->replicated =
       rp_axes_join(l->arena, outer->replicated,
@@ -205,7 +206,8 @@ static void link_boundary(linker *l, const rp_manual *manual, rp_slot *outer, rp
     RP_PUSH(l->arena, f.uses, (rp_factor_use){1, d, minor});
   }
   if (manual->scope.free.count)
-    add_link(l, (rp_link){f, (rp_slot *[]){outer, inner}, 2, 1, RP_LINK_EDGE, RP_BOTH_WAYS});
+    add_link(l,
+             (rp_link){f, (rp_sharding_slot *[]){outer, inner}, 2, 1, RP_LINK_EDGE, RP_BOTH_WAYS});
 }
 
 static rp_annotation **read_boundary(linker *l, const rp_node *node, const char *name,
@@ -267,12 +269,13 @@ static void link_manual(linker *l, const rp_node *node) {
   const rp_manual_scope *outside = l->scope;
   for (size_t i = 0; i < node->operands.count; i++) {
     l->scope = outside;
-    rp_slot *operand = use(l, node->operands.at[i]), *entering = new_slot(l, operand->shape);
+    rp_sharding_slot *operand = use(l, node->operands.at[i]),
+                     *entering = new_slot(l, operand->shape);
     declare(l, entering, manual->inputs[i]);
     request(l, operand, manual->inputs[i]);
     join(l, operand, entering);
     l->scope = &manual->scope;
-    rp_slot *parameter = define(l, body->parameters.at[i]);
+    rp_sharding_slot *parameter = define(l, body->parameters.at[i]);
     parameter->sharding.unreduced =
         rp_axes_without(l->arena, entering->sharding.unreduced, manual->own);
     parameter->sharding.reduction = entering->sharding.reduction;
@@ -281,7 +284,7 @@ static void link_manual(linker *l, const rp_node *node) {
   l->scope = &manual->scope;
   link_nodes(l, body);
   for (size_t i = 0; i < node->results.count; i++) {
-    rp_slot *result = l->graph->slots[node->results.at[i]->id];
+    rp_sharding_slot *result = l->graph->slots[node->results.at[i]->id];
     declare(l, result, manual->outputs[i]);
     link_boundary(l, manual, result, use(l, body->results.at[i]));
   }
@@ -299,7 +302,7 @@ static void link_plain(linker *l, const rp_node *node) {
   for (size_t r = 0; r < node->region_count; r++) {
     const rp_region *region = node->regions[r];
     for (size_t i = 0; i < region->parameters.count; i++) {
-      rp_slot *parameter = define(l, region->parameters.at[i]);
+      rp_sharding_slot *parameter = define(l, region->parameters.at[i]);
       close_slot(l, parameter);
     }
     link_nodes(l, region);
@@ -308,7 +311,7 @@ static void link_plain(linker *l, const rp_node *node) {
   rp_factoring factoring = rp_factor_node(l->arena, node);
   if (!factoring.uses.count) return;
   size_t operands = node->operands.count, count = operands + node->results.count;
-  rp_slot **slots = RP_NEW_ARRAY(l->arena, rp_slot *, count);
+  rp_sharding_slot **slots = RP_NEW_ARRAY(l->arena, rp_sharding_slot *, count);
   for (size_t t = 0; t < count; t++) slots[t] = use(l, rp_node_tensor(node, t));
   add_link(l, (rp_link){factoring, slots, count, operands, link_kind(node->op), RP_BOTH_WAYS});
 }
@@ -345,8 +348,8 @@ static bool is_free(rp_dims flags, size_t index) {
   return flags.count == 1 ? flags.at[0] : index < flags.count && flags.at[index];
 }
 
-static void declare_port(linker *l, rp_slot *slot, const rp_attr *const *attrs, size_t index,
-                         rp_dims free_ports, const char *noun) {
+static void declare_port(linker *l, rp_sharding_slot *slot, const rp_attr *const *attrs,
+                         size_t index, rp_dims free_ports, const char *noun) {
   const rp_attr *text = attrs ? rp_sharding_text(attrs[index]) : NULL;
   if (text)
     declare(l, slot,
@@ -358,8 +361,8 @@ static void declare_port(linker *l, rp_slot *slot, const rp_attr *const *attrs, 
 void rp_link_values(rp_sharding_graph *graph, const rp_module *module, const rp_region *body,
                     const rp_spmd_options *options) {
   linker l = {graph, module->arena};
-  graph->slots = RP_NEW_ARRAY(l.arena, rp_slot *, module->value_count);
-  graph->results = RP_NEW_ARRAY(l.arena, rp_slot *, body->results.count);
+  graph->slots = RP_NEW_ARRAY(l.arena, rp_sharding_slot *, module->value_count);
+  graph->results = RP_NEW_ARRAY(l.arena, rp_sharding_slot *, body->results.count);
   for (size_t i = 0; i < body->parameters.count; i++)
     declare_port(&l, define(&l, body->parameters.at[i]), module->main->parameter_attrs, i,
                  options->free_parameters, "parameter");
@@ -376,7 +379,7 @@ void rp_link_values(rp_sharding_graph *graph, const rp_module *module, const rp_
       join(&l, group->slots.at[k - 1], group->slots.at[k])->kind = RP_LINK_EDGE;
   }
   for (size_t i = 0; i < l.requested.count; i++) {
-    rp_slot *slot = l.requested.at[i];
+    rp_sharding_slot *slot = l.requested.at[i];
     if (!slot->is_open && !slot->has_rival_requests && !slot->sharding.unreduced.count)
       declare(&l, slot, slot->requested);
   }

@@ -12,7 +12,7 @@ typedef struct {
   rp_axes free;   // The rest of the mesh: all that values here can be sharded along.
 } rp_manual_scope;
 
-typedef struct rp_slot {
+typedef struct rp_sharding_slot {
   rp_dims shape;
   rp_sharding sharding;
   const bool *is_open; // Null if all dimensions are.
@@ -22,7 +22,7 @@ typedef struct rp_slot {
   const rp_annotation *requested; // By the constraints on it, if they agree.
   bool has_rival_requests;
   RP_LIST(struct rp_link *) links;
-} rp_slot;
+} rp_sharding_slot;
 
 // The numbers are Shardy's.
 typedef enum { RP_NEITHER_WAY, RP_FORWARD, RP_BACKWARD, RP_BOTH_WAYS } rp_flow;
@@ -32,7 +32,7 @@ typedef enum { RP_LINK_EDGE, RP_LINK_ALIKE, RP_LINK_OTHER, RP_LINK_BROADCAST } r
 
 typedef struct rp_link {
   rp_factoring factoring;
-  rp_slot **slots;
+  rp_sharding_slot **slots;
   size_t count, operand_count;
   rp_link_kind kind;
   rp_flow flow;
@@ -48,8 +48,8 @@ typedef struct {
 
 typedef struct {
   rp_annotation_reader reader;
-  rp_slot **slots;   // By value.
-  rp_slot **results; // Of `main`.
+  rp_sharding_slot **slots;   // By value.
+  rp_sharding_slot **results; // Of `main`.
   RP_LIST(rp_link *) links;
   rp_table manuals;
 } rp_sharding_graph;

@@ -334,7 +334,7 @@ static void partition_nodes(partitioner *p, const rp_region *region) {
 }
 
 // What was declared stands. What propagation added must be even, and something a client can name.
-static rp_sharding port_sharding(const partitioner *p, const rp_slot *slot) {
+static rp_sharding port_sharding(const partitioner *p, const rp_sharding_slot *slot) {
   rp_sharding port = rp_even_sharding(p->arena, slot->sharding, slot->shape);
   for (size_t d = 0; d < port.rank; d++) {
     port.dims[d] = rp_dims_product(slot->shape) ? rp_named_prefix(&p->graph.reader, port.dims[d])
@@ -387,7 +387,7 @@ static void refuse_manual(const rp_node *node, void *arena) {
 
 rp_port_shardings rp_partition(rp_module *module, const rp_spmd_options *options) {
   rp_arena *arena = module->arena;
-  rp_grid grid = {arena, rp_partition_count(module)};
+  rp_device_grid grid = {arena, rp_partition_count(module)};
   const rp_attr *meshes = rp_attr_find(module->attrs, RP_MESHES_ATTRIBUTE);
   if (grid.partitions == 1 && meshes) rp_visit_module(module, refuse_manual, arena);
   if (grid.partitions == 1 || rp_is_partitioned(module)) return (rp_port_shardings){0};

@@ -56,8 +56,8 @@ static void drop_useless_donors(rp_arena *arena, const rp_function *main_functio
   }
 }
 
-static void record_shardings(rp_module *module, const rp_grid *grid, const rp_sharding *inputs,
-                             const rp_sharding *outputs) {
+static void record_shardings(rp_module *module, const rp_device_grid *grid,
+                             const rp_sharding *inputs, const rp_sharding *outputs) {
   rp_arena *arena = module->arena;
   const rp_region *body = module->main->body;
   size_t parameters = body->parameters.count, results = body->results.count;
@@ -82,7 +82,8 @@ static void record_shardings(rp_module *module, const rp_grid *grid, const rp_sh
   drop_shardings(arena, module->main->result_attrs, results);
 }
 
-static rp_bytes *serialized(const rp_grid *grid, const rp_sharding *shardings, size_t count) {
+static rp_bytes *serialized(const rp_device_grid *grid, const rp_sharding *shardings,
+                            size_t count) {
   rp_bytes *all = RP_NEW_ARRAY(grid->arena, rp_bytes, count);
   for (size_t i = 0; i < count; i++) all[i] = rp_write_op_sharding(grid, shardings[i]);
   return all;
@@ -92,8 +93,8 @@ bool rp_is_partitioned(const rp_module *module) {
   return rp_attr_find(module->attrs, results_attribute) != NULL;
 }
 
-rp_port_shardings rp_record_ports(rp_module *module, const rp_grid *grid, const rp_sharding *inputs,
-                                  const rp_sharding *outputs) {
+rp_port_shardings rp_record_ports(rp_module *module, const rp_device_grid *grid,
+                                  const rp_sharding *inputs, const rp_sharding *outputs) {
   const rp_region *body = module->main->body;
   record_shardings(module, grid, inputs, outputs);
   drop_useless_donors(module->arena, module->main);

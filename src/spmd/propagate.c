@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
   rp_arena *arena;
-  const rp_grid *grid;
+  const rp_device_grid *grid;
   round_kind round;
   RP_LIST(rp_link *) queue;
   RP_LIST(candidate) candidates; // By factor of the current link.
@@ -33,12 +33,12 @@ static void enqueue(propagator *p, rp_link *link) {
   RP_PUSH(p->arena, p->queue, link);
 }
 
-static void wake_links(propagator *p, const rp_slot *slot) {
+static void wake_links(propagator *p, const rp_sharding_slot *slot) {
   for (size_t i = 0; i < slot->links.count; i++) enqueue(p, slot->links.at[i]);
 }
 
 // As many of `axes` as the slot can take.
-static rp_axes acceptable(const propagator *p, const rp_slot *slot, rp_axes axes) {
+static rp_axes acceptable(const propagator *p, const rp_sharding_slot *slot, rp_axes axes) {
   for (size_t i = 0; slot->scope && i < axes.count; i++)
     if (!rp_axes_have(slot->scope->free, axes.at[i])) axes.count = i;
   if (!axes.count) return axes;
@@ -48,7 +48,7 @@ static rp_axes acceptable(const propagator *p, const rp_slot *slot, rp_axes axes
 }
 
 static void extend(propagator *p, const rp_link *link, size_t use, rp_axes axes) {
-  rp_slot *slot = link->slots[link->factoring.uses.at[use].tensor];
+  rp_sharding_slot *slot = link->slots[link->factoring.uses.at[use].tensor];
   size_t dim = link->factoring.uses.at[use].dim;
   if (slot->is_open && !slot->is_open[dim]) return;
   rp_projection own = rp_project(&link->factoring, use, slot->sharding);
@@ -61,7 +61,7 @@ static void extend(propagator *p, const rp_link *link, size_t use, rp_axes axes)
 }
 
 static rp_axes axes_at(const rp_link *link, size_t use) {
-  const rp_slot *slot = link->slots[link->factoring.uses.at[use].tensor];
+  const rp_sharding_slot *slot = link->slots[link->factoring.uses.at[use].tensor];
   return rp_project(&link->factoring, use, slot->sharding).axes;
 }
 
@@ -109,7 +109,7 @@ static candidate *next_candidate(const propagator *p, const rp_link *link) {
 }
 
 static void carry_unreduced(propagator *p, const rp_link *link) {
-  rp_slot *target = link->slots[link->operand_count];
+  rp_sharding_slot *target = link->slots[link->operand_count];
   for (size_t t = 0; t < link->operand_count && !target->is_open; t++) {
     rp_axes axes = link->slots[t]->sharding.unreduced;
     if (!axes.count || target->sharding.unreduced.count ||

@@ -6,7 +6,7 @@
 
 typedef struct {
   rp_builder b;
-  const rp_grid *grid;
+  const rp_device_grid *grid;
   rp_axes manual; // No data moves along these.
 } rp_shard_builder;
 

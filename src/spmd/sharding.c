@@ -18,7 +18,7 @@ static int64_t regular_stride(const int32_t *places, int64_t partitions, int64_t
   return stride;
 }
 
-static const rp_axis *axis_of(rp_grid *grid, const int64_t *positions, int64_t stride,
+static const rp_axis *axis_of(rp_device_grid *grid, const int64_t *positions, int64_t stride,
                               int64_t size) {
   int32_t *places = RP_NEW_ARRAY(grid->arena, int32_t, (size_t)grid->partitions);
   for (int64_t p = 0; p < grid->partitions; p++)
@@ -33,7 +33,7 @@ static const rp_axis *axis_of(rp_grid *grid, const int64_t *positions, int64_t s
   return axis;
 }
 
-rp_axes rp_axes_of(rp_grid *grid, const int64_t *positions, int64_t stride, int64_t size) {
+rp_axes rp_axes_of(rp_device_grid *grid, const int64_t *positions, int64_t stride, int64_t size) {
   RP_LIST(const rp_axis *) axes = {0};
   for (int64_t prime = 2; size > 1; prime++)
     while (size % prime == 0) {
@@ -98,8 +98,8 @@ rp_axes rp_axes_dividing(rp_axes axes, int64_t size) {
   return rp_axes_first(axes, count);
 }
 
-// Whether the axes are different digits of the partition's number.
-static bool are_digits(rp_axes axes) {
+// Whether the axes take separate parts of the partition's number, as a mesh's coordinates do.
+static bool are_coordinates(rp_axes axes) {
   for (size_t i = 0; i < axes.count; i++)
     for (size_t k = 0; k < i; k++) {
       const rp_axis *a = axes.at[i], *b = axes.at[k];
@@ -110,8 +110,8 @@ static bool are_digits(rp_axes axes) {
   return true;
 }
 
-static bool are_independent(const rp_grid *grid, rp_axes axes) {
-  if (are_digits(axes)) return true;
+static bool are_independent(const rp_device_grid *grid, rp_axes axes) {
+  if (are_coordinates(axes)) return true;
   int64_t size = rp_axes_size(axes);
   if (grid->partitions % size) return false;
   rp_arena mark = *grid->arena;
@@ -121,7 +121,7 @@ static bool are_independent(const rp_grid *grid, rp_axes axes) {
   return p == grid->partitions;
 }
 
-rp_axes rp_axes_independent(const rp_grid *grid, rp_axes axes, rp_axes taken) {
+rp_axes rp_axes_independent(const rp_device_grid *grid, rp_axes axes, rp_axes taken) {
   if (!axes.count || rp_axes_have(taken, axes.at[0])) return (rp_axes){0};
   rp_axes all = rp_axes_join(grid->arena, taken, axes);
   size_t count = 0;
@@ -171,7 +171,7 @@ rp_type rp_shard_type(rp_arena *arena, rp_type whole, rp_sharding sharding) {
   return shard;
 }
 
-rp_dims rp_group_partitions(const rp_grid *grid, rp_axes across, rp_axes fixed) {
+rp_dims rp_group_partitions(const rp_device_grid *grid, rp_axes across, rp_axes fixed) {
   int64_t size = rp_axes_size(across), tiles = rp_axes_size(fixed) * size;
   int64_t copies = grid->partitions / tiles;
   rp_dims ids = rp_dims_new(grid->arena, (size_t)grid->partitions);

@@ -26,10 +26,10 @@ typedef struct {
   rp_arena *arena;
   int64_t partitions;
   rp_table axes;
-} rp_grid;
+} rp_device_grid;
 
 // The axes that spell `position / stride % size`, given each partition's position.
-rp_axes rp_axes_of(rp_grid *grid, const int64_t *positions, int64_t stride, int64_t size);
+rp_axes rp_axes_of(rp_device_grid *grid, const int64_t *positions, int64_t stride, int64_t size);
 
 int64_t rp_axes_size(rp_axes axes);
 // The number that the partition's places spell.
@@ -57,7 +57,7 @@ static inline bool rp_axes_equal(rp_axes a, rp_axes b) {
 
 // The longest prefix of `axes` that can be used along with `taken`: every combination of their
 // places must belong to equally many partitions.
-rp_axes rp_axes_independent(const rp_grid *grid, rp_axes axes, rp_axes taken);
+rp_axes rp_axes_independent(const rp_device_grid *grid, rp_axes axes, rp_axes taken);
 
 typedef enum { RP_REDUCTION_SUM, RP_REDUCTION_MAX, RP_REDUCTION_MIN } rp_reduction;
 
@@ -85,4 +85,4 @@ rp_type rp_shard_type(rp_arena *arena, rp_type whole, rp_sharding sharding);
 
 // Lists the partitions in groups that differ in `across`, by their place in it, and agree in
 // `fixed`.
-rp_dims rp_group_partitions(const rp_grid *grid, rp_axes across, rp_axes fixed);
+rp_dims rp_group_partitions(const rp_device_grid *grid, rp_axes across, rp_axes fixed);

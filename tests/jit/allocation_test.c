@@ -25,11 +25,11 @@ static uint32_t name_of(const walker *w, rp_vreg vreg) {
   return w->vregs[vreg].memory ? w->vregs[vreg].memory : w->names[vreg];
 }
 
-static uint32_t content(const walker *w, rp_location at) {
+static uint32_t content(const walker *w, rp_jit_location at) {
   return rp_is_literal(at) ? at : w->contents[at];
 }
 
-static void require_value(const walker *w, uint32_t position, rp_vreg vreg, rp_location at) {
+static void require_value(const walker *w, uint32_t position, rp_vreg vreg, rp_jit_location at) {
   if (content(w, at) != name_of(w, vreg))
     rp_fail(w->m->arena, RP_INTERNAL, "instruction %u does not find value %u in location %u",
             position, vreg, at);
@@ -75,7 +75,7 @@ static uint32_t step(walker *w, uint32_t position) {
   for (int k = 0; k < RP_USE_COUNT && inst->kind != RP_M_CALL; k++)
     if (old->uses[k]) require_value(w, position, old->uses[k], inst->uses[k]);
   if (inst->kind < RP_M_LOOP) {
-    rp_location at =
+    rp_jit_location at =
         inst->kind == RP_M_PARAMETER ? w->m->backend->arguments[inst->immediate] : inst->def;
     if (old->def) w->contents[at] = w->names[old->def] = ++w->last_name;
     return position;

@@ -83,7 +83,7 @@ static rp_arm64_inst random_instruction(int form) {
 }
 
 // Label zero is at the start, where the header puts it.
-static void add_jumps(rp_emitter *e) {
+static void add_jumps(rp_assembler *e) {
   RP_PUSH(e->m->arena, e->labels, 1);
   for (int condition = RP_ALWAYS; condition < RP_ARM64_CONDITION_COUNT; condition++) {
     rp_arm64_jump(e, condition, 0);
@@ -92,7 +92,7 @@ static void add_jumps(rp_emitter *e) {
 }
 
 static void check_forms(rp_arena *arena, void *tools) {
-  rp_emitter e = {.m = &(rp_machine){.arena = arena}, .is_listing = true};
+  rp_assembler e = {.m = &(rp_machine){.arena = arena}, .is_listing = true};
   for (int form = RP_ARM64_NO_FORM + 1; form < RP_ARM64_FORM_COUNT; form++)
     for (int i = 0; i < SAMPLES_PER_FORM; i++) rp_arm64_encode(&e, random_instruction(form));
   add_jumps(&e);

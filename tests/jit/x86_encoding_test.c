@@ -99,7 +99,7 @@ static rp_x86_inst random_instruction(int form) {
 }
 
 static void check_forms(rp_arena *arena, void *tools) {
-  rp_emitter e = {.m = &(rp_machine){.arena = arena}, .is_listing = true};
+  rp_assembler e = {.m = &(rp_machine){.arena = arena}, .is_listing = true};
   for (int form = RP_X86_NO_FORM + 1; form < RP_X86_FORM_COUNT; form++)
     for (int i = 0; i < SAMPLES_PER_FORM; i++) {
       rp_x86_inst inst = random_instruction(form);

@@ -112,7 +112,7 @@ func.func @main(%x: tensor<9x10xi32>, %y: tensor<10x11xi32>) -> (tensor<9x11xi32
   return %0, %1 : tensor<9x11xi32>, tensor<11x9xi32>
 }
 // -----
-// A large dilated input is split into runs of phases. An infinite tap over a hole still gives NaN.
+// A large dilated input is split into runs of phases. An infinite tap over a zero still gives NaN.
 // COUNT: dot_general 2
 func.func @main(%x: tensor<1x24x24x3xf32>, %k: tensor<3x2x16x3xf32>) -> tensor<1x48x45x16xf32> {
   %0 = stablehlo.convolution(%x, %k) dim_numbers = [b, 0, 1, f]x[0, 1, o, i]->[b, 0, 1, f], window = {pad = [[2, 1], [-1, 0]], lhs_dilate = [2, 2], reverse = [true, false]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64} : (tensor<1x24x24x3xf32>, tensor<3x2x16x3xf32>) -> tensor<1x48x45x16xf32>

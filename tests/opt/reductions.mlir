@@ -101,7 +101,7 @@ func.func @main(%x: tensor<9xi32>, %i: tensor<i32>) -> tensor<9xi32> {
   return %0 : tensor<9xi32>
 }
 // -----
-// Padding and holes do not repeat the initial value.
+// Padding and dilation do not repeat the initial value.
 // COUNT: reduce 1
 func.func @main(%x: tensor<5x6xi32>, %i: tensor<i32>) -> tensor<4x4xi32> {
   %0 = "stablehlo.reduce_window"(%x, %i) <{window_dimensions = array<i64: 3, 2>, window_strides = array<i64: 2, 1>, base_dilations = array<i64: 2, 1>, window_dilations = array<i64: 1, 2>, padding = dense<[[1, 0], [-1, 1]]> : tensor<2x2xi64>}> ({

@@ -12,7 +12,7 @@ enum { MOST_PARTITIONS = 12, MOST_MESHES = 2 };
 
 typedef struct {
   uint64_t state;
-  rp_grid grid;
+  rp_device_grid grid;
   rp_axes meshes[MOST_MESHES]; // The second has its devices shuffled.
 } annotator;
 

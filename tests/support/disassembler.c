@@ -38,7 +38,7 @@ static FILE *disassemble(rp_arena *arena, const char *tools, const char *source)
   return lines;
 }
 
-void check_listing(const rp_emitter *e, const char *tools, const char *header,
+void check_listing(const rp_assembler *e, const char *tools, const char *header,
                    const char *directive, size_t unit_bytes) {
   rp_arena *arena = e->m->arena;
   rp_text text = {.arena = arena}, units = {.arena = arena};

@@ -8,7 +8,7 @@ char *find_binutils(const char *architecture);
 
 // The assembler reads the listing after `header`, and the disassembler must see the same
 // instructions in its bytes as in ours, which `directive` gives it in units of `unit_bytes`.
-void check_listing(const rp_emitter *e, const char *tools, const char *header,
+void check_listing(const rp_assembler *e, const char *tools, const char *header,
                    const char *directive, size_t unit_bytes);
 
 // The next of a fixed sequence, for choosing operands.

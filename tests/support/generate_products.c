@@ -96,12 +96,13 @@ static void dilate_widely(generator *g, rp_window *window) {
   size_t rank = window->sizes.count;
   bool resamples = percent(g, 50);
   for (size_t s = 0; s < rank; s++) {
-    int64_t holes = window->base_dilations.at[s] = between(g, 1,
-                                                           rank == 1   ? 70
-                                                           : rank == 2 ? 13
-                                                                       : 4);
-    int64_t taps = window->sizes.at[s] = percent(g, 30) ? holes : between(g, 1, 2 * holes + 1);
-    window->strides.at[s] = resamples ? between(g, holes / 2 + 1, holes + 1) : 1;
+    int64_t base_dilation = window->base_dilations.at[s] = between(g, 1,
+                                                                   rank == 1   ? 70
+                                                                   : rank == 2 ? 13
+                                                                               : 4);
+    int64_t taps = window->sizes.at[s] =
+        percent(g, 30) ? base_dilation : between(g, 1, 2 * base_dilation + 1);
+    window->strides.at[s] = resamples ? between(g, base_dilation / 2 + 1, base_dilation + 1) : 1;
     window->padding.at[2 * s] = between(g, -1, taps);
     window->padding.at[2 * s + 1] = between(g, -1, taps);
   }

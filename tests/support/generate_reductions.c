@@ -7,9 +7,10 @@ typedef struct {
   rp_op op;
   rp_value *x, *initial;
   facts known;
-} folding;
+} reduction_inputs;
 
-static folding random_folding(generator *g, rp_value *x, int64_t terms, bool needs_identity) {
+static reduction_inputs random_reduction_inputs(generator *g, rp_value *x, int64_t terms,
+                                                bool needs_identity) {
   rp_element element = x->type.element;
   rp_op op = (rp_op)ONE_OF(g, RP_OP_ADD, RP_OP_ADD, RP_OP_ADD, RP_OP_ADD, RP_OP_MAXIMUM,
                            RP_OP_MAXIMUM, RP_OP_MINIMUM, RP_OP_MULTIPLY);
@@ -25,11 +26,12 @@ static folding random_folding(generator *g, rp_value *x, int64_t terms, bool nee
   known.bound = fmax(known.bound, 3) * (op == RP_OP_ADD ? (double)(terms + 1) : 1);
   if (!needs_identity && percent(g, 20)) {
     rp_value *initial = tamed(g, value_like(g, scalar), 3, true);
-    return (folding){op, x, converted(g, initial, scalar.element), known};
+    return (reduction_inputs){op, x, converted(g, initial, scalar.element), known};
   }
-  if (op == RP_OP_ADD) return (folding){op, x, small_constant(g, scalar, 0), known};
+  if (op == RP_OP_ADD) return (reduction_inputs){op, x, small_constant(g, scalar, 0), known};
   known.is_finite &= op == RP_OP_MULTIPLY || (terms > 0 && !needs_identity);
-  return (folding){op, x, rp_build_bits(g->b, scalar, rp_identity_bits(op, scalar.element)), known};
+  return (reduction_inputs){
+      op, x, rp_build_bits(g->b, scalar, rp_identity_bits(op, scalar.element)), known};
 }
 
 static int64_t count_along(generator *g, const rp_value *x, rp_dims dimensions) {
@@ -47,7 +49,7 @@ static rp_dims random_dimensions(generator *g, const rp_value *x) {
 }
 
 static rp_value *reduce_along(generator *g, rp_value *x, rp_dims dimensions) {
-  folding f = random_folding(g, x, count_along(g, x, dimensions), false);
+  reduction_inputs f = random_reduction_inputs(g, x, count_along(g, x, dimensions), false);
   return noting(g, rp_build_reduce(g->b, f.op, f.x, f.initial, dimensions), f.known);
 }
 
@@ -170,7 +172,7 @@ static bool find_windows(generator *g, const rp_value *x, const rp_window *windo
 static rp_value *reduce_windows(generator *g, rp_value *x, rp_window window) {
   rp_dims shape;
   if (!find_windows(g, x, &window, &shape)) return NULL;
-  folding f = random_folding(g, x, rp_dims_product(window.sizes), true);
+  reduction_inputs f = random_reduction_inputs(g, x, rp_dims_product(window.sizes), true);
   rp_type type = {f.x->type.element, shape};
   rp_region *region = rp_build_combiner(g->b, f.op, type.element);
   rp_node_spec spec = {RP_OP_REDUCE_WINDOW,
@@ -198,7 +200,7 @@ rp_value *step_cumulative(generator *g, rp_value *x) {
   if (windowed || rp_is_complex(x->type.element)) return windowed;
 
   // The evaluator would need quadratic time for JAX's form.
-  folding f = random_folding(g, x, size, true);
+  reduction_inputs f = random_reduction_inputs(g, x, size, true);
   if (rp_is_narrow_float(f.x->type.element)) return NULL;
   rp_region *region = rp_build_combiner(g->b, f.op, f.x->type.element);
   rp_node_spec spec = {

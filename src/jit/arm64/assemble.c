@@ -2,7 +2,7 @@
 
 enum { TEMPORARY = RP_ARM64_ADDRESS_SCRATCH, STACK = RP_ARM64_STACK };
 
-static void emit(rp_emitter *e, int form, bool is_wide, int x, int y, int z, int64_t immediate) {
+static void emit(rp_assembler *e, int form, bool is_wide, int x, int y, int z, int64_t immediate) {
   rp_arm64_encode(
       e, (rp_arm64_inst){
              (uint16_t)form, is_wide, {(uint8_t)x, (uint8_t)y, (uint8_t)z}, (int32_t)immediate});
@@ -14,7 +14,7 @@ static int quarters_equal_to(uint64_t value, uint16_t quarter) {
   return count;
 }
 
-static void load_integer(rp_emitter *e, int to, uint64_t value) {
+static void load_integer(rp_assembler *e, int to, uint64_t value) {
   bool is_wide = value >> 32;
   if (!is_wide && value >> 16 == 0xffff) {
     emit(e, RP_ARM64_MOVN, false, to, 0, 0, (uint16_t)~value);
@@ -36,7 +36,7 @@ static void load_integer(rp_emitter *e, int to, uint64_t value) {
   }
 }
 
-static void add_to_stack(rp_emitter *e, int to, int64_t offset) {
+static void add_to_stack(rp_assembler *e, int to, int64_t offset) {
   uint64_t size = (uint64_t)(offset < 0 ? -offset : offset);
   if (rp_arm64_is_twelve_bits(size)) {
     emit(e, offset < 0 ? RP_ARM64_SUB_BY : RP_ARM64_ADD_BY, true, to, STACK, 0, (int64_t)size);
@@ -46,7 +46,7 @@ static void add_to_stack(rp_emitter *e, int to, int64_t offset) {
   emit(e, offset < 0 ? RP_ARM64_SUB_STACK : RP_ARM64_ADD_STACK, false, to, STACK, TEMPORARY, 0);
 }
 
-static void load_general(rp_emitter *e, int to, rp_literal *literal) {
+static void load_general(rp_assembler *e, int to, rp_jit_literal *literal) {
   if (literal->kind == RP_LITERAL_WORD) {
     load_integer(e, to, literal->bits);
   } else if (literal->kind == RP_LITERAL_STACK) {
@@ -59,7 +59,7 @@ static void load_general(rp_emitter *e, int to, rp_literal *literal) {
 }
 
 // Makes a repeated word with one instruction and no memory, if it can.
-static bool make_vector(rp_emitter *e, int to, uint64_t word) {
+static bool make_vector(rp_assembler *e, int to, uint64_t word) {
   int mask = 0;
   for (int i = 0; i < 8; i++) mask |= (int)(word >> 8 * i & 1) << i;
   if ((word & 0x0101010101010101u) * 0xff == word) {
@@ -76,13 +76,13 @@ static bool make_vector(rp_emitter *e, int to, uint64_t word) {
   return false;
 }
 
-static void load_vector(rp_emitter *e, int to, rp_literal *literal) {
+static void load_vector(rp_assembler *e, int to, rp_jit_literal *literal) {
   if (literal->kind == RP_LITERAL_WORD && make_vector(e, to, literal->bits)) return;
   rp_arm64_page(e, TEMPORARY, RP_TO_DATA, rp_emit_literal(e, literal, true));
   emit(e, RP_ARM64_LDR_Q, false, to, TEMPORARY, 0, 0);
 }
 
-static void access_slot(rp_emitter *e, int form, int reg, rp_location slot) {
+static void access_slot(rp_assembler *e, int form, int reg, rp_jit_location slot) {
   bool is_wide = rp_arm64_forms[form].wide;
   int64_t offset = e->m->slots.at[slot].offset;
   if (rp_arm64_is_offset(offset, rp_arm64_memory_bytes(form, is_wide))) {
@@ -94,9 +94,9 @@ static void access_slot(rp_emitter *e, int form, int reg, rp_location slot) {
       e, (rp_arm64_inst){(uint16_t)form, is_wide, {(uint8_t)reg, STACK, TEMPORARY}, .scale = 1});
 }
 
-void rp_arm64_move(rp_emitter *e, const rp_move *move) {
+void rp_arm64_move(rp_assembler *e, const rp_move *move) {
   bool is_general = move->bank == RP_GENERAL;
-  rp_location from = move->from;
+  rp_jit_location from = move->from;
   int to = rp_arm64_number(move->to);
   if (!rp_is_register(move->to)) {
     if (!rp_is_register(from)) {
@@ -114,7 +114,7 @@ void rp_arm64_move(rp_emitter *e, const rp_move *move) {
   }
 }
 
-static void copy_general(rp_emitter *e, rp_location to, rp_location from) {
+static void copy_general(rp_assembler *e, rp_jit_location to, rp_jit_location from) {
   if (to != from) rp_arm64_move(e, &(rp_move){to, from, RP_GENERAL, 8, 0});
 }
 
@@ -127,22 +127,22 @@ static rp_registers saved_pairs(const rp_machine *m) {
 }
 
 // Above the frame are the frame record, which profilers and debuggers follow, and saved registers.
-static int64_t saved_bytes(const rp_emitter *e) {
+static int64_t saved_bytes(const rp_assembler *e) {
   int pairs = __builtin_popcountll(saved_pairs(e->m));
   return pairs || e->m->makes_calls || e->frame.size_bytes ? 16 * (1 + pairs) : 0;
 }
 
-static void transfer_saved(rp_emitter *e, bool is_load) {
+static void transfer_saved(rp_assembler *e, bool is_load) {
   emit(e, RP_ARM64_STP + is_load, false, RP_ARM64_FRAME, RP_ARM64_LINK, STACK, 0);
   int64_t offset = 0;
   for (rp_registers pairs = saved_pairs(e->m); pairs; pairs &= pairs - 1) {
-    rp_location first = (rp_location)__builtin_ctzll(pairs);
+    rp_jit_location first = (rp_jit_location)__builtin_ctzll(pairs);
     emit(e, (first < RP_ARM64_V0 ? RP_ARM64_STP : RP_ARM64_STP_D) + is_load, false,
          rp_arm64_number(first), rp_arm64_number(first) + 1, STACK, offset += 16);
   }
 }
 
-size_t rp_arm64_prologue(rp_emitter *e) {
+size_t rp_arm64_prologue(rp_assembler *e) {
   int64_t saved = saved_bytes(e);
   if (!saved) return 0;
   add_to_stack(e, STACK, -saved);
@@ -152,7 +152,7 @@ size_t rp_arm64_prologue(rp_emitter *e) {
   return (size_t)(saved + e->frame.size_bytes);
 }
 
-static void epilogue(rp_emitter *e, rp_location result) {
+static void epilogue(rp_assembler *e, rp_jit_location result) {
   if (result) copy_general(e, RP_ARM64_X0, result);
   if (e->frame.size_bytes) add_to_stack(e, STACK, e->frame.size_bytes);
   if (saved_bytes(e)) {
@@ -162,12 +162,12 @@ static void epilogue(rp_emitter *e, rp_location result) {
   emit(e, RP_ARM64_RET, false, 0, 0, 0, 0);
 }
 
-static void call(rp_emitter *e, rp_location result) {
+static void call(rp_assembler *e, rp_jit_location result) {
   emit(e, RP_ARM64_BLR, false, rp_arm64_number(e->m->backend->callee), 0, 0, 0);
   if (result) copy_general(e, result, RP_ARM64_X0);
 }
 
-static void single(rp_emitter *e, const rp_minst *inst) {
+static void single(rp_assembler *e, const rp_minst *inst) {
   rp_arm64_inst x = {inst->form, inst->size == 8, .immediate = inst->immediate,
                      .scale = inst->scale};
   int count = 0, tied = rp_tied_use(inst);
@@ -183,7 +183,7 @@ static void single(rp_emitter *e, const rp_minst *inst) {
   rp_arm64_encode(e, x);
 }
 
-void rp_arm64_instruction(rp_emitter *e, const rp_minst *inst) {
+void rp_arm64_instruction(rp_assembler *e, const rp_minst *inst) {
   if (inst->kind == RP_M_CALL) call(e, inst->def);
   else if (inst->kind == RP_M_RETURN) epilogue(e, inst->uses[0]);
   else single(e, inst);

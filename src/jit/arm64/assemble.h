@@ -9,6 +9,6 @@
 // The first two are for moves, and the third for addresses that an instruction cannot hold.
 enum { RP_ARM64_GENERAL_SCRATCH = 16, RP_ARM64_VECTOR_SCRATCH = 31, RP_ARM64_ADDRESS_SCRATCH = 17 };
 
-size_t rp_arm64_prologue(rp_emitter *e);
-void rp_arm64_instruction(rp_emitter *e, const rp_minst *inst);
-void rp_arm64_move(rp_emitter *e, const rp_move *move);
+size_t rp_arm64_prologue(rp_assembler *e);
+void rp_arm64_instruction(rp_assembler *e, const rp_minst *inst);
+void rp_arm64_move(rp_assembler *e, const rp_move *move);

@@ -8,8 +8,8 @@ static void add_bits(uint8_t *word, uint32_t bits) {
   for (int i = 0; i < WORD_BYTES; i++) word[i] |= (uint8_t)(bits >> 8 * i);
 }
 
-static void put(rp_emitter *e, uint32_t bits) {
-  add_bits(memset(rp_buffer_room(e->m->arena, &e->code, WORD_BYTES), 0, WORD_BYTES), bits);
+static void put(rp_assembler *e, uint32_t bits) {
+  add_bits(memset(rp_byte_buffer_room(e->m->arena, &e->code, WORD_BYTES), 0, WORD_BYTES), bits);
   e->code.size += WORD_BYTES;
 }
 
@@ -49,7 +49,7 @@ static uint32_t immediate_bits(const rp_arm64_inst *inst) {
   }
 }
 
-void rp_arm64_encode(rp_emitter *e, rp_arm64_inst inst) {
+void rp_arm64_encode(rp_assembler *e, rp_arm64_inst inst) {
   const rp_arm64_form_info *form = &rp_arm64_forms[inst.form];
   uint32_t bits = form->bits ^ (inst.is_wide && form->wide != RP_ARM64_SAME ? form->wide : 0);
   for (int i = 0; form->fields[i]; i++) {
@@ -63,7 +63,7 @@ void rp_arm64_encode(rp_emitter *e, rp_arm64_inst inst) {
   if (e->is_listing) rp_emit_line(e, e->code.size - WORD_BYTES, rp_arm64_text(e->m->arena, &inst));
 }
 
-void rp_arm64_page(rp_emitter *e, int reg, rp_reference_kind kind, size_t target) {
+void rp_arm64_page(rp_assembler *e, int reg, rp_reference_kind kind, size_t target) {
   rp_emit_reference(e, kind, e->code.size, target);
   put(e, PAGE_ADDRESS | (uint32_t)reg);
   if (e->is_listing)
@@ -73,7 +73,7 @@ void rp_arm64_page(rp_emitter *e, int reg, rp_reference_kind kind, size_t target
 }
 
 // Where a label ahead will be is unknown, but not beyond the function's end.
-static bool is_in_reach(const rp_emitter *e, uint32_t label) {
+static bool is_in_reach(const rp_assembler *e, uint32_t label) {
   enum { MOST_BYTES_EACH = 48, FRAME_CODE_BYTES = 256 };
   size_t placed = e->labels.at[label];
   size_t distance =
@@ -82,7 +82,7 @@ static bool is_in_reach(const rp_emitter *e, uint32_t label) {
   return distance < CONDITIONAL_REACH_BYTES;
 }
 
-void rp_arm64_jump(rp_emitter *e, int condition, uint32_t label) {
+void rp_arm64_jump(rp_assembler *e, int condition, uint32_t label) {
   if (condition != RP_ALWAYS && !is_in_reach(e, label)) {
     put(e, CONDITIONAL_BRANCH | 2 << 5 | (uint32_t)(condition ^ 1));
     if (e->is_listing)
@@ -99,7 +99,7 @@ void rp_arm64_jump(rp_emitter *e, int condition, uint32_t label) {
                                                   rp_arm64_condition_names[condition], label));
 }
 
-void rp_arm64_pad(rp_emitter *e, size_t size_bytes) {
+void rp_arm64_pad(rp_assembler *e, size_t size_bytes) {
   for (; size_bytes; size_bytes -= WORD_BYTES) rp_arm64_encode(e, (rp_arm64_inst){RP_ARM64_NOP});
 }
 

@@ -9,7 +9,7 @@ enum { RP_ARM64_X0 = 1, RP_ARM64_V0 = 32 };
 // 31 is the stack pointer or zero, depending on the operand.
 enum { RP_ARM64_FRAME = 29, RP_ARM64_LINK, RP_ARM64_STACK, RP_ARM64_ZERO = RP_ARM64_STACK };
 
-static inline uint8_t rp_arm64_number(rp_location at) {
+static inline uint8_t rp_arm64_number(rp_jit_location at) {
   return (uint8_t)(at - (at < RP_ARM64_V0 ? RP_ARM64_X0 : RP_ARM64_V0));
 }
 
@@ -29,12 +29,12 @@ typedef struct {
   uint8_t scale; // Of an address's index: 1 or the size of the access. Zero if it has an offset.
 } rp_arm64_inst;
 
-void rp_arm64_encode(rp_emitter *e, rp_arm64_inst inst);
+void rp_arm64_encode(rp_assembler *e, rp_arm64_inst inst);
 // Puts the 4096-byte page of some data or a function in a register. The next instruction must be
 // an ADD_BY or LDR_Q of zero, which gets the offset in that page.
-void rp_arm64_page(rp_emitter *e, int reg, rp_reference_kind kind, size_t target);
-void rp_arm64_jump(rp_emitter *e, int condition, uint32_t label);
-void rp_arm64_pad(rp_emitter *e, size_t size_bytes);
+void rp_arm64_page(rp_assembler *e, int reg, rp_reference_kind kind, size_t target);
+void rp_arm64_jump(rp_assembler *e, int condition, uint32_t label);
+void rp_arm64_pad(rp_assembler *e, size_t size_bytes);
 void rp_arm64_patch(uint8_t *image, size_t field, size_t target);
 
 // As the GNU assembler reads it.

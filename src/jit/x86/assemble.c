@@ -1,6 +1,6 @@
 #include "jit/x86/assemble.h"
 
-static rp_x86_operand reg(rp_location at) { return rp_x86_register(at); }
+static rp_x86_operand reg(rp_jit_location at) { return rp_x86_register(at); }
 
 static rp_x86_operand on_stack(int64_t offset) {
   return (rp_x86_operand){.kind = RP_X86_ADDRESS, .reg = RP_RSP, .offset = (int32_t)offset};
@@ -10,39 +10,41 @@ static rp_x86_operand in_data(size_t offset) {
   return (rp_x86_operand){.kind = RP_X86_DATA, .offset = (int32_t)offset};
 }
 
-static void binary(rp_emitter *e, rp_x86_form form, int size, rp_x86_operand x, rp_x86_operand y) {
+static void binary(rp_assembler *e, rp_x86_form form, int size, rp_x86_operand x,
+                   rp_x86_operand y) {
   rp_x86_encode(e,
                 &(rp_x86_inst){.form = (uint16_t)form, .size = (uint8_t)size, .operands = {x, y}});
 }
 
-static void unary(rp_emitter *e, rp_x86_form form, int size, rp_location x, int64_t immediate) {
+static void unary(rp_assembler *e, rp_x86_form form, int size, rp_jit_location x,
+                  int64_t immediate) {
   rp_x86_encode(e, &(rp_x86_inst){.form = (uint16_t)form,
                                   .size = (uint8_t)size,
                                   .operands = {reg(x)},
                                   .immediate = immediate});
 }
 
-static void copy_general(rp_emitter *e, rp_location to, rp_location from) {
+static void copy_general(rp_assembler *e, rp_jit_location to, rp_jit_location from) {
   if (to != from) rp_x86_move(e, &(rp_move){to, from, RP_GENERAL, 8, 0});
 }
 
 // The memory that an address literal points to.
-static rp_x86_operand pointee(rp_emitter *e, rp_literal *literal) {
+static rp_x86_operand pointee(rp_assembler *e, rp_jit_literal *literal) {
   if (literal->kind == RP_LITERAL_TABLE) return in_data(rp_emit_literal(e, literal, true));
   if (literal->kind == RP_LITERAL_STACK)
     return on_stack(e->frame.stack_area + (int64_t)literal->bits);
   return (rp_x86_operand){.kind = RP_X86_FUNCTION, .offset = (int32_t)literal->bits};
 }
 
-static void load_general(rp_emitter *e, rp_location to, rp_literal *literal) {
+static void load_general(rp_assembler *e, rp_jit_location to, rp_jit_literal *literal) {
   int64_t value = (int64_t)literal->bits;
   if (literal->kind != RP_LITERAL_WORD) binary(e, RP_X86_LEA, 8, reg(to), pointee(e, literal));
   else if (value == (uint32_t)value) unary(e, RP_X86_MOV_UNSIGNED, 4, to, value);
   else unary(e, value == (int32_t)value ? RP_X86_MOV_SIGNED : RP_X86_MOVABS, 8, to, value);
 }
 
-static void load_literal(rp_emitter *e, const rp_move *move) {
-  rp_literal *literal = rp_literal_at(e->m, move->from);
+static void load_literal(rp_assembler *e, const rp_move *move) {
+  rp_jit_literal *literal = rp_literal_at(e->m, move->from);
   rp_x86_operand to = reg(move->to);
   bool is_word = literal->kind == RP_LITERAL_WORD;
   if (move->bank == RP_GENERAL) {
@@ -59,14 +61,14 @@ static void load_literal(rp_emitter *e, const rp_move *move) {
   }
 }
 
-void rp_x86_move(rp_emitter *e, const rp_move *move) {
+void rp_x86_move(rp_assembler *e, const rp_move *move) {
   static const struct {
     rp_x86_form copy, load, store;
   } forms[RP_BANK_COUNT] = {{RP_X86_MOV, RP_X86_MOV, RP_X86_STORE},
                             {RP_X86_VMOVAPS, RP_X86_VMOVUPS, RP_X86_VMOVUPS_STORE},
                             {RP_X86_KMOV, RP_X86_KMOV, RP_X86_KMOV_STORE}};
-  const rp_slot *slots = e->m->slots.at;
-  rp_location from = move->from;
+  const rp_spill_slot *slots = e->m->slots.at;
+  rp_jit_location from = move->from;
   if (!rp_is_register(move->to)) {
     if (!rp_is_register(from)) {
       from = e->m->backend->scratch[move->bank];
@@ -82,7 +84,8 @@ void rp_x86_move(rp_emitter *e, const rp_move *move) {
   }
 }
 
-static rp_x86_operand literal_operand(rp_emitter *e, const rp_minst *inst, rp_literal *literal) {
+static rp_x86_operand literal_operand(rp_assembler *e, const rp_minst *inst,
+                                      rp_jit_literal *literal) {
   if (literal->kind > RP_LITERAL_WORDS) {
     load_general(e, RP_R11, literal);
     return reg(RP_R11);
@@ -98,8 +101,8 @@ static rp_x86_operand literal_operand(rp_emitter *e, const rp_minst *inst, rp_li
   return operand;
 }
 
-static rp_x86_operand address_operand(rp_emitter *e, const rp_minst *inst) {
-  rp_location base = inst->uses[RP_USE_BASE];
+static rp_x86_operand address_operand(rp_assembler *e, const rp_minst *inst) {
+  rp_jit_location base = inst->uses[RP_USE_BASE];
   rp_x86_operand operand = {.kind = RP_X86_ADDRESS, .reg = (uint8_t)base};
   if (rp_is_literal(base)) operand = pointee(e, rp_literal_at(e->m, base));
   operand.offset += inst->offset;
@@ -109,8 +112,8 @@ static rp_x86_operand address_operand(rp_emitter *e, const rp_minst *inst) {
   return operand;
 }
 
-static rp_x86_operand use(rp_emitter *e, const rp_minst *inst, int k) {
-  rp_location at = inst->uses[k];
+static rp_x86_operand use(rp_assembler *e, const rp_minst *inst, int k) {
+  rp_jit_location at = inst->uses[k];
   if (inst->address_at == k + 1) return address_operand(e, inst);
   if (rp_is_register(at)) return reg(at);
   if (rp_is_slot(at)) return on_stack(e->m->slots.at[at].offset);
@@ -123,7 +126,7 @@ static void swap_sources(rp_x86_inst *x) {
   x->operands[2] = first;
 }
 
-static rp_x86_inst resolve(rp_emitter *e, const rp_minst *inst) {
+static rp_x86_inst resolve(rp_assembler *e, const rp_minst *inst) {
   rp_x86_inst x = {.form = inst->form,
                    .size = inst->size,
                    .condition = inst->condition,
@@ -148,8 +151,8 @@ static void order_fused(const rp_minst *inst, rp_x86_inst *x) {
   if (must_swap) swap_sources(x);
 }
 
-static void sum(rp_emitter *e, const rp_minst *inst) {
-  rp_location x = inst->uses[0], y = inst->uses[1];
+static void sum(rp_assembler *e, const rp_minst *inst) {
+  rp_jit_location x = inst->uses[0], y = inst->uses[1];
   if (y == inst->def) {
     y = x;
     x = inst->def;
@@ -160,7 +163,7 @@ static void sum(rp_emitter *e, const rp_minst *inst) {
   else unary(e, RP_X86_ADD_BY, inst->size, x, inst->immediate);
 }
 
-static void in_pair(rp_emitter *e, const rp_minst *inst) {
+static void in_pair(rp_assembler *e, const rp_minst *inst) {
   copy_general(e, RP_RAX, inst->uses[0]);
   if (inst->form == RP_X86_DIV) binary(e, RP_X86_XOR, 4, reg(RP_RDX), reg(RP_RDX));
   if (inst->form == RP_X86_IDIV) unary(e, inst->size == 8 ? RP_X86_CQO : RP_X86_CDQ, 0, 0, 0);
@@ -168,7 +171,7 @@ static void in_pair(rp_emitter *e, const rp_minst *inst) {
   copy_general(e, inst->def, inst->form >= RP_X86_DIV ? RP_RAX : RP_RDX);
 }
 
-static void indexed(rp_emitter *e, const rp_minst *inst) {
+static void indexed(rp_assembler *e, const rp_minst *inst) {
   rp_bank bank = inst->options & RP_X86_MASKED ? RP_PREDICATE : RP_VECTOR;
   rp_minst copy = *inst;
   copy.uses[2] = e->m->backend->scratch[bank];
@@ -179,7 +182,7 @@ static void indexed(rp_emitter *e, const rp_minst *inst) {
 }
 
 // Code without VEX prefixes runs slowly while the upper parts of the vector registers are in use.
-static void leave_vector_code(rp_emitter *e) {
+static void leave_vector_code(rp_assembler *e) {
   if (e->m->widest_bytes > 16) unary(e, RP_X86_VZEROUPPER, 0, 0, 0);
 }
 
@@ -188,15 +191,15 @@ static rp_registers saved_registers(const rp_machine *m) {
 }
 
 // A realigned frame ends with the caller's stack pointer.
-size_t rp_x86_prologue(rp_emitter *e) {
+size_t rp_x86_prologue(rp_assembler *e) {
   const rp_machine *m = e->m;
   int64_t pushed = 8;
-  for (rp_location r = RP_RAX; r <= RP_R15; r++)
+  for (rp_jit_location r = RP_RAX; r <= RP_R15; r++)
     if (saved_registers(m) >> r & 1) {
       unary(e, RP_X86_PUSH, 8, r, 0);
       pushed += 8;
     }
-  rp_frame *frame = &e->frame;
+  rp_stack_frame *frame = &e->frame;
   frame->is_realigned = m->spill_alignment > 16;
   if (frame->is_realigned) {
     copy_general(e, RP_R11, RP_RSP);
@@ -210,23 +213,23 @@ size_t rp_x86_prologue(rp_emitter *e) {
   return (size_t)(pushed + frame->size_bytes + m->spill_alignment);
 }
 
-static void epilogue(rp_emitter *e, rp_location result) {
+static void epilogue(rp_assembler *e, rp_jit_location result) {
   if (result) copy_general(e, RP_RAX, result);
   if (e->frame.is_realigned) binary(e, RP_X86_MOV, 8, reg(RP_RSP), on_stack(e->frame.size_bytes));
   else if (e->frame.size_bytes) unary(e, RP_X86_ADD_BY, 8, RP_RSP, e->frame.size_bytes);
-  for (rp_location r = RP_R15; r >= RP_RAX; r--)
+  for (rp_jit_location r = RP_R15; r >= RP_RAX; r--)
     if (saved_registers(e->m) >> r & 1) unary(e, RP_X86_POP, 8, r, 0);
   leave_vector_code(e);
   unary(e, RP_X86_RET, 0, 0, 0);
 }
 
-static void call(rp_emitter *e, rp_location result) {
+static void call(rp_assembler *e, rp_jit_location result) {
   leave_vector_code(e);
   unary(e, RP_X86_CALL, 8, e->m->backend->callee, 0);
   if (result) copy_general(e, result, RP_RAX);
 }
 
-static void single(rp_emitter *e, const rp_minst *inst) {
+static void single(rp_assembler *e, const rp_minst *inst) {
   rp_x86_inst x = resolve(e, inst);
   int sequence = inst->options & RP_X86_SEQUENCE;
   if (sequence == RP_X86_FUSED_ANY_ORDER) order_fused(inst, &x);
@@ -237,7 +240,7 @@ static void single(rp_emitter *e, const rp_minst *inst) {
   if (sequence == RP_X86_FLAG) binary(e, RP_X86_MOVZX_BYTE, 4, reg(inst->def), reg(inst->def));
 }
 
-void rp_x86_instruction(rp_emitter *e, const rp_minst *inst) {
+void rp_x86_instruction(rp_assembler *e, const rp_minst *inst) {
   int sequence = inst->options & RP_X86_SEQUENCE;
   if (inst->kind == RP_M_CALL) call(e, inst->def);
   else if (inst->kind == RP_M_RETURN) epilogue(e, inst->uses[0]);

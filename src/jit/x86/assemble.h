@@ -23,6 +23,6 @@ enum {
 
 enum { RP_X86_CLOBBERS_PAIR = 1 };
 
-size_t rp_x86_prologue(rp_emitter *e);
-void rp_x86_instruction(rp_emitter *e, const rp_minst *inst);
-void rp_x86_move(rp_emitter *e, const rp_move *move);
+size_t rp_x86_prologue(rp_assembler *e);
+void rp_x86_instruction(rp_assembler *e, const rp_minst *inst);
+void rp_x86_move(rp_assembler *e, const rp_move *move);

@@ -102,14 +102,14 @@ static uint8_t *address(uint8_t *p, const fields *f, int unit) {
 }
 
 // The field starts with the distance from the end of the instruction back to itself.
-static uint8_t *relative_address(rp_emitter *e, uint8_t *p, const fields *f) {
+static uint8_t *relative_address(rp_assembler *e, uint8_t *p, const fields *f) {
   *p++ = (uint8_t)((f->r & 7) << 3 | 5);
   rp_emit_reference(e, f->m->kind == RP_X86_DATA ? RP_TO_DATA : RP_TO_FUNCTION,
                     (size_t)(p - e->code.data), (size_t)f->m->offset);
   return put(p, -4 - f->immediate_bytes, 4);
 }
 
-void rp_x86_encode(rp_emitter *e, const rp_x86_inst *inst) {
+void rp_x86_encode(rp_assembler *e, const rp_x86_inst *inst) {
   const rp_x86_form_info *form = &rp_x86_forms[inst->form];
   fields f = sort_operands(form, inst);
   bool is_evex = takes_evex(form, inst, &f);
@@ -123,7 +123,7 @@ void rp_x86_encode(rp_emitter *e, const rp_x86_inst *inst) {
   }
 
   size_t start = e->code.size;
-  uint8_t *p = rp_buffer_room(e->m->arena, &e->code, MAX_INSTRUCTION_BYTES);
+  uint8_t *p = rp_byte_buffer_room(e->m->arena, &e->code, MAX_INSTRUCTION_BYTES);
   if (is_evex) p = evex_prefix(p, form, &f, w, inst);
   else if (form->encoding <= RP_X86_CONDITIONAL) p = legacy_prefix(p, form, &f, w);
   else p = vex_prefix(p, form, &f, w, inst->size == 32 || form->encoding == RP_X86_VEX_LONG);
@@ -144,9 +144,9 @@ void rp_x86_encode(rp_emitter *e, const rp_x86_inst *inst) {
   if (e->is_listing) rp_emit_line(e, start, rp_x86_text(e->m->arena, inst, is_evex));
 }
 
-void rp_x86_jump(rp_emitter *e, int condition, uint32_t label) {
+void rp_x86_jump(rp_assembler *e, int condition, uint32_t label) {
   size_t start = e->code.size, placed = e->labels.at[label];
-  uint8_t *p = rp_buffer_room(e->m->arena, &e->code, MAX_INSTRUCTION_BYTES);
+  uint8_t *p = rp_byte_buffer_room(e->m->arena, &e->code, MAX_INSTRUCTION_BYTES);
   int64_t distance = (int64_t)placed - 1 - (int64_t)(start + 2);
   if (placed && distance >= INT8_MIN) {
     *p++ = (uint8_t)(condition == RP_ALWAYS ? 0xeb : 0x70 + condition);
@@ -163,7 +163,7 @@ void rp_x86_jump(rp_emitter *e, int condition, uint32_t label) {
   rp_emit_line(e, start, rp_format(e->m->arena, "j%s .L%u", name, label));
 }
 
-void rp_x86_pad(rp_emitter *e, size_t size_bytes) {
+void rp_x86_pad(rp_assembler *e, size_t size_bytes) {
   enum { LONGEST = 9 };
   static const uint8_t no_operations[LONGEST][LONGEST] = {
       {0x90},
@@ -178,7 +178,7 @@ void rp_x86_pad(rp_emitter *e, size_t size_bytes) {
   };
   while (size_bytes) {
     size_t length = size_bytes < LONGEST ? size_bytes : LONGEST;
-    memcpy(rp_buffer_room(e->m->arena, &e->code, length), no_operations[length - 1], length);
+    memcpy(rp_byte_buffer_room(e->m->arena, &e->code, length), no_operations[length - 1], length);
     e->code.size += length;
     size_bytes -= length;
     if (e->is_listing) rp_emit_line(e, e->code.size - length, "nop");

@@ -38,7 +38,7 @@ typedef struct {
   int64_t immediate;
 } rp_x86_inst;
 
-static inline rp_x86_operand rp_x86_register(rp_location reg) {
+static inline rp_x86_operand rp_x86_register(rp_jit_location reg) {
   return (rp_x86_operand){.reg = (uint8_t)reg};
 }
 
@@ -46,9 +46,9 @@ static inline int rp_x86_number(int reg) {
   return reg & (reg >= RP_XMM0 ? 31 : reg >= RP_RAX ? 15 : 7);
 }
 
-void rp_x86_encode(rp_emitter *e, const rp_x86_inst *inst);
-void rp_x86_jump(rp_emitter *e, int condition, uint32_t label);
-void rp_x86_pad(rp_emitter *e, size_t size_bytes);
+void rp_x86_encode(rp_assembler *e, const rp_x86_inst *inst);
+void rp_x86_jump(rp_assembler *e, int condition, uint32_t label);
+void rp_x86_pad(rp_assembler *e, size_t size_bytes);
 void rp_x86_patch(uint8_t *image, size_t field, size_t target);
 
 // In Intel syntax, as the GNU assembler reads it.

@@ -15,7 +15,7 @@ rp_vreg rp_x86_vector(rp_selector *s, rp_ref ref) {
   // What is made here may not be available to other users, so it is not kept.
   if (rp_kind_is_mask(inst->kind)) return mask_from_general(s, ref);
   rp_minst move = rp_x86_of(RP_X86_VMOVD_IN + inst->kind % 2, 16);
-  move.foldable = 1;
+  move.memory_operands = 1;
   rp_x86_set_uses(s, &move, RP_GENERAL, ref, 0, 0);
   return rp_x86_define(s, move, RP_VECTOR);
 }
@@ -55,10 +55,10 @@ void rp_x86_set_address(rp_selector *s, rp_minst *inst, int k, const rp_inst *ac
   // These addresses need no register, as long as their sum with the offset fits.
   bool is_near = access->number >= 0 && access->number < 1 << 20;
   bool is_direct = is_near && (op == RP_LOOP_STACK || (op == RP_LOOP_TABLE && !index));
-  inst->foldable = is_direct ? 1 << RP_USE_BASE : 0;
+  inst->memory_operands = is_direct ? 1 << RP_USE_BASE : 0;
 }
 
-static bool fold_load(rp_selector *s, rp_minst *inst, int k, rp_ref ref) {
+static bool load_as_operand(rp_selector *s, rp_minst *inst, int k, rp_ref ref) {
   const rp_inst *value = &s->insts[ref];
   if (value->uses != 1 || (value->op != RP_LOOP_LOAD && value->op != RP_LOOP_SPLAT)) return false;
   const rp_x86_form_info *form = &rp_x86_forms[inst->form];
@@ -78,7 +78,8 @@ static bool fold_load(rp_selector *s, rp_minst *inst, int k, rp_ref ref) {
 void rp_x86_set_uses(rp_selector *s, rp_minst *inst, rp_bank bank, rp_ref x, rp_ref y, rp_ref z) {
   rp_ref refs[RP_USE_BASE] = {x, y, z};
   for (int k = RP_USE_BASE - 1; k >= 0; k--) {
-    if (!refs[k] || (inst->foldable >> k & 1 && fold_load(s, inst, k, refs[k]))) continue;
+    if (!refs[k] || (inst->memory_operands >> k & 1 && load_as_operand(s, inst, k, refs[k])))
+      continue;
     inst->uses[k] = bank == RP_GENERAL ? rp_general_form(s, refs[k]) : rp_x86_vector(s, refs[k]);
   }
 }

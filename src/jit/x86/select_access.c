@@ -36,7 +36,7 @@ static rp_minst indexed(rp_selector *s, const rp_inst *inst, int first_form, int
   result.options = RP_X86_INDEXED | (rp_x86_has_avx512(s) ? RP_X86_MASKED : 0);
   result.uses[2] = mask_of(s, inst);
   rp_x86_set_address(s, &result, address_use, inst);
-  if (!result.foldable) result.foldable = 4;
+  if (!result.memory_operands) result.memory_operands = 4;
   return result;
 }
 

@@ -25,7 +25,7 @@ rp_vreg rp_x86_narrow(rp_selector *s, rp_vreg x, int size, int stored_bytes) {
     picks[i] = (uint8_t)((i / stored_bytes * 4 + i % stored_bytes) % 16);
   rp_minst gather = {.form = RP_X86_VPSHUFB,
                      .size = (uint8_t)size,
-                     .foldable = 2,
+                     .memory_operands = 2,
                      .uses = {x, rp_vector_literal(s, size, picks)}};
   rp_vreg low = rp_x86_define(s, gather, RP_VECTOR);
   if (size == 16) return low;
@@ -35,7 +35,7 @@ rp_vreg rp_x86_narrow(rp_selector *s, rp_vreg x, int size, int stored_bytes) {
 
 static rp_vreg unary(rp_selector *s, int form, int size, rp_bank from, rp_ref x, rp_bank to) {
   rp_minst result = rp_x86_of(form, size);
-  result.foldable = rp_x86_forms[form].operands[2] == 'm';
+  result.memory_operands = rp_x86_forms[form].operands[2] == 'm';
   rp_x86_set_uses(s, &result, from, x, 0, 0);
   return rp_x86_define(s, result, to);
 }
@@ -67,7 +67,7 @@ static void convert_mask(rp_selector *s, const rp_inst *inst, rp_selected *resul
   rp_vreg ones = rp_word_literal(s, RP_VECTOR, size, is_wide ? 1 : 0x100000001u);
   rp_minst pick = rp_x86_of(rp_x86_has_avx512(s) ? RP_X86_VMOVUPS + is_wide : RP_X86_VPANDD, size);
   pick.options = rp_x86_has_avx512(s) ? RP_X86_MASKED | RP_X86_ZEROING : 0;
-  pick.foldable = rp_x86_has_avx512(s) ? 1 : 3;
+  pick.memory_operands = rp_x86_has_avx512(s) ? 1 : 3;
   pick.uses[0] = ones;
   pick.uses[rp_x86_has_avx512(s) ? 2 : 1] = rp_x86_vector(s, x);
   result->vector = rp_x86_define(s, pick, RP_VECTOR);

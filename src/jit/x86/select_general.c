@@ -22,13 +22,13 @@ static rp_minst compare(rp_selector *s, rp_ref x, rp_ref y, uint8_t condition) {
     return compare(s, y, x, mirrored(condition));
   rp_minst test = rp_x86_of(RP_X86_CMP, size_of(&s->insts[x]));
   test.condition = condition;
-  test.foldable = 2;
+  test.memory_operands = 2;
   if (rp_x86_is_immediate(s, y, &test.immediate)) {
     const rp_inst *bits = &s->insts[x];
     bool tests_bits = test.immediate == 0 && bits->op == RP_LOOP_AND && bits->uses == 1 &&
                       rp_x86_is_immediate(s, bits->args[1], &test.immediate);
     test.form = tests_bits ? RP_X86_TEST_BY : RP_X86_CMP_BY;
-    test.foldable = 1;
+    test.memory_operands = 1;
     x = tests_bits ? bits->args[0] : x;
     y = 0;
   }
@@ -58,7 +58,7 @@ static rp_minst test_any(rp_selector *s, rp_ref ref) {
 static rp_minst compare_floats(rp_selector *s, const rp_inst *inst) {
   rp_minst test = rp_x86_of(RP_X86_VUCOMISS + inst->kind % 2, 16);
   test.condition = inst->op == RP_LOOP_LT ? RP_X86_ABOVE : RP_X86_ABOVE_OR_EQUAL;
-  test.foldable = 2;
+  test.memory_operands = 2;
   rp_x86_set_uses(s, &test, RP_VECTOR, inst->args[1], inst->args[0], 0);
   return test;
 }
@@ -92,7 +92,7 @@ static rp_vreg choose(rp_selector *s, rp_minst test, rp_ref if_true, rp_ref if_f
   rp_minst move = rp_x86_of(RP_X86_CMOV, size_of(kept));
   move.condition = test.condition ^ is_negated;
   move.tied = 1;
-  move.foldable = 2;
+  move.memory_operands = 2;
   rp_x86_set_uses(s, &move, RP_GENERAL, is_negated ? if_true : if_false,
                   is_negated ? if_false : if_true, 0);
   rp_select_add(s, RP_M_PREFIX, test);
@@ -109,12 +109,12 @@ static rp_vreg arithmetic(rp_selector *s, const rp_inst *inst, rp_x86_form form)
   result.tied = 1;
   if (rp_x86_is_immediate(s, inst->args[1], &result.immediate)) {
     result.form++;
-    result.foldable = form == RP_X86_IMUL;
+    result.memory_operands = form == RP_X86_IMUL;
     result.tied = form != RP_X86_IMUL;
     return finish(s, result, inst->args[0], 0);
   }
-  result.foldable = 2;
-  if (rp_inst_is(inst, RP_INST_COMMUTES)) result.tied = result.foldable = 3;
+  result.memory_operands = 2;
+  if (rp_inst_is(inst, RP_INST_COMMUTES)) result.tied = result.memory_operands = 3;
   return finish(s, result, inst->args[0], inst->args[1]);
 }
 
@@ -212,7 +212,7 @@ rp_vreg rp_x86_select_general(rp_selector *s, rp_ref ref) {
   case RP_LOOP_MAX:
   case RP_LOOP_UMIN:
   case RP_LOOP_UMAX: {
-    // The operands are read twice, so neither is folded.
+    // The operands are read twice, so neither stays in memory.
     rp_minst test = rp_x86_of(RP_X86_CMP, size_of(inst)), move = rp_x86_of(RP_X86_CMOV, test.size);
     rp_x86_set_uses(s, &test, RP_GENERAL, x, y, 0);
     if (rp_x86_is_immediate(s, y, &test.immediate)) {
@@ -222,7 +222,7 @@ rp_vreg rp_x86_select_general(rp_selector *s, rp_ref ref) {
     rp_select_add(s, RP_M_PREFIX, test);
     move.condition = conditions[inst->op] ^ 1;
     move.tied = 1;
-    move.foldable = s->insts[y].op == RP_LOOP_CONSTANT ? 2 : 0;
+    move.memory_operands = s->insts[y].op == RP_LOOP_CONSTANT ? 2 : 0;
     return finish(s, move, x, y);
   }
   default:

@@ -70,7 +70,7 @@ static rp_vreg blend(rp_selector *s, const shuffle *h, rp_vreg x, rp_vreg y) {
   rp_minst result = {.form = RP_X86_VBLENDMPS,
                      .size = (uint8_t)h->size,
                      .options = RP_X86_MASKED,
-                     .foldable = 2,
+                     .memory_operands = 2,
                      .uses = {x, y, rp_mask_literal(s, 4, h->size, (unsigned)from_y)}};
   return rp_x86_define(s, result, RP_VECTOR);
 }
@@ -79,10 +79,12 @@ static rp_vreg by_indices(rp_selector *s, const shuffle *h, bool stays_in_groups
   int32_t indices[RP_MAX_LANES];
   for (int i = 0; i < h->count; i++) indices[i] = h->picks[i] == ANY ? i : h->picks[i];
   rp_vreg x = h->sources[0], y = h->sources[1], table = rp_vector_literal(s, h->size, indices);
-  rp_minst result = {.form = RP_X86_VPERMT2PS, .tied = 1, .foldable = 4, .uses = {x, table, y}};
+  rp_minst result = {
+      .form = RP_X86_VPERMT2PS, .tied = 1, .memory_operands = 4, .uses = {x, table, y}};
   if (x == y && stays_in_groups)
-    result = (rp_minst){.form = RP_X86_VPERMILPS, .foldable = 2, .uses = {x, table}};
-  else if (x == y) result = (rp_minst){.form = RP_X86_VPERMPS, .foldable = 2, .uses = {table, x}};
+    result = (rp_minst){.form = RP_X86_VPERMILPS, .memory_operands = 2, .uses = {x, table}};
+  else if (x == y)
+    result = (rp_minst){.form = RP_X86_VPERMPS, .memory_operands = 2, .uses = {table, x}};
   result.size = (uint8_t)h->size;
   return rp_x86_define(s, result, RP_VECTOR);
 }
@@ -152,7 +154,7 @@ static rp_vreg splat(rp_selector *s, const rp_inst *inst) {
     result.form = (uint16_t)(RP_X86_VPBROADCASTD + is_wide);
     result.uses[0] = rp_general_form(s, x);
   } else {
-    result.foldable = 1;
+    result.memory_operands = 1;
     result.uses[0] = rp_x86_vector(s, x);
   }
   return rp_x86_define(s, result, RP_VECTOR);
@@ -178,7 +180,7 @@ static void extract(rp_selector *s, const rp_inst *inst, rp_selected *result) {
 
 static rp_vreg insert(rp_selector *s, const rp_inst *inst, int lane) {
   rp_ref scalar = inst->args[1];
-  rp_minst result = {.foldable = 2, .uses = {rp_x86_vector(s, inst->args[0])}};
+  rp_minst result = {.memory_operands = 2, .uses = {rp_x86_vector(s, inst->args[0])}};
   bool is_general = !rp_has_vector(s, scalar), is_wide = inst->kind % 2;
   if (!is_general && is_wide) {
     rp_vreg x = result.uses[0], y = rp_x86_vector(s, scalar);
@@ -208,7 +210,7 @@ static rp_vreg join(rp_selector *s, const rp_inst *inst) {
                                            : RP_X86_VINSERT256,
                               size);
   result.immediate = size == 16 ? LOW_HALVES : 1;
-  result.foldable = size == 16 ? 0 : 2;
+  result.memory_operands = size == 16 ? 0 : 2;
   rp_x86_set_uses(s, &result, RP_VECTOR, inst->args[0], inst->args[1], 0);
   return rp_x86_define(s, result, RP_VECTOR);
 }

@@ -54,7 +54,7 @@ static rp_minst start(const rp_inst *inst, int first_form, bool has_scalar_form)
   int variant = inst->kind % 2 + (has_scalar_form && inst->lanes == 1 ? SCALAR : 0);
   rp_minst result = rp_x86_of(first_form + variant, rp_vector_size(inst));
   result.immediate = ops[inst->op].immediate;
-  result.foldable = rp_inst_is(inst, RP_INST_COMMUTES) ? 3 : 2;
+  result.memory_operands = rp_inst_is(inst, RP_INST_COMMUTES) ? 3 : 2;
   return result;
 }
 
@@ -67,7 +67,7 @@ static rp_vreg invert(rp_selector *s, rp_vreg x, int size) {
   rp_minst flip = rp_x86_of(RP_X86_VPXORD, size);
   flip.uses[0] = x;
   flip.uses[1] = rp_word_literal(s, RP_VECTOR, size, UINT64_MAX);
-  flip.foldable = 2;
+  flip.memory_operands = 2;
   return rp_x86_define(s, flip, RP_VECTOR);
 }
 
@@ -106,7 +106,7 @@ static rp_vreg blend(rp_selector *s, const rp_inst *inst) {
   if (!is_zero(s, if_false)) return finish(s, result, if_false, if_true, RP_VECTOR);
   result.form = (uint16_t)(RP_X86_VMOVUPS + inst->kind % 2);
   result.options |= RP_X86_ZEROING;
-  result.foldable = 1;
+  result.memory_operands = 1;
   return finish(s, result, if_true, 0, RP_VECTOR);
 }
 
@@ -116,7 +116,7 @@ static rp_vreg fused(rp_selector *s, const rp_inst *inst) {
   if (rp_strip_negation(s, &x) != rp_strip_negation(s, &y)) result.form += RP_X86_NEGATED_PRODUCT;
   if (rp_strip_negation(s, &addend)) result.form += RP_X86_NEGATED_ADDEND;
   result.options = RP_X86_FUSED_ANY_ORDER;
-  result.tied = result.foldable = 7;
+  result.tied = result.memory_operands = 7;
   rp_x86_set_uses(s, &result, RP_VECTOR, x, y, addend);
   return rp_x86_define(s, result, RP_VECTOR);
 }
@@ -124,7 +124,7 @@ static rp_vreg fused(rp_selector *s, const rp_inst *inst) {
 // A scalar form copies its other lanes from a second source; naming the first adds no dependency.
 static rp_vreg float_unary(rp_selector *s, const rp_inst *inst) {
   rp_minst result = start(inst, ops[inst->op].floats, true);
-  result.foldable = inst->lanes > 1;
+  result.memory_operands = inst->lanes > 1;
   return finish(s, result, inst->args[0], inst->lanes > 1 ? 0 : inst->args[0], RP_VECTOR);
 }
 

@@ -19,7 +19,7 @@ rp_vreg rp_x86_vector(rp_selector *s, rp_ref ref);
 bool rp_x86_is_immediate(const rp_selector *s, rp_ref ref, int32_t *immediate);
 // Makes use `k` the address of an access.
 void rp_x86_set_address(rp_selector *s, rp_minst *inst, int k, const rp_inst *access);
-// Sets the first uses to values in `bank`, and folds a load into a foldable one if it can.
+// Sets the first uses to values in `bank`, and turns a load into a memory operand if it can.
 void rp_x86_set_uses(rp_selector *s, rp_minst *inst, rp_bank bank, rp_ref x, rp_ref y, rp_ref z);
 // Adds a pure instruction. A vector result has the instruction's size.
 rp_vreg rp_x86_define(rp_selector *s, rp_minst inst, rp_bank bank);

@@ -9,7 +9,7 @@
 #include "opt/simplify/serial.h"
 #include "opt/simplify/simplify.h"
 
-// Up to this size of all operands together, each member reduces all: that saves a second meeting.
+// Up to this size of all operands together, each member reduces all: that saves a second barrier.
 enum { SMALL_REDUCTION_BYTES = 64 << 10 };
 
 typedef struct {

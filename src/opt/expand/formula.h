@@ -11,21 +11,21 @@
 
 typedef rp_value *term;
 
-#define RP_SHORT_BINARY(name, op)                          \
+#define RP_FORMULA_BINARY(name, op)                        \
   static inline term name(rp_builder *b, term x, term y) { \
     return rp_build_binary(b, RP_OP_##op, x, y);           \
   }
-RP_SHORT_BINARY(add, ADD)
-RP_SHORT_BINARY(sub, SUBTRACT)
-RP_SHORT_BINARY(mul, MULTIPLY)
-RP_SHORT_BINARY(over, DIVIDE)
-RP_SHORT_BINARY(larger, MAXIMUM)
-RP_SHORT_BINARY(smaller, MINIMUM)
-RP_SHORT_BINARY(both, AND)
-RP_SHORT_BINARY(either, OR)
-RP_SHORT_BINARY(raised, POWER)
-RP_SHORT_BINARY(angle_of, ATAN2)
-#undef RP_SHORT_BINARY
+RP_FORMULA_BINARY(add, ADD)
+RP_FORMULA_BINARY(sub, SUBTRACT)
+RP_FORMULA_BINARY(mul, MULTIPLY)
+RP_FORMULA_BINARY(over, DIVIDE)
+RP_FORMULA_BINARY(larger, MAXIMUM)
+RP_FORMULA_BINARY(smaller, MINIMUM)
+RP_FORMULA_BINARY(both, AND)
+RP_FORMULA_BINARY(either, OR)
+RP_FORMULA_BINARY(raised, POWER)
+RP_FORMULA_BINARY(angle_of, ATAN2)
+#undef RP_FORMULA_BINARY
 
 #define RP_SHORT_UNARY(name, op) \
   static inline term name(rp_builder *b, term x) { return rp_build_unary(b, RP_OP_##op, x); }

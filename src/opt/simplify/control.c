@@ -2,8 +2,8 @@
 //
 // These are copy rules, so a node's operands are new values, and its regions and results old ones.
 #include "ir/visit.h"
+#include "opt/liveness.h"
 #include "opt/passes.h"
-#include "opt/passes/liveness.h"
 #include "opt/shapes.h"
 #include "opt/simplify/simplify.h"
 

@@ -1,6 +1,6 @@
 // A convolution over a dilated input, such as the gradient of a strided one, mostly multiplies the
-// holes. Along a dimension, outputs that meet the input at the same taps of the kernel form a
-// phase, and are a dense convolution with just those taps.
+// zeros that the dilation inserts. Along a dimension, outputs that meet the input at the same taps
+// of the kernel form a phase, and are a dense convolution with just those taps.
 //
 // Neighbouring phases that read the same inputs form a run, and are the output features of one
 // convolution. With no stride and no dilation of the kernel, a dimension has at most three runs.
@@ -66,17 +66,17 @@ static int64_t positions_read(const axis *a, const run *r) {
   return (a->outputs - 1) * a->stride + (r->tap_count - 1) * a->dilation + 1;
 }
 
-// Output o meets input i at tap t if o * stride + t * spacing - padding = i * holes.
+// Output o meets input i at tap t if o * stride + t * spacing - padding = i * base_dilation.
 static bool find_runs(const splitter *p, size_t s, axis *a) {
   const rp_window *window = &p->conv->window;
-  int64_t holes = window->base_dilations.at[s], stride = window->strides.at[s];
+  int64_t base_dilation = window->base_dilations.at[s], stride = window->strides.at[s];
   int64_t spacing = window->window_dilations.at[s], padding = window->padding.at[2 * s];
   int64_t taps = p->kernel->type.shape.at[p->conv->kernel_spatial.at[s]];
   int64_t size = p->shape.at[p->conv->output_spatial.at[s]], inverse;
-  int64_t shared = extended_gcd(spacing, holes, &inverse);
-  *a = (axis){.tap_step = holes / shared, .dilation = spacing / shared};
-  shared = extended_gcd(stride, holes, &inverse);
-  int64_t period = holes / shared, residues = rp_min(a->tap_step, taps);
+  int64_t shared = extended_gcd(spacing, base_dilation, &inverse);
+  *a = (axis){.tap_step = base_dilation / shared, .dilation = spacing / shared};
+  shared = extended_gcd(stride, base_dilation, &inverse);
+  int64_t period = base_dilation / shared, residues = rp_min(a->tap_step, taps);
   if (period > INT32_MAX || residues > MAX_TAP_RESIDUES) return false;
   a->stride = stride / shared;
   a->phases = rp_min(period, size);
@@ -85,7 +85,7 @@ static bool find_runs(const splitter *p, size_t s, axis *a) {
     int64_t offset = padding - tap * spacing;
     int64_t phase = modulo(modulo(offset / shared, period) * inverse, period);
     if (offset % shared || phase >= a->phases) continue;
-    run next = {phase, tap, (phase * stride - offset) / holes, 1,
+    run next = {phase, tap, (phase * stride - offset) / base_dilation, 1,
                 rp_ceil_div(taps - tap, a->tap_step)};
     a->first_position = a->all.count ? rp_min(a->first_position, next.position) : next.position;
     a->end_position = rp_max(a->all.count ? a->end_position : INT64_MIN,
@@ -133,11 +133,11 @@ static rp_dims limit_products(const splitter *p) {
 
 static bool is_worth_splitting(const splitter *p) {
   const rp_convolution *conv = p->conv;
-  int64_t holes = rp_dims_product(conv->window.base_dilations);
+  int64_t base_dilation = rp_dims_product(conv->window.base_dilations);
   int64_t depth = rp_type_count(p->kernel->type) / p->shape.at[conv->output_feature];
-  return holes > 1 && !rp_is_empty(p->input) &&
+  return base_dilation > 1 && !rp_is_empty(p->input) &&
          (rp_saturating_multiply(rp_dims_product(p->shape), depth) >= LEAST_WORK ||
-          rp_saturating_multiply(rp_type_count(p->input->type), holes) >= LEAST_WORK);
+          rp_saturating_multiply(rp_type_count(p->input->type), base_dilation) >= LEAST_WORK);
 }
 
 // Pads once for all phases, so that each dimension starts at its first position.
@@ -183,9 +183,9 @@ static rp_value *count_bad_taps(const splitter *p, rp_value *kernel, rp_dims dim
   return rp_build_reduce(b, RP_OP_ADD, is_bad, rp_build_bits(b, count, 0), dimensions);
 }
 
-// What the holes would have added to phases that have `own` bad taps: zero, or NaN if a tap over a
-// hole is not finite. The dimensions of `own` are at `places` of `shape`.
-static rp_value *sum_over_holes(const splitter *p, rp_value *own, rp_dims places, rp_dims shape) {
+// What the inserted zeros would have added to phases that have `own` bad taps: zero, or NaN if a
+// tap over one is not finite. The dimensions of `own` are at `places` of `shape`.
+static rp_value *sum_over_zeros(const splitter *p, rp_value *own, rp_dims places, rp_dims shape) {
   rp_builder *b = p->b;
   rp_dims ends = RP_DIMS(0, (int64_t)rp_rank(own) - 1);
   rp_value *total = rp_build_broadcast(b, p->bad_total, ends, own->type.shape);
@@ -256,7 +256,7 @@ static rp_value *convolve_runs(const splitter *p, rp_value *input, rp_value *ker
                             rp_dims_join(arena, places, feature_places(p)), shape);
   if (!p->bad_total) return sums;
   rp_value *own = count_bad_taps(p, kernel, rp_dims_range(arena, 0, rank + 1));
-  return rp_build_binary(b, RP_OP_ADD, sums, sum_over_holes(p, own, feature_places(p), shape));
+  return rp_build_binary(b, RP_OP_ADD, sums, sum_over_zeros(p, own, feature_places(p), shape));
 }
 
 // Where a run starts in the output's phases, the kernel and the padded input.
@@ -328,15 +328,15 @@ static rp_value *write_families(const splitter *p, const int64_t *chosen, rp_val
   return rp_end_loop(p->b, &loop, RP_VALUES(output)).at[0];
 }
 
-// Some phases may meet nothing but holes.
-static rp_value *output_over_holes(splitter *p, rp_dims shape) {
+// Some phases may meet nothing but inserted zeros.
+static rp_value *output_over_zeros(splitter *p, rp_dims shape) {
   rp_builder *b = p->b;
   rp_type type = {p->kernel->type.element, shape};
   if (!rp_is_float(type.element)) return rp_build_bits(b, type, 0);
   rp_dims summed = rp_dims_others(b->arena, rp_rank(p->kernel), RP_DIMS(p->conv->kernel_output));
   p->bad_total = rp_build_reshape(b, count_bad_taps(p, p->kernel, summed), p->features);
   int64_t d = 2 * p->conv->output_feature;
-  return sum_over_holes(p, rp_build_bits(b, p->bad_total->type, 0), RP_DIMS(d, d + 1), shape);
+  return sum_over_zeros(p, rp_build_bits(b, p->bad_total->type, 0), RP_DIMS(d, d + 1), shape);
 }
 
 rp_value *rp_convolve_by_phases(rp_builder *b, const rp_convolution *conv, rp_value *input,
@@ -362,7 +362,7 @@ rp_value *rp_convolve_by_phases(rp_builder *b, const rp_convolution *conv, rp_va
   rp_dims counts = limit_products(&p);
   if (rp_dims_product(counts) > MAX_PRODUCTS) return NULL;
 
-  rp_value *output = output_over_holes(&p, split_shape(&p, phases));
+  rp_value *output = output_over_zeros(&p, split_shape(&p, phases));
   if (rp_dims_product(counts)) {
     p.input = pad_input(&p);
     int64_t *chosen = rp_dims_new(arena, rank).at;

@@ -114,7 +114,7 @@ static bool has_identity(rp_op op, rp_element element) {
   return op != RP_OP_ADD || rp_elements[element].specials != RP_SPECIALS_SCALE;
 }
 
-static bool has_padding_or_holes(const rp_window *window) {
+static bool is_padded_or_dilated(const rp_window *window) {
   for (size_t d = 0; d < window->sizes.count; d++)
     if (window->padding.at[2 * d] > 0 || window->padding.at[2 * d + 1] > 0 ||
         window->base_dilations.at[d] > 1)
@@ -135,7 +135,7 @@ static rp_region *build_skipper(rp_builder *b, const rp_region *region, rp_value
   return rp_close_region(b, rp_values_join(b->arena, next, RP_VALUES(in.at[count])));
 }
 
-// As in XLA, padding and holes add nothing, and the initial value counts once.
+// As in XLA, padding and dilation add nothing, and the initial value counts once.
 bool rp_expand_reduce_window(rp_builder *b, const rp_node *node, rp_value **results) {
   size_t count = node->results.count;
   rp_region *region = node->regions[0];
@@ -150,7 +150,7 @@ bool rp_expand_reduce_window(rp_builder *b, const rp_node *node, rp_value **resu
   if (op != RP_OP_NONE && has_identity(op, scalar.element)) {
     padding = rp_values_new(b->arena, 1);
     padding.at[0] = rp_build_bits(b, scalar, rp_identity_bits(op, scalar.element));
-  } else if (has_padding_or_holes(&node->attrs->window)) {
+  } else if (is_padded_or_dilated(&node->attrs->window)) {
     rp_value *yes = rp_build_bits(b, rp_scalar_type(RP_I1), 1);
     inputs = rp_values_join(b->arena, inputs,
                             RP_VALUES(rp_build_splat(b, yes, inputs.at[0]->type.shape)));

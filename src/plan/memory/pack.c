@@ -117,10 +117,9 @@ typedef struct {
 static void add_host(rp_arena *arena, layout *space, const rp_storage *result) {
   item whole = {space->scratch_offset, result->size_bytes, result->slot->life};
   RP_PUSH(arena, space->hosts, (temporary){whole, result->slot});
-  bool has_usable_holes =
-      result->lifetimes.count <= RP_MAX_HOST_LIFETIMES && !result->reserved.last;
-  if (!has_usable_holes) RP_PUSH(arena, space->placed, whole);
-  for (size_t i = 0; has_usable_holes && i < result->lifetimes.count; i++) {
+  bool has_usable_gaps = result->lifetimes.count <= RP_MAX_HOST_LIFETIMES && !result->reserved.last;
+  if (!has_usable_gaps) RP_PUSH(arena, space->placed, whole);
+  for (size_t i = 0; has_usable_gaps && i < result->lifetimes.count; i++) {
     whole.life = rp_exclusive_span(result->lifetimes.at[i].first, result->lifetimes.at[i].last);
     RP_PUSH(arena, space->placed, whole);
   }

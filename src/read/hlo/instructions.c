@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "read/hlo/translator.h"
-#include "read/read.h"
+#include "read/markers.h"
 
 typedef struct opcode opcode;
 

@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "read/hlo/translator.h"
-#include "read/read.h"
+#include "read/markers.h"
 
 // A computation that is used once, or is small and calls nothing, is copied to where it is used.
 enum { MOST_COPIED = 32, DEEPEST_COPY = 64 };

@@ -1,4 +1,4 @@
-#include "opt/passes/liveness.h"
+#include "opt/liveness.h"
 
 #include "ir/visit.h"
 
