@@ -93,7 +93,11 @@ def main() -> int:
                 wrong.append(name)
     for group, members in ratios.items():
         run_mean, ready_mean = map(geometric_mean, zip(*members.values(), strict=True))
-        print(f"{group + ', geometric mean':46}{ready_mean:7.1f}x{run_mean:25.1f}x")
+        print(f"\n{group + ', geometric mean':46}{ready_mean:7.1f}x{run_mean:25.1f}x")
+        run_worst, run_name = min((ratio, name) for name, (ratio, _) in members.items())
+        ready_worst, ready_name = min((ratio, name) for name, (_, ratio) in members.items())
+        worst = f"{ready_worst:7.1f}x{run_worst:25.2f}x  {ready_name}, {run_name}"
+        print(f"{group + ', worst':46}{worst}")
     if options.chart:
         options.chart.write_text(draw_ratios(ratios))
     if wrong:

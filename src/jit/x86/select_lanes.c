@@ -146,6 +146,7 @@ static rp_vreg splat(rp_selector *s, const rp_inst *inst) {
     rp_minst move = {.form = RP_X86_KMOV_IN, .uses = {rp_x86_define(s, negate, RP_GENERAL)}};
     return rp_x86_define(s, move, RP_PREDICATE);
   }
+  // vmovddup would do for a pair, but Bochs 2.7 reads 16 bytes for its EVEX form, not 8.
   rp_minst result = rp_x86_of(
       is_wide && size == 16 ? RP_X86_VBROADCAST_PAIR : RP_X86_VBROADCASTSS + is_wide, size);
   if (s->insts[x].width == RP_FULL && rp_can_reload(s, x, rp_loop_kind_bytes(inst->kind))) {
