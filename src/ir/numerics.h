@@ -1,6 +1,12 @@
-// The constants that decide a result's bits. They are the same on every machine, and only shapes
-// are compared with them. docs/numerics.md has the bounds that follow from them.
+// The constants that decide a result's bits. They are the same on every machine, and only a
+// program's shapes and sizes are compared with them. docs/numerics.md has the bounds that follow
+// from them.
+//
+// The approximations of functions keep their coefficients and ranges beside their formulas. The
+// runtime's FFT, which lies below this layer, has its own in routines/fft_batch.h and fft_rows.h.
 #pragma once
+
+#include "ir/ir.h"
 
 enum {
   // A reduction along adjacent elements keeps this many running values, whatever a vector holds.
@@ -32,4 +38,70 @@ enum {
 
   // A block of a scatter starts from a fresh result, which this many updates for each place repay.
   RP_UPDATES_PER_PLACE = 16,
+};
+
+// These choose between two algorithms, which round differently.
+enum {
+  // A product with no more multiplications for each matrix, or no greater depth, would not fill a
+  // tile. It becomes a multiply and a reduce, which sums in another order than a matmul's chain.
+  RP_UNTILED_WORK = 64,
+  RP_UNTILED_DEPTH = 2,
+  // Tiles are vectors along the columns. So a product with fewer columns than this and at least
+  // that many rows is transposed, which decides the strides that a later sum over it goes by.
+  RP_ENOUGH_COLUMNS = 8,
+  RP_TRANSPOSED_ROWS = 16,
+
+  // A convolution of a dilated input is split into phases from this many multiplications, or
+  // elements of the dilated input. Their sums are shorter, and so are cut into other blocks.
+  RP_LEAST_PHASED_WORK = 1 << 18,
+  // Each of its products takes a while to compile, so phases share them down to the first number.
+  // Only more than five dilated dimensions can exceed the second, and are then not split.
+  RP_PHASE_PRODUCTS = 32,
+  RP_MAX_PHASE_PRODUCTS = 256,
+  RP_MAX_TAP_RESIDUES = 1 << 20, // Bounds the time that finding the phases takes.
+
+  // A scan regroups a window's terms. Unless the op is known to allow that, it waits for a window
+  // this long.
+  RP_SCANNED_WINDOW = 32,
+
+  // Matrices of up to this side are factored and solved by unrolled code rather than by LAPACK.
+  // Pivoting exchanges whole rows, so LU's code grows fastest.
+  RP_UNROLLED_SIDE = 8,
+  RP_UNROLLED_LU_SIDE = 6,
+  // StableHLO's own Cholesky and triangular solve are halved until they are leaves, which go row by
+  // row. Leaves have at least this many rows, and grow to stay that few, which bounds the code.
+  RP_LEAST_LEAF_ROWS = 32,
+  RP_MAX_LEAVES = 16,
+};
+
+// A product is fused into its addition, and so not rounded, only if both are in one region with
+// nothing between them. These decide where that is so.
+enum {
+  // Inlining and unrolling may each add this many nodes, and this many for each that there was.
+  RP_FREE_GROWTH = 50000,
+  RP_GROWTH_FACTOR = 8,
+  // For all of a program's unrolled factorisations and solves. Equal calls share their code long
+  // before this, and the rest stay calls to LAPACK.
+  RP_UNROLLED_LAPACK_NODES = 4 * RP_FREE_GROWTH,
+
+  // A function of up to this many nodes is always inlined, and one of more than that many only at
+  // its single call. Those between share the budget.
+  RP_ALWAYS_INLINED_NODES = 32,
+  RP_MAX_INLINED_NODES = 4000,
+  // Inlining recurses through regions and calls, to this depth at most.
+  RP_MAX_INLINED_DEPTH = RP_MAX_REGION_DEPTH / 2,
+
+  // A loop of element-wise work is unrolled up to this many iterations and nodes. Threefry has 5
+  // iterations of 45 nodes.
+  RP_UNROLLED_TRIPS = 8,
+  RP_UNROLLED_LOOP_NODES = 400,
+  // Computing both branches beats a mispredicted jump up to about this many operations.
+  RP_IF_CONVERTED_OPS = 12,
+  // A cheap value leaves its loop only if it is no larger than its inputs, or than this.
+  RP_FREELY_HOISTED_BYTES = 4096,
+  // An optimisation barrier lets values up to this size through, since they hold little memory.
+  RP_BARRIER_FREE_ELEMENTS = 16,
+  // A folded product is rounded. The evaluator is slow: a node of this many elements costs about
+  // what compiling it would.
+  RP_FOLDED_ELEMENTS = 256,
 };

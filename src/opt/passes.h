@@ -3,9 +3,6 @@
 
 #include "ir/builder.h"
 
-// Inlining and unrolling may each add this many nodes, and this many for each that there was.
-enum { RP_FREE_GROWTH = 50000, RP_GROWTH_FACTOR = 8 };
-
 // About how many nodes the rules below make of `node`. The last two are zero for others' ops.
 int64_t rp_expanded_size(const rp_node *node);
 int64_t rp_small_lapack_size(const rp_node *node);

@@ -15,7 +15,7 @@ typedef struct {
 } rp_id_view;
 
 // Every op of one phase runs before any op of the next.
-typedef enum { RP_SET_UP, RP_BODY, RP_TEAR_DOWN, RP_PHASE_COUNT } rp_phase;
+typedef enum { RP_SET_UP, RP_BODY, RP_TEAR_DOWN } rp_phase;
 
 // A part of one of the graph's lists. One list for all ops keeps a large graph in the cache.
 typedef struct {

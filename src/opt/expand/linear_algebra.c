@@ -4,13 +4,13 @@
 // so most of its work is in products. Leaves grow with the problem, which bounds the code.
 #include <math.h>
 
+#include "ir/numerics.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
 #include "opt/simplify/serial.h"
 #include "opt/simplify/simplify.h"
 
 enum { BATCH, ROWS, COLUMNS };
-enum { LEAST_LEAF_ROWS = 32, MAX_LEAVES = 16 };
 
 static int64_t size_of(const rp_value *x, int dimension) { return x->type.shape.at[dimension]; }
 
@@ -142,7 +142,7 @@ static rp_value *factor_upper(rp_builder *b, rp_value *a, int64_t leaf_rows) {
 }
 
 static int64_t leaf_rows_for(const rp_value *a) {
-  return rp_max(LEAST_LEAF_ROWS, rp_ceil_div(size_of(a, ROWS), MAX_LEAVES));
+  return rp_max(RP_LEAST_LEAF_ROWS, rp_ceil_div(size_of(a, ROWS), RP_MAX_LEAVES));
 }
 
 // A matrix that is not positive definite gives NaN throughout. Any NaN reaches the last pivot.
@@ -187,7 +187,7 @@ int64_t rp_linear_algebra_size(const rp_node *node) {
   if (node->op != RP_OP_CHOLESKY && node->op != RP_OP_TRIANGULAR_SOLVE) return 0;
   const rp_value *a = node->operands.at[0];
   int64_t rows = a->type.shape.at[rp_rank(a) - 1];
-  int64_t leaves = rp_min(rp_ceil_div(rows, LEAST_LEAF_ROWS), MAX_LEAVES);
+  int64_t leaves = rp_min(rp_ceil_div(rows, RP_LEAST_LEAF_ROWS), RP_MAX_LEAVES);
   // A factorisation also solves for a corner at each level.
   return leaves * NODES_PER_LEAF * (node->op == RP_OP_CHOLESKY ? 3 : 1);
 }

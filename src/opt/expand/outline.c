@@ -1,6 +1,7 @@
 // Some ops expand into hundreds of nodes. Where a program has many, equal ones become calls of one
 // function, so that the budget for inlining decides how often each is expanded.
 #include "ir/analysis.h"
+#include "ir/numerics.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
 #include "ir/visit.h"

@@ -1,4 +1,5 @@
 // Ops that are only shorthand for others.
+#include "ir/numerics.h"
 #include "ir/rewrite.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
@@ -23,11 +24,10 @@ static rp_values expand_if(rp_builder *b, const rp_node *node) {
 
 // One barrier for each operand, so that unused ones can go. Small values are not worth the trouble.
 static bool split_barrier(rp_builder *b, const rp_node *node, rp_value **results) {
-  enum { SMALL = 16 };
   for (size_t i = 0; i < node->operands.count; i++) {
     rp_value *x = results[i] = node->operands.at[i];
     rp_node_spec one = {node->op, RP_VALUES(x), NULL, &x->type, 1, .skips_rule = true};
-    if (rp_type_count(x->type) > SMALL) rp_build_into(b, &one, &results[i]);
+    if (rp_type_count(x->type) > RP_BARRIER_FREE_ELEMENTS) rp_build_into(b, &one, &results[i]);
   }
   return true;
 }

@@ -3,17 +3,13 @@
 // tensor of the batch's shape, so a batch runs along vectors.
 #include <stdio.h>
 
+#include "ir/numerics.h"
 #include "opt/expand/formula.h"
 #include "opt/passes.h"
 #include "opt/simplify/simplify.h"
 
-// Pivoting exchanges whole rows, so LU's code grows fastest.
-enum { MAX_SIDE = 8, MAX_LU_SIDE = 6 };
-// In a whole program. Equal calls share their code long before this, and the rest stay calls.
-enum { MAX_UNROLLED_SIZE = 4 * RP_FREE_GROWTH };
-
 typedef struct {
-  term at[MAX_SIDE][MAX_SIDE];
+  term at[RP_UNROLLED_SIDE][RP_UNROLLED_SIDE];
   int rows, columns;
 } matrix;
 
@@ -55,7 +51,7 @@ static rp_value *stack(rp_builder *b, const term *entries, rp_dims sizes) {
 }
 
 static rp_value *put_together(rp_builder *b, const matrix *m) {
-  term entries[MAX_SIDE * MAX_SIDE];
+  term entries[RP_UNROLLED_SIDE * RP_UNROLLED_SIDE];
   for (int i = 0; i < m->rows * m->columns; i++) entries[i] = m->at[i / m->columns][i % m->columns];
   return stack(b, entries, RP_DIMS(m->rows, m->columns));
 }
@@ -105,7 +101,7 @@ static term pivot(rp_builder *b, matrix *m, int k) {
 
 static void factor_lu(rp_builder *b, matrix m, rp_value **results) {
   int steps = (int)rp_min(m.rows, m.columns);
-  term pivots[MAX_SIDE], is_singular[MAX_SIDE];
+  term pivots[RP_UNROLLED_SIDE], is_singular[RP_UNROLLED_SIDE];
   for (int k = 0; k < steps; k++) {
     pivots[k] = pivot(b, &m, k);
     is_singular[k] = is_number(b, m.at[k][k], 0);
@@ -123,7 +119,7 @@ static void factor_lu(rp_builder *b, matrix m, rp_value **results) {
 
 // The other triangle stays as it is.
 static void factor_cholesky(rp_builder *b, matrix m, bool is_upper, rp_value **results) {
-  term has_failed[MAX_SIDE];
+  term has_failed[RP_UNROLLED_SIDE];
   transpose_if(is_upper, &m);
   for (int j = 0; j < m.rows; j++)
     for (int i = j; i < m.rows; i++) {
@@ -195,9 +191,9 @@ static bool is_by_columns(const rp_attr *layouts, size_t index, size_t rank) {
 
 int64_t rp_small_lapack_size(const rp_node *node) {
   enum { NODES_PER_ENTRY = 6 }; // To take it out of its matrix, and to put it back.
-  if (node->op != RP_OP_CUSTOM_CALL ||
-      !(is_call_of(node, "trsm", 2, 1, MAX_SIDE) || is_call_of(node, "potrf", 1, 2, MAX_SIDE) ||
-        is_call_of(node, "getrf", 1, 3, MAX_LU_SIDE)))
+  if (node->op != RP_OP_CUSTOM_CALL || !(is_call_of(node, "trsm", 2, 1, RP_UNROLLED_SIDE) ||
+                                         is_call_of(node, "potrf", 1, 2, RP_UNROLLED_SIDE) ||
+                                         is_call_of(node, "getrf", 1, 3, RP_UNROLLED_LU_SIDE)))
     return 0;
   const rp_value *first = node->operands.at[0], *last = node->operands.at[node->operands.count - 1];
   const int64_t *sides = last->type.shape.at + rp_rank(last) - 2;
@@ -205,12 +201,13 @@ int64_t rp_small_lapack_size(const rp_node *node) {
 }
 
 static bool build(rp_builder *b, const rp_node *node, rp_value **results) {
-  if (is_call_of(node, "trsm", 2, 1, MAX_SIDE)) return solve(b, node, results);
-  if (is_call_of(node, "getrf", 1, 3, MAX_LU_SIDE)) {
+  if (is_call_of(node, "trsm", 2, 1, RP_UNROLLED_SIDE)) return solve(b, node, results);
+  if (is_call_of(node, "getrf", 1, 3, RP_UNROLLED_LU_SIDE)) {
     factor_lu(b, take_apart(b, node->operands.at[0]), results);
     return true;
   }
-  if (!is_call_of(node, "potrf", 1, 2, MAX_SIDE) || !option(node, "uplo", "LU")) return false;
+  if (!is_call_of(node, "potrf", 1, 2, RP_UNROLLED_SIDE) || !option(node, "uplo", "LU"))
+    return false;
   matrix m = take_apart(b, node->operands.at[0]);
   if (m.rows == m.columns) factor_cholesky(b, m, option(node, "uplo", "U"), results);
   return m.rows == m.columns;
@@ -224,7 +221,7 @@ bool rp_expand_small_lapack(rp_builder *b, const rp_node *node, rp_value **resul
   for (size_t i = 0; i < node->operands.count; i++)
     if (!is_by_columns(call->operand_layouts, i, rp_rank(node->operands.at[i]))) return false;
   b->module->unrolled_size += rp_small_lapack_size(node);
-  if (b->module->unrolled_size > MAX_UNROLLED_SIZE) return false;
+  if (b->module->unrolled_size > RP_UNROLLED_LAPACK_NODES) return false;
   rp_value *made[MAX_RESULTS];
   if (!is_by_columns(call->result_layouts, 0, rp_rank(node->results.at[0])) ||
       !build(b, node, made))

@@ -2,11 +2,10 @@
 //
 // A level is a number of enclosing loops. No op traps, so only cost decides: nothing leaves a
 // branch, and cheap work stays if its result would take more memory than what it is made from.
+#include "ir/numerics.h"
 #include "ir/visit.h"
 #include "opt/passes.h"
 #include "opt/simplify/simplify.h"
-
-enum { FREE_BYTES = 4096 };
 
 typedef struct {
   size_t level;      // The outermost at which it could be computed.
@@ -65,8 +64,8 @@ static void assess(hoister *h, const rp_node *node, size_t level, size_t floor) 
   int64_t bytes = rp_type_bytes(rp_result_type(node));
   bool is_cheap =
       rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) && !rp_op_is(node->op, RP_COSTLY);
-  facts.is_worth_moving =
-      !is_index_arithmetic(node) && (!is_cheap || bytes <= rp_max(facts.footprint, FREE_BYTES));
+  facts.is_worth_moving = !is_index_arithmetic(node) &&
+                          (!is_cheap || bytes <= rp_max(facts.footprint, RP_FREELY_HOISTED_BYTES));
   facts.footprint = facts.is_worth_moving ? bytes : rp_min(bytes, facts.footprint);
   for (size_t i = 0; i < node->results.count; i++) h->facts[node->results.at[i]->id] = facts;
 }

@@ -1,17 +1,9 @@
 // Inlines calls, within a budget that keeps the program's size linear.
 #include "ir/analysis.h"
+#include "ir/numerics.h"
 #include "ir/rewrite.h"
 #include "ir/visit.h"
 #include "opt/passes.h"
-
-enum {
-  // A function of up to this many nodes is always inlined, and one of more than that many only at
-  // its single call. Those between share a budget.
-  TINY_NODES = 32,
-  LARGE_NODES = 4000,
-  // Inlining recurses through regions and calls, to this depth at most.
-  INLINED_DEPTH = RP_MAX_REGION_DEPTH / 2,
-};
 
 typedef struct {
   rp_function *function;
@@ -64,10 +56,10 @@ static void measure(const inliner *in, const rp_region *region, int64_t depth,
 }
 
 static bool should_inline(const function_facts *facts, int64_t *budget) {
-  if (facts->depth >= INLINED_DEPTH) return false;
-  if (facts->calls <= 1 || facts->size <= TINY_NODES) return true;
+  if (facts->depth >= RP_MAX_INLINED_DEPTH) return false;
+  if (facts->calls <= 1 || facts->size <= RP_ALWAYS_INLINED_NODES) return true;
   int64_t growth = rp_saturating_multiply(facts->calls - 1, facts->size);
-  if (growth > *budget || facts->size > LARGE_NODES) return false;
+  if (growth > *budget || facts->size > RP_MAX_INLINED_NODES) return false;
   *budget -= growth;
   return true;
 }

@@ -3,10 +3,9 @@
 // multiplication commutes.
 #include "opt/passes.h"
 
+#include "ir/numerics.h"
 #include "ir/visit.h"
 #include "opt/simplify/simplify.h"
-
-enum { ENOUGH_COLUMNS = 8 };
 
 // The product that only `view` reads, perhaps through a convert. Otherwise null.
 static const rp_node *product_under(const rp_node *view) {
@@ -28,7 +27,7 @@ static bool reads_along_rows(const rp_node *view) {
       rp_rank(product->operands.at[0]) - product->attrs->dot.lhs_contracting.count - 1;
   return rank && view->attrs->view.source_dims.at[rank - 1] == (int64_t)last_row &&
          view->attrs->view.steps.at[rank - 1] == 1 &&
-         sizes.at[last_row] >= rp_min(sizes.at[sizes.count - 1], ENOUGH_COLUMNS);
+         sizes.at[last_row] >= rp_min(sizes.at[sizes.count - 1], RP_ENOUGH_COLUMNS);
 }
 
 static bool copy_oriented(rp_builder *b, const rp_node *node, rp_value **results) {

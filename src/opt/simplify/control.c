@@ -1,20 +1,12 @@
 // Loops and branches: what they carry and return, and unrolling.
 //
 // These are copy rules, so a node's operands are new values, and its regions and results old ones.
+#include "ir/numerics.h"
 #include "ir/visit.h"
 #include "opt/liveness.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
 #include "opt/simplify/simplify.h"
-
-enum {
-  // A loop of element-wise work is unrolled up to this many iterations and nodes. Threefry has 5
-  // iterations of 45 nodes.
-  UNROLLED_TRIPS = 8,
-  UNROLLED_NODES = 400,
-  // Computing both branches beats a mispredicted jump up to about this many operations.
-  SELECTED_OPS = 12,
-};
 
 typedef struct {
   const bool *is_live;
@@ -112,11 +104,12 @@ bool rp_copy_control_flow(rp_builder *b, const rp_node *node, rp_value **results
   return copy_wanted(b, node, NULL, results);
 }
 
-// The size of a loop when it and those in it are unrolled. More than UNROLLED_NODES if it should
-// stay a loop: around a reduction or a product, the loop costs little and saves compile time.
+// The size of a loop when it and those in it are unrolled. More than RP_UNROLLED_LOOP_NODES if it
+// should stay a loop: around a reduction or a product, the loop costs little and saves compile
+// time.
 static int64_t unrolled_size(const rp_node *loop) {
-  const int64_t too_large = UNROLLED_NODES + 1, trips = rp_trip_count(loop);
-  if (trips < 0 || trips > UNROLLED_TRIPS) return too_large;
+  const int64_t too_large = RP_UNROLLED_LOOP_NODES + 1, trips = rp_trip_count(loop);
+  if (trips < 0 || trips > RP_UNROLLED_TRIPS) return too_large;
   const rp_region *body = loop->regions[1];
   int64_t size = 0;
   for (size_t i = 0; i < body->nodes.count && size < too_large; i++) {
@@ -139,7 +132,7 @@ static bool unroll(rp_builder *b, const rp_node *loop, rp_value **results) {
   if (trips < 0 || has_effects(loop->regions[0])) return false;
   pruner *self = b->context;
   int64_t size = trips > 1 ? unrolled_size(loop) : 0;
-  if (size > rp_min(UNROLLED_NODES, self->budget)) return false;
+  if (size > rp_min(RP_UNROLLED_LOOP_NODES, self->budget)) return false;
   self->budget -= size;
   rp_values carried = loop->operands;
   for (int64_t i = 0; i < trips; i++) carried = rp_inline_region(b, loop->regions[1], carried);
@@ -155,13 +148,13 @@ static bool is_best_selected(const rp_node *node) {
       ops = rp_saturating_add(ops, rp_type_count(node->results.at[i]->type));
   }
   for (size_t r = 0; r < 2; r++)
-    for (size_t i = 0; i < node->regions[r]->nodes.count && ops <= SELECTED_OPS; i++) {
+    for (size_t i = 0; i < node->regions[r]->nodes.count && ops <= RP_IF_CONVERTED_OPS; i++) {
       const rp_node *inner = node->regions[r]->nodes.at[i];
       if (inner->op == RP_OP_CONSTANT || inner->op == RP_OP_VIEW) continue;
       if (!rp_op_is(inner->op, RP_ELEMENTWISE) || rp_op_is(inner->op, RP_COSTLY)) return false;
       ops = rp_saturating_add(ops, rp_type_count(rp_result_type(inner)));
     }
-  return ops <= SELECTED_OPS;
+  return ops <= RP_IF_CONVERTED_OPS;
 }
 
 static bool select_branches(rp_builder *b, const rp_node *node, rp_value **results) {

@@ -1,10 +1,8 @@
 // Constants: their canonical form, and evaluating small nodes whose operands are all constant.
 #include "eval/eval.h"
+#include "ir/numerics.h"
 #include "opt/shapes.h"
 #include "opt/simplify/simplify.h"
-
-// The evaluator is slow: a node of this many elements costs about what compiling it would.
-enum { FOLDED_ELEMENTS = 256 };
 
 rp_value *rp_simplify_constant(rp_builder *b, const rp_node *node) {
   rp_type type = rp_result_type(node);
@@ -29,7 +27,7 @@ rp_value *rp_simplify_iota(rp_builder *b, const rp_node *node) {
 }
 
 static bool is_small(const rp_value *value) {
-  return rp_type_count(value->type) <= FOLDED_ELEMENTS;
+  return rp_type_count(value->type) <= RP_FOLDED_ELEMENTS;
 }
 
 // Whether `value` can be had as a tensor for little work.
@@ -78,7 +76,8 @@ rp_value *rp_fold_before_broadcast(rp_builder *b, const rp_node *view) {
   }
   rp_dims sizes = rp_dims_pick(b->arena, shape, varying);
   int64_t count = rp_dims_product(sizes);
-  if (count == rp_dims_product(shape) || count >= rp_type_count(x->type) || count > FOLDED_ELEMENTS)
+  if (count == rp_dims_product(shape) || count >= rp_type_count(x->type) ||
+      count > RP_FOLDED_ELEMENTS)
     return NULL;
   part.source_dims = rp_dims_pick(b->arena, part.source_dims, varying);
   part.steps = rp_dims_pick(b->arena, part.steps, varying);

@@ -7,16 +7,10 @@
 // Where there are many, those of one shape share the code of a loop.
 #include <math.h>
 
+#include "ir/numerics.h"
 #include "opt/shapes.h"
 #include "opt/simplify/serial.h"
 #include "opt/simplify/simplify.h"
-
-enum {
-  LEAST_WORK = 1 << 18,   // Multiplications, or elements of the dilated input.
-  UNROLLED_PRODUCTS = 32, // Each takes a while to compile.
-  MAX_PRODUCTS = 256,     // Only more than five dilated dimensions can need so many.
-  MAX_TAP_RESIDUES = 1 << 20,
-};
 
 typedef struct {
   int64_t phase, tap; // The first phase, and its first tap. Later phases start at earlier taps.
@@ -77,7 +71,7 @@ static bool find_runs(const splitter *p, size_t s, axis *a) {
   *a = (axis){.tap_step = base_dilation / shared, .dilation = spacing / shared};
   shared = extended_gcd(stride, base_dilation, &inverse);
   int64_t period = base_dilation / shared, residues = rp_min(a->tap_step, taps);
-  if (period > INT32_MAX || residues > MAX_TAP_RESIDUES) return false;
+  if (period > INT32_MAX || residues > RP_MAX_TAP_RESIDUES) return false;
   a->stride = stride / shared;
   a->phases = rp_min(period, size);
   a->outputs = rp_ceil_div(size, period);
@@ -126,7 +120,7 @@ static rp_dims limit_products(const splitter *p) {
       counts.at[s] = (int64_t)p->axes[s].families.count;
       if (counts.at[s] > counts.at[most]) most = s;
     }
-    if (rp_dims_product(counts) <= UNROLLED_PRODUCTS || counts.at[most] <= 2) return counts;
+    if (rp_dims_product(counts) <= RP_PHASE_PRODUCTS || counts.at[most] <= 2) return counts;
     group_by_shape(p->b->arena, &p->axes[most]);
   }
 }
@@ -136,8 +130,9 @@ static bool is_worth_splitting(const splitter *p) {
   int64_t base_dilation = rp_dims_product(conv->window.base_dilations);
   int64_t depth = rp_type_count(p->kernel->type) / p->shape.at[conv->output_feature];
   return base_dilation > 1 && !rp_is_empty(p->input) &&
-         (rp_saturating_multiply(rp_dims_product(p->shape), depth) >= LEAST_WORK ||
-          rp_saturating_multiply(rp_type_count(p->input->type), base_dilation) >= LEAST_WORK);
+         (rp_saturating_multiply(rp_dims_product(p->shape), depth) >= RP_LEAST_PHASED_WORK ||
+          rp_saturating_multiply(rp_type_count(p->input->type), base_dilation) >=
+              RP_LEAST_PHASED_WORK);
 }
 
 // Pads once for all phases, so that each dimension starts at its first position.
@@ -360,7 +355,7 @@ rp_value *rp_convolve_by_phases(rp_builder *b, const rp_convolution *conv, rp_va
     whole.at[conv->output_spatial.at[s]] = phases.at[s] * p.axes[s].outputs;
   }
   rp_dims counts = limit_products(&p);
-  if (rp_dims_product(counts) > MAX_PRODUCTS) return NULL;
+  if (rp_dims_product(counts) > RP_MAX_PHASE_PRODUCTS) return NULL;
 
   rp_value *output = output_over_zeros(&p, split_shape(&p, phases));
   if (rp_dims_product(counts)) {

@@ -1,18 +1,10 @@
 // Matrix products and convolutions.
 #include <stdlib.h>
 
+#include "ir/numerics.h"
 #include "opt/shapes.h"
 #include "opt/simplify/ranges.h"
 #include "opt/simplify/simplify.h"
-
-enum {
-  // Products with no more multiplications for each matrix, or no greater depth, are not tiled.
-  UNTILED_WORK = 64,
-  UNTILED_DEPTH = 2,
-  // Tiles are vectors along the columns, so a product with few of them and many rows is transposed.
-  FEW_COLUMNS = 8,
-  MANY_ROWS = 16,
-};
 
 typedef struct {
   rp_value *value;
@@ -172,13 +164,14 @@ static rp_value *choose_form(rp_builder *b, factor x, factor y) {
   int64_t depth = extent(x.value, x.contracting);
   if (columns == 1) return multiply_and_sum(b, x, y, memory_order(b->arena, x));
   if (rows == 1) return multiply_and_sum(b, y, x, memory_order(b->arena, y));
-  if (depth <= UNTILED_DEPTH || rp_saturating_multiply(rows * columns, depth) <= UNTILED_WORK) {
+  if (depth <= RP_UNTILED_DEPTH ||
+      rp_saturating_multiply(rows * columns, depth) <= RP_UNTILED_WORK) {
     rp_dims order = rp_dims_join(b->arena, x.batch, rp_dims_join(b->arena, x.free, x.contracting));
     return multiply_and_sum(b, x, y, order);
   }
   rp_value *exact = multiply_as_floats(b, x, y, depth);
   if (exact) return exact;
-  if (columns >= FEW_COLUMNS || rows < MANY_ROWS) return NULL;
+  if (columns >= RP_ENOUGH_COLUMNS || rows < RP_TRANSPOSED_ROWS) return NULL;
   return rp_build_swapped_dot(b, x.value, y.value, dot_of(x, y), x.value->type.element);
 }
 

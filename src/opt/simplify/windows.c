@@ -1,9 +1,7 @@
 // Reductions over sliding windows, and their gradient.
+#include "ir/numerics.h"
 #include "opt/shapes.h"
 #include "opt/simplify/simplify.h"
-
-// A scan regroups the work. Unless the op is known to allow that, it waits for a window this long.
-enum { LONG_WINDOW = 32 };
 
 // The one dimension along which every window reaches from an end of `shape` to its own position,
 // or -1.
@@ -37,7 +35,7 @@ static rp_value *as_scan(rp_builder *b, const rp_node *node, rp_value *x, rp_val
   int64_t dimension = cumulative_dimension(&node->attrs->window, x->type.shape, &reverse);
   if (dimension < 0 || !rp_is_scalar_code(region)) return NULL;
   rp_op op = rp_combiner_op(region);
-  if (op == RP_OP_NONE && x->type.shape.at[dimension] < LONG_WINDOW) return NULL;
+  if (op == RP_OP_NONE && x->type.shape.at[dimension] < RP_SCANNED_WINDOW) return NULL;
   rp_value *initials = rp_build_splat(b, initial, x->type.shape);
   // Adding 0 only turns -0 into 0. Done first, it fuses into the scan.
   if (op == RP_OP_ADD && is_zero(initial))
@@ -58,7 +56,7 @@ static bool scan_by_doubling(rp_builder *b, const rp_node *node, rp_values input
   bool reverse = false;
   rp_dims shape = inputs.at[0]->type.shape;
   int64_t d = cumulative_dimension(&node->attrs->window, shape, &reverse);
-  if (d < 0 || shape.at[d] < LONG_WINDOW) return false;
+  if (d < 0 || shape.at[d] < RP_SCANNED_WINDOW) return false;
   size_t count = inputs.count;
   int64_t size = shape.at[d];
   rp_values running = rp_values_join(b->arena, inputs, (rp_values){0});
