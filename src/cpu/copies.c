@@ -36,22 +36,23 @@ void rp_restore_swapped(rp_lowerer *self, const rp_step *loop, rp_ref *addresses
   rp_loop *f = self->frame.f;
   for (size_t i = 0; i < loop->swapped.count; i++) {
     const rp_slot *slot = loop->swapped.at[i];
-    rp_ref home = rp_frame_address(&self->frame, &(rp_address){.slot = slot});
-    // Whichever slot has taken this one's home gets the place that this one leaves.
-    bool has_rival = false;
+    rp_ref original = rp_frame_address(&self->frame, &(rp_address){.slot = slot});
+    // The slot that now lies at this one's original address moves to where this one is.
+    bool has_partner = false;
     for (size_t k = i + 1; k < loop->swapped.count; k++) {
       if (loop->swapped.at[k]->size_bytes != slot->size_bytes) continue;
-      has_rival = true;
-      addresses[k] = rp_loop_select(f, rp_loop_binary(f, RP_LOOP_EQ, addresses[k], home),
+      has_partner = true;
+      addresses[k] = rp_loop_select(f, rp_loop_binary(f, RP_LOOP_EQ, addresses[k], original),
                                     addresses[i], addresses[k]);
     }
-    rp_ref is_away = rp_loop_binary(f, RP_LOOP_NE, addresses[i], home);
-    if (!has_rival || !rp_when(f, is_away)) continue;
+    rp_ref has_moved = rp_loop_binary(f, RP_LOOP_NE, addresses[i], original);
+    if (!has_partner || !rp_when(f, has_moved)) continue;
     rp_element element = slot->size_bytes % 4 ? RP_U8 : RP_U32;
-    swap both = {{{.outer = home}, {.outer = addresses[i]}},
+    swap both = {{{.outer = original}, {.outer = addresses[i]}},
                  element,
                  slot->size_bytes / rp_element_bytes(element)};
-    rp_run_description(self, loop->node, (rp_description){RP_DIMS(both.count), describe_swap, &both}, false);
-    rp_end_when(f, is_away);
+    rp_run_description(self, loop->node,
+                       (rp_description){RP_DIMS(both.count), describe_swap, &both}, false);
+    rp_end_when(f, has_moved);
   }
 }

@@ -42,7 +42,8 @@ static rp_range_answer answer_at(const rp_expr *test, const parts *p, int64_t po
   return index + p->least >= 0 && index + p->greatest < test->number ? RP_IN_RANGE : RP_UNANSWERED;
 }
 
-// The position nearest to `limit` that has the answer at `centre`. Answers are monotonic.
+// The position nearest to `limit` at which the test has the same answer as at `centre`. Answers are
+// monotonic.
 static int64_t reach(const rp_expr *test, const parts *p, int64_t centre, int64_t limit) {
   rp_range_answer answer = answer_at(test, p, centre);
   while (centre != limit) {

@@ -286,7 +286,8 @@ static void emit_iteration(loop_emitter *self, int variable, strip points) {
   rp_leave_scope(self->emitter);
 }
 
-// `interior_holds` is zero if there is none.
+// Emits the iteration twice, with masks for the edges and without for the interior. If the loop has
+// no interior, `interior_holds` is zero and only the first is emitted.
 static void emit_either_iteration(loop_emitter *self, int variable, strip points,
                                   rp_ref interior_holds) {
   rp_loop *f = self->f;

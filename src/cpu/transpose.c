@@ -1,8 +1,8 @@
 #include "cpu/transpose.h"
 
-// Swaps a bit of the lane number with a bit of the row number, swapped runs of `run` lanes. Within
-// each group of lanes it interleaves the low or the high halves of two rows, or, to cross groups,
-// takes their even or odd runs: the shuffles that every instruction set has.
+// One stage of the transpose, for two rows, in runs of `run` lanes. A group is 128 bits. Runs
+// shorter than a group are interleaved from the groups' low halves (`side` 0) or high halves. Whole
+// groups are taken alternately, the even ones or the odd. Every instruction set has both shuffles.
 static rp_ref exchange(rp_loop *f, rp_ref x, rp_ref y, int run, int group, int side) {
   int lanes = rp_loop_type_of(f, x).lanes, picks[RP_MAX_LANES];
   for (int i = 0; i < lanes; i++) {

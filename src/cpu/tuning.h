@@ -7,22 +7,21 @@ enum {
   RP_BYTES_PER_NS = 48,
   // A fork and join costs a microsecond once the caches' traffic is counted.
   RP_THREADED_COST_NS = 5000,
-  // A kernel is cut into about this many tasks, unless they would be shorter than the second
-  // number.
+  // A kernel is cut into about this many tasks, but none shorter than RP_SHORTEST_TASK_NS.
   RP_WANTED_TASKS = 256,
   RP_SHORTEST_TASK_NS = 1000,
 
   // A loop body is repeated until it has about this many instructions.
   RP_UNROLLED_OPS = 48,
   RP_MAX_UNROLL = 4,
-  // A longer body is mostly one chain, too long for the processor to overlap with the next. So
-  // copies of it take turns (unroll and jam), as far as the registers allow.
+  // A longer body is mostly one dependency chain, too long for the processor to overlap with
+  // the next iteration. So copies of it take turns (unroll and jam), as far as the registers allow.
   RP_MAX_JAMMED_OPS = 600,
   RP_MIN_JAMMED_POINTS = 1024,
   RP_REGISTERS_PER_PART = 5,
   RP_REGISTERS_PER_LONG_PART = 8,
   RP_STRIPS_PER_EDGE = 16,
-  // Accumulators are independent chains, so a reduction over results gains from more copies.
+  // Each result has its own accumulator, so unrolling across results hides more latency.
   RP_MAX_REDUCTION_UNROLL = 8,
   // Transposing in registers repeats the body once a lane, so only short bodies get it.
   RP_MAX_TRANSPOSED_OPS = 32,

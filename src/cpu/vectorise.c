@@ -148,7 +148,7 @@ static void choose_lane_parts(rp_vector_loops *loops, const rp_target *target) {
   loops->lane_parts = loops->kernel->is_order_free
                           ? power_of_two_below(rp_min(copies, RP_MAX_UNROLL))
                           : RP_REDUCTION_LANES / loops->lanes;
-  // Several rows at once hide the latency of each one's chain.
+  // Each accumulator waits for its last addition, so several rows at once hide that latency.
   int64_t chains = rp_min(loops->lane_parts, rp_ceil_div(size, loops->lanes)) *
                    (int64_t)loops->kernel->accumulators.count;
   loops->strip_parts =

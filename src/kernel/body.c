@@ -169,7 +169,7 @@ static const rp_expr *splat_constant(rp_body *body, const rp_node *constant) {
 
 const rp_expr **rp_region_exprs(rp_body *body, const rp_region *region,
                                 const rp_expr *const *arguments) {
-  // The region's own values are filed under a point that stands for this application.
+  // Elements are cached by value and point, so each application of the region gets a dummy point.
   const rp_point *key = RP_NEW(body->graph.arena, rp_point);
   for (size_t i = 0; i < region->parameters.count; i++)
     rp_define_element(body, region->parameters.at[i], key, arguments[i]);

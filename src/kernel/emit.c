@@ -349,7 +349,7 @@ static rp_ref emit_one(rp_emitter *self, const rp_expr *expr) {
 }
 
 rp_ref rp_emit(rp_emitter *self, const rp_expr *expr) {
-  // The program decides how long a chain of expressions is, so this keeps a stack of its own.
+  // The program decides how deep the graph is, so this uses an explicit stack, not recursion.
   rp_arena *arena = self->graph->arena;
   size_t floor = self->stack.count;
   if (!self->emitted[expr->id]) RP_PUSH(arena, self->stack, expr);

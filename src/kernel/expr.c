@@ -151,7 +151,7 @@ rp_index rp_index_divide(rp_graph *graph, rp_index index, int64_t divisor, rp_in
       whole_terms[whole.count++] = (rp_term){index.terms[i].atom, index.terms[i].scale / divisor};
   whole = with_term_bounds(whole);
 
-  // What is left is moved by a multiple of the divisor to start just above zero.
+  // Shifts the rest of the dividend by a multiple of the divisor, so that it is never negative.
   rp_index rest = rp_index_add(graph, index, whole, -divisor);
   int64_t moved = floor_divide(rest.min, divisor);
   rest = rp_index_shift(graph, rest, -moved * divisor);

@@ -56,7 +56,8 @@ static rp_plan *make_plan(rp_module *module, const bool *is_donated, bool has_re
   rp_count_uses(module);
   rp_plan *plan = rp_plan_again(&start, barriers);
   if (!mark_oversized(plan)) return plan;
-  // Only now is it known what no kernel keeps to itself. That is worth computing several times.
+  // Only a finished plan shows which huge values reach memory. Those are worth computing several
+  // times, so plan again.
   rp_plan *leaner = rp_plan_again(plan, barriers);
   plan->oversized.count = 0;
   return rp_plan_usage(leaner).scratch_bytes < rp_plan_usage(plan).scratch_bytes ? leaner : plan;

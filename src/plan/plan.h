@@ -50,21 +50,21 @@ typedef struct {
 
 typedef RP_LIST(rp_read) rp_reads;
 
-// One walk over `shape` that computes all its roots. A root is a node of that shape, or a `reduce`
-// of operands of that shape. Roots read each other only at the same point.
+// One loop nest over `shape` that computes all its roots. A root is a node of that shape, or a
+// `reduce` of operands of that shape. Roots read each other only at the same point.
 typedef struct {
   rp_dims shape;
   RP_LIST(const rp_node *) roots;
   const rp_node *reduction; // The first `reduce` root; the others reduce in the same way.
   const rp_node *matmul;    // The first root, if it is a dot_general. The rest are its epilogue.
   rp_reads reads;
-  int64_t op_count, function_count; // The latter are the long, elementary ones among them.
+  int64_t op_count, function_count; // At each point: all ops, and the elementary functions.
 } rp_nest;
 
 typedef enum {
   RP_STEP_SCALARS, // `node`, element by element, into registers.
   RP_STEP_COPY,    // `source` to the result of `node`. Nothing, if they share a slot.
-  RP_STEP_KERNEL,  // `nests`, in order; if there are several, row by row.
+  RP_STEP_KERNEL,  // One of `nests`, or a chain of them that runs row by row.
   RP_STEP_NODE,    // `node`, which has a lowering of its own.
 } rp_step_kind;
 
@@ -135,7 +135,8 @@ typedef struct rp_plan {
   // By value id, or null: the number of the last barrier that a value comes after. Kernels do not
   // merge across a barrier: that would undo jax.checkpoint, and our own recomputation.
   const uint32_t *barriers;
-  // By value id: an earlier plan stored it, though it dwarfs the program's arguments and results.
+  // By value id: an earlier plan stored the value, though it dwarfs the program's arguments and
+  // results. This plan tries harder to fuse it.
   struct {
     const bool *at;
     size_t count;

@@ -14,7 +14,7 @@
 // The operand dimension along which the node reduces in lanes, or -1 if it reduces in order.
 int64_t rp_lane_dimension(const rp_node *reduce);
 
-// The reduced dimensions, outermost first, in the order in which they are walked.
+// The reduced dimensions, outermost first, in the order in which their loops nest.
 rp_dims rp_reduction_order(rp_arena *arena, const rp_node *reduce);
 
 // Whether every order gives the same bits.

@@ -1,6 +1,8 @@
 // Puts a block's steps in program order, except that a step waits for the readers of memory that it
-// could then take over: a copy for those of its source, the maker of a loop's next state for those
-// of the present one, and the maker of a result for those of a donated argument.
+// could then overwrite in place:
+// - a copy waits for the readers of its source;
+// - the step that makes a loop's next state waits for the readers of the present state;
+// - the step that makes a result waits for the readers of a donated argument.
 #include "plan/passes.h"
 #include "schedule/policies.h"
 

@@ -9,8 +9,8 @@ enum {
   // A tiny reduction is unrolled if it reads at most this many times the limit: a 4 x 4 matmul.
   RP_TINY_REDUCTION_FACTOR = 4,
 
-  // A reduction of this many elements is unrolled in its reader, until the copies multiply up to
-  // the second number.
+  // A reduction of up to this many elements is unrolled in its reader. Nested ones multiply the
+  // copies of their operands' code, which the second number bounds.
   RP_FUSED_REDUCTION_SIZE = 4,
   RP_MAX_FUSED_COPIES = 16,
   RP_FUSED_CONCATENATE_OPERANDS = 3,
@@ -21,12 +21,14 @@ enum {
 
   // Each reader of a fused value gets its own copy of the code.
   RP_MAX_FUSED_READERS = 6,
-  // A value of this size is fused into readers that take separate parts of it, or into gathers
-  // that take no more than one element in so many.
+  // A value of at least this size is fused into readers that take separate parts of it, or into
+  // gathers that take no more than one element in RP_SPARSE_READ.
   RP_MIN_SPLIT_BYTES = 64 << 10,
   RP_SPARSE_READ = 4,
-  // A temporary is oversized if it is larger than any cache, and this many times larger than the
-  // program's arguments and results. It had better be computed up to this many times than stored.
+  // A temporary is oversized if it is larger than any cache, and RP_OVERSIZED_FACTOR times larger
+  // than the program's arguments and results. Rather than store it, its readers may compute it up
+  // to
+  // RP_OVERSIZED_PASSES times.
   RP_MIN_OVERSIZED_BYTES = 32 << 20,
   RP_OVERSIZED_FACTOR = 4,
   RP_OVERSIZED_PASSES = 4,
@@ -58,18 +60,17 @@ enum {
   // Less than this is not worth another order, or a second way of packing.
   RP_MIN_SAVED_BYTES = 16 << 10,
   // A smaller temporary stays out of the results' memory, whose address costs a load.
-  RP_MIN_HOSTED_BYTES = 4096,
+  RP_MIN_BORROWED_BYTES = 4096,
   // These keep packing linear: at most about 2 ms for the pairs, and 1 us a slot for the gaps.
   RP_MAX_PAIRED_SLOTS = 1024,
-  RP_MAX_HOSTS = 128,
-  RP_MAX_HOST_LIFETIMES = 4,
+  RP_MAX_LENDERS = 128,
+  RP_MAX_LENDER_LIFETIMES = 4,
   RP_MAX_GAPS = 256,
 
-  // Under a memory limit: the least value worth computing twice, the most ops that may take, and
-  // how many times smaller than it a value is that had better be kept.
-  RP_MIN_DROPPED_BYTES = 64,
-  RP_MAX_RECOMPUTED_OPS = 512,
-  RP_SMALL_INPUT = 16,
+  // Under a memory limit.
+  RP_MIN_DROPPED_BYTES = 64,   // A smaller value is not worth computing twice.
+  RP_MAX_RECOMPUTED_OPS = 512, // For one value.
+  RP_SMALL_INPUT = 16, // An input this many times smaller than the value is kept, not recomputed.
   // Each round lowers one peak by this fraction of scratch, and plans the whole module again.
   RP_SAVED_FRACTION = 6,
   RP_MIN_ROUNDS = 16,

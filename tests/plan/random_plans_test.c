@@ -115,7 +115,7 @@ static void fit(rp_arena *arena, void *data) {
 // Also makes sure that the programs are such that the checks above can fail.
 static void test_sizes(rp_arena *arena, void *unused) {
   (void)unused;
-  int count = 0, hosting = 0, shrunk = 0;
+  int count = 0, borrowing = 0, shrunk = 0;
   double ratios = 0;
   rp_arena mark = *arena;
   for (uint64_t seed = 0; seed < 1000; seed += 16, rp_arena_rewind(arena, &mark)) {
@@ -127,7 +127,7 @@ static void test_sizes(rp_arena *arena, void *unused) {
         timeline.at[rp_moment_of(&timeline, rp_peak_time(plan, main, RP_TEMPORARIES))];
     if (rp_measure_bytes(peak, RP_TEMPORARIES) < 16 << 10) continue;
     count++;
-    hosting += peak.hosted_bytes > 0;
+    borrowing += peak.borrowed_bytes > 0;
     ratios += (double)main->scratch_bytes / (double)rp_measure_bytes(peak, RP_TEMPORARIES);
     CHECK_MESSAGE(main->scratch_bytes <= rp_measure_bytes(peak, RP_TEMPORARIES) * 5 / 4, "seed %d",
                   (int)seed + 15);
@@ -137,8 +137,8 @@ static void test_sizes(rp_arena *arena, void *unused) {
     rp_status_free(status);
   }
   printf("%d plans: scratch is %.2f of the live peak; %d use results' memory; %d can shrink\n",
-         count, ratios / count, hosting, shrunk);
-  CHECK(ratios / count < 1.02 && hosting >= 10 && shrunk >= 10);
+         count, ratios / count, borrowing, shrunk);
+  CHECK(ratios / count < 1.02 && borrowing >= 10 && shrunk >= 10);
 }
 
 int main(void) {

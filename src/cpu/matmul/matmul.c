@@ -1,7 +1,7 @@
-// Matrix products, and so convolutions. A tile of accumulators stays in registers while one chain
-// of fused multiply-adds an element runs over the contraction, in order; `opt` has kept that short.
-// An operand is read where it lies if it lies well, and otherwise first packed. A finished row of
-// tiles goes through the epilogue while it is in the cache. cpu/matmul/tiling.h decides the sizes.
+// Matrix products, and so convolutions. A tile of accumulators stays in registers, and each adds
+// its products in order with fused multiply-adds; `opt` has already cut long contractions. An
+// operand is read in place if its layout suits, and otherwise first packed. A finished row of tiles
+// goes through the epilogue while it is in the cache. cpu/matmul/tiling.h decides the sizes.
 #include "cpu/loops.h"
 #include "cpu/matmul/tiling.h"
 #include "cpu/steps.h"
@@ -312,7 +312,8 @@ static void emit_tile(task *self, int64_t columns) {
   bool is_whole = self->rows == t->tile_rows && columns == t->panel_columns;
   self->ahead_bytes = is_whole && self->matmul->unroll > 1 ? distance_to_later_row(self) : 0;
   rp_enter_scope(self->emitter);
-  // Addresses add what was bound last at the end, and that should be the contraction.
+  // An address adds its most recently bound term last. That should be the contraction's, so that
+  // the rest of the sum is loop-invariant.
   rp_bind(self->emitter, t->row, self->first_row, 0);
   rp_bind(self->emitter, t->column, self->first_column, 0);
   emit_sweep(self, (sweep){multiply_step, (size_t)count, is_whole ? self->matmul->unroll : 1},
@@ -462,7 +463,7 @@ void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
   derive_kernels(&self, lowerer->target);
   lowerer->out.local_bytes = rp_max(lowerer->out.local_bytes, lay_out_local_memory(&self));
 
-  // Besides its steps, a result costs about as much as this many more.
+  // The fixed cost of a result element, in steps of the contraction.
   enum { STEPS_PER_RESULT = 8 };
   int64_t steps = rp_saturating_multiply(rp_dims_product(nest->shape) / t->lanes + 1,
                                          t->depth + STEPS_PER_RESULT);

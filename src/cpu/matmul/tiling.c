@@ -3,15 +3,15 @@
 #include <stdlib.h>
 
 enum {
-  FMA_CHAINS = 8, // Two units of latency four.
+  FMA_CHAINS = 8, // Independent sums that keep two FMA units of latency four busy.
   CACHE_WAYS = 8, // More rows of the left operand than this may evict each other.
   // Wider panels divide unevenly among threads, which costs up to 15% on an Ice Lake.
   MOST_PANEL_ROW_BYTES = 256,
   // A panel is shallow enough for the cache to hold this many, or a group that is this wide.
   WANTED_PANELS = 8,
   WANTED_GROUP_ROW_BYTES = 768,
-  // So few passes do not repay packing. They read the operand this many rows at a time instead,
-  // which the hardware can prefetch.
+  // With so few rows of tiles, packing the right operand does not pay. It is read in place instead,
+  // STREAMED_ROWS rows at a time, which the hardware can prefetch.
   FEW_ROW_TILES = 4,
   STREAMED_ROWS = 16,
   // Elements of the left operand that are this many bytes apart crowd into few of the cache's sets.
@@ -23,10 +23,13 @@ enum {
 
 // What a tile's step takes beyond its multiply-adds, as a share of them. The first two were fitted
 // to sweeps of tile shapes over large products, and the last only breaks ties.
-static const double panel_load_share =
-    0.3;                                   // Over the rows: the panel is in the second-level cache.
-static const double left_load_share = 0.2; // Over the vectors: each left element is broadcast.
-static const double eviction_share = 0.01; // With more rows than the cache has ways.
+
+// Loading the panel from the second-level cache. A tile's rows share this.
+static const double panel_load_share = 0.3;
+// Broadcasting an element of the left operand. A tile's vectors share this.
+static const double left_load_share = 0.2;
+// Conflict misses, if a tile has more rows than the cache has ways.
+static const double eviction_share = 0.01;
 
 // Half-cycles to bring in one step of the contraction: a vector of the right operand, or an element
 // of the left. These are rough counts of instructions and misses.

@@ -26,7 +26,8 @@ typedef struct {
   int64_t panel_columns, group_columns;
   // Tile rows are numbered through all the variables whose role is a row.
   int64_t row_tiles, chunk_tiles;
-  // A panel holds one value of each contracted variable before this one, and a run of this one.
+  // Cache blocking cuts the contraction at the variable `blocked`. A panel holds one value of each
+  // contracted variable before it, `run` values of it, and all of those after it.
   int blocked;
   int64_t run, panel_depth, depth;
   bool packs_left, packs_right;

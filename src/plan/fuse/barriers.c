@@ -35,7 +35,7 @@ static void remove_from(remover *self, const rp_module *module, rp_region *regio
         self->behind = RP_NEW_ARRAY(self->arena, rp_value *, module->value_count);
         self->barriers = RP_NEW_ARRAY(self->arena, uint32_t, module->value_count);
       }
-      // Those in a row were one barrier.
+      // Consecutive barrier nodes were one barrier of several operands.
       self->count += !i || region->nodes.at[i - 1]->op != RP_OP_OPTIMIZATION_BARRIER;
       barrier = self->count;
       for (size_t k = 0; k < node->results.count; k++)

@@ -1,4 +1,4 @@
-// Merges loop nests. Nests that walk one shape become one nest, with several outputs or as a
+// Merges loop nests. Nests over one shape become one nest, with several outputs or as a
 // matmul's epilogue. Nests that depend on each other only within a row become one kernel, which
 // finishes a row while it is in the cache.
 #include "plan/passes.h"
@@ -49,8 +49,8 @@ static bool reduce_alike(const rp_node *a, const rp_node *b) {
          rp_lane_dimension(a) == rp_lane_dimension(b);
 }
 
-// Whether a reduction's walk also suits an element-wise result of its operand's shape.
-static bool walks_contiguously(const rp_node *reduce) {
+// Whether a reduction's loop order also suits an element-wise result of its operand's shape.
+static bool reads_contiguously(const rp_node *reduce) {
   enum { SHORTEST_RUN = 8 };
   rp_dims shape = reduce->operands.at[0]->type.shape;
   int64_t last = (int64_t)shape.count - 1;
@@ -58,14 +58,14 @@ static bool walks_contiguously(const rp_node *reduce) {
   return rp_lane_dimension(reduce) == (rp_dims_has(reduce->attrs->dimensions, last) ? last : -1);
 }
 
-static bool can_walk_together(const rp_nest *target, const rp_nest *added) {
+static bool can_share_loops(const rp_nest *target, const rp_nest *added) {
   if (!rp_dims_equal(target->shape, added->shape) || target->roots.count >= RP_MAX_NEST_ROOTS ||
       target->op_count + added->op_count > RP_MAX_NEST_OPS)
     return false;
   if (target->reduction && added->reduction)
     return reduce_alike(target->reduction, added->reduction);
-  if (added->reduction) return !target->matmul && walks_contiguously(added->reduction);
-  return !target->reduction || walks_contiguously(target->reduction);
+  if (added->reduction) return !target->matmul && reads_contiguously(added->reduction);
+  return !target->reduction || reads_contiguously(target->reduction);
 }
 
 static rp_read *find_read(const rp_nest *nest, const rp_value *value) {
@@ -77,7 +77,7 @@ static rp_read *find_read(const rp_nest *nest, const rp_value *value) {
 // Whether `added` can become part of the kernel's last nest.
 static bool can_join_nest(const grouper *self, const rp_step *kernel, const rp_nest *added) {
   const rp_nest *target = kernel->nests.at[kernel->nests.count - 1];
-  if (!can_walk_together(target, added) || target->reads.count > RP_MAX_COMPARED_READS ||
+  if (!can_share_loops(target, added) || target->reads.count > RP_MAX_COMPARED_READS ||
       row_rank_limit(added) < kernel->row_rank)
     return false;
 

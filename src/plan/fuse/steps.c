@@ -2,7 +2,7 @@
 #include "plan/passes.h"
 
 typedef struct {
-  uint32_t walk; // The last one that reached the value. The other fields belong to it.
+  uint32_t search; // The last search to reach the value. The other fields belong to it.
   rp_read read;
   size_t position;
 } visit;
@@ -10,7 +10,7 @@ typedef struct {
 typedef struct {
   rp_plan *plan;
   visit *visits;
-  uint32_t walk;
+  uint32_t search;
   rp_reads reads;
   int64_t op_count, function_count;
   rp_schedule_tables *schedule_tables;
@@ -58,17 +58,17 @@ static void read_operands(step_maker *self, const rp_node *node, size_t aligned_
   read_captures(self, node);
 }
 
-// A value is walked again only when the way in which it is read gets worse.
+// A value is visited again only if this read is less aligned than the earlier ones.
 static void read_value(step_maker *self, rp_read read) {
   visit *seen = &self->visits[read.value->id];
-  bool is_new = seen->walk != self->walk;
+  bool is_new = seen->search != self->search;
   if (!is_new) {
     read.aligned_rank =
         (size_t)rp_min((int64_t)read.aligned_rank, (int64_t)seen->read.aligned_rank);
     read.is_flat &= seen->read.is_flat;
     if (read.aligned_rank == seen->read.aligned_rank && read.is_flat == seen->read.is_flat) return;
   }
-  seen->walk = self->walk;
+  seen->search = self->search;
   seen->read = read;
 
   if (rp_placement_of(self->plan, read.value)->home == RP_HOME_FUSED) {
@@ -81,8 +81,8 @@ static void read_value(step_maker *self, rp_read read) {
   }
 }
 
-static void start_walk(step_maker *self) {
-  self->walk++;
+static void start_search(step_maker *self) {
+  self->search++;
   self->reads = (rp_reads){0};
   self->op_count = self->function_count = 0;
 }
@@ -158,7 +158,7 @@ static rp_step *make_step(step_maker *self, const rp_node *node) {
   if (node->op == RP_OP_DYNAMIC_UPDATE_SLICE && step->kind == RP_STEP_NODE)
     rp_placement_of(plan, node->operands.at[0])->step->update = node;
 
-  start_walk(self);
+  start_search(self);
   rp_nest *nest = NULL;
   if (step->kind == RP_STEP_KERNEL) {
     nest = make_nest(self, node);

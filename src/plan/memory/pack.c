@@ -107,42 +107,45 @@ static int64_t sweep(rp_arena *arena, temporary *all, size_t count, int64_t base
   return end;
 }
 
-// One range of addresses: the results' memory, each ending in a wall, and then scratch memory.
+// Temporaries may borrow a result's memory while it holds nothing. So the packer sees one range of
+// addresses: the results that lend, then scratch memory. An empty item that is always live ends
+// each result, so that no temporary straddles two.
 typedef struct {
   RP_LIST(item) placed; // By offset.
-  RP_LIST(temporary) hosts;
+  RP_LIST(temporary) lenders;
   int64_t scratch_offset;
 } layout;
 
-static void add_host(rp_arena *arena, layout *space, const rp_storage *result) {
+static void add_lender(rp_arena *arena, layout *space, const rp_storage *result) {
   item whole = {space->scratch_offset, result->size_bytes, result->slot->life};
-  RP_PUSH(arena, space->hosts, (temporary){whole, result->slot});
-  bool has_usable_gaps = result->lifetimes.count <= RP_MAX_HOST_LIFETIMES && !result->reserved.last;
+  RP_PUSH(arena, space->lenders, (temporary){whole, result->slot});
+  bool has_usable_gaps =
+      result->lifetimes.count <= RP_MAX_LENDER_LIFETIMES && !result->reserved.last;
   if (!has_usable_gaps) RP_PUSH(arena, space->placed, whole);
   for (size_t i = 0; has_usable_gaps && i < result->lifetimes.count; i++) {
     whole.life = rp_exclusive_span(result->lifetimes.at[i].first, result->lifetimes.at[i].last);
     RP_PUSH(arena, space->placed, whole);
   }
-  item wall = {whole.offset + whole.size_bytes, 0, {0, INT64_MAX}};
-  RP_PUSH(arena, space->placed, wall);
+  item boundary = {whole.offset + whole.size_bytes, 0, {0, INT64_MAX}};
+  RP_PUSH(arena, space->placed, boundary);
   space->scratch_offset = end_of(&whole);
 }
 
-static layout lay_out_hosts(rp_arena *arena, rp_storage_list results) {
+static layout lay_out_lenders(rp_arena *arena, rp_storage_list results) {
   rp_heap largest = {0};
   for (uint32_t i = 0; i < results.count; i++)
-    if (results.at[i]->size_bytes >= RP_MIN_HOSTED_BYTES &&
-        results.at[i]->size_bytes < INT64_MAX / 4 / RP_MAX_HOSTS)
+    if (results.at[i]->size_bytes >= RP_MIN_BORROWED_BYTES &&
+        results.at[i]->size_bytes < INT64_MAX / 4 / RP_MAX_LENDERS)
       rp_heap_push(arena, &largest, -results.at[i]->size_bytes, i);
   layout space = {0};
-  while (largest.count && space.hosts.count < RP_MAX_HOSTS)
-    add_host(arena, &space, results.at[rp_heap_pop(&largest).id]);
+  while (largest.count && space.lenders.count < RP_MAX_LENDERS)
+    add_lender(arena, &space, results.at[rp_heap_pop(&largest).id]);
   return space;
 }
 
-// Into the smallest gap among those that are live with it, or else above them.
+// Best fit: into the smallest gap between the items that are live with it, or else above them all.
 static void place(rp_arena *arena, layout *space, item *next) {
-  int64_t end = next->size_bytes < RP_MIN_HOSTED_BYTES ? space->scratch_offset : 0;
+  int64_t end = next->size_bytes < RP_MIN_BORROWED_BYTES ? space->scratch_offset : 0;
   int64_t least = INT64_MAX;
   for (size_t i = 0; i < space->placed.count; i++) {
     const item *other = &space->placed.at[i];
@@ -181,11 +184,11 @@ static void set_address(const layout *space, const temporary *packed) {
     slot->at = offset - space->scratch_offset;
     return;
   }
-  size_t h = space->hosts.count - 1;
-  while (space->hosts.at[h].item.offset > offset) h--;
+  size_t h = space->lenders.count - 1;
+  while (space->lenders.at[h].item.offset > offset) h--;
   slot->kind = RP_SLOT_RESULT;
-  slot->at = space->hosts.at[h].slot->at;
-  slot->offset_bytes = offset - space->hosts.at[h].item.offset;
+  slot->at = space->lenders.at[h].slot->at;
+  slot->offset_bytes = offset - space->lenders.at[h].item.offset;
 }
 
 int64_t rp_pack(rp_arena *arena, rp_storage_list temporaries, rp_storage_list results) {
@@ -200,7 +203,7 @@ int64_t rp_pack(rp_arena *arena, rp_storage_list temporaries, rp_storage_list re
   for (size_t i = 0; i < count; i++) all[i].slot->at = all[i].item.offset;
 
   if (total >= RP_MIN_SAVED_BYTES) {
-    layout space = lay_out_hosts(arena, results);
+    layout space = lay_out_lenders(arena, results);
     int64_t end = pack_largest_first(arena, &space, all, count);
     if (end < INT64_MAX && end - space.scratch_offset < total) {
       total = end - space.scratch_offset;

@@ -1,7 +1,7 @@
 // Reorders finished kernels for a lower peak, so it cannot undo any merging of loop nests.
 //
 // The buffers of a block's graph are the slots of a first assignment, and an edge keeps each read
-// of a slot between the same two writes. So what shared memory can share it in the new order too.
+// of a slot between the same two writes. So values that shared a slot still can in the new order.
 #include "plan/passes.h"
 #include "plan/tuning.h"
 #include "schedule/policies.h"

@@ -30,7 +30,8 @@ void rp_storage_occupy(rp_arena *arena, rp_storage *root, rp_lifetime lifetime);
 // Whether the storage holds anything at that time.
 bool rp_storage_is_live(const rp_storage *root, int64_t time);
 
-// Makes the two one, unless they would hold different contents at one time or write what is given.
+// Merges the two, unless that would put different contents in one slot at one time, or overwrite
+// read-only memory from outside. Returns whether it did.
 bool rp_storage_merge(rp_arena *arena, rp_storage *a, rp_storage *b);
 
 // A step's writes may overlap its reads only in the very same slot. To any other, memory is in use

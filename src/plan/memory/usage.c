@@ -32,7 +32,7 @@ size_t rp_moment_of(const rp_timeline *timeline, int64_t time) {
 
 static void count_slot(rp_live_bytes *change, const rp_slot *slot, int64_t bytes) {
   if (slot->kind == RP_SLOT_SCRATCH) change->scratch_bytes += bytes;
-  else if (slot->is_temporary) change->hosted_bytes += bytes;
+  else if (slot->is_temporary) change->borrowed_bytes += bytes;
   else if (slot->kind == RP_SLOT_RESULT) change->result_bytes += bytes;
 }
 
@@ -50,14 +50,14 @@ rp_timeline rp_function_timeline(const rp_plan *plan, const rp_function_plan *fu
   for (size_t i = 1; i < count; i++) {
     rp_live_bytes *now = &timeline.at[i];
     now->scratch_bytes += now[-1].scratch_bytes;
-    now->hosted_bytes += now[-1].hosted_bytes;
+    now->borrowed_bytes += now[-1].borrowed_bytes;
     now->result_bytes += now[-1].result_bytes;
   }
   return timeline;
 }
 
 int64_t rp_measure_bytes(rp_live_bytes live, rp_measure measure) {
-  return live.scratch_bytes + (measure == RP_IN_SCRATCH ? 0 : live.hosted_bytes) +
+  return live.scratch_bytes + (measure == RP_IN_SCRATCH ? 0 : live.borrowed_bytes) +
          (measure == RP_ALL_LIVE ? live.result_bytes : 0);
 }
 

@@ -13,9 +13,9 @@ typedef struct {
 rp_usage rp_plan_usage(const rp_plan *plan);
 
 typedef struct {
-  int64_t scratch_bytes; // Temporaries in scratch memory.
-  int64_t hosted_bytes;  // Temporaries in the memory of a result.
-  int64_t result_bytes;  // Results, and the values that turn into them in place.
+  int64_t scratch_bytes;  // Temporaries in scratch memory.
+  int64_t borrowed_bytes; // Temporaries in the memory of a result.
+  int64_t result_bytes;   // Results, and the values that turn into them in place.
 } rp_live_bytes;
 
 // What is live at each moment of a function. A moment is an even time and the odd one after it.
