@@ -74,7 +74,7 @@ fuzz: $(VENV)/build.installed
 # The thread sanitizer, on the tests that start threads. Its fixed addresses clash with the wider
 # randomisation of recent kernels.
 THREADED_TESTS := base_test pjrt_devices_test pjrt_ffi_test pjrt_test random_programs_test \
-                  resources_test routines_test runtime_test spmd_programs_test
+                  pool_test resources_test routines_test runtime_test spmd_programs_test
 test-threads: $(VENV)/build.installed
 	$(CONFIGURE) -B $(BUILD)-threads -DREDPOLL_SANITIZE=thread -DCMAKE_BUILD_TYPE=Sanitize
 	$(BIN)/cmake --build $(BUILD)-threads --target $(THREADED_TESTS)
@@ -83,7 +83,7 @@ test-threads: $(VENV)/build.installed
 # The other architecture, under qemu-user: a sample of the C tests, then tests/cross. The rest mostly
 # exercise the evaluator, whose long double is very slow there.
 CROSS_TESTS := base_test elements_test eval_test pjrt_devices_test pjrt_test random_loops_test \
-               random_programs_test resources_test runtime_test
+               random_programs_test pool_test resources_test runtime_test
 test-cross: build $(VENV)/dev.installed
 	$(CONFIGURE) -B $(BUILD)-cross --toolchain cmake/cross.cmake -DCMAKE_BUILD_TYPE=Cross \
 	  -DCMAKE_C_FLAGS_CROSS=-O1
@@ -94,7 +94,7 @@ test-cross: build $(VENV)/dev.installed
 
 # Other compilers and C libraries. They do not optimise, which would take most of the time.
 TOOLCHAINS ?= clang musl-gcc
-TOOLCHAIN_TESTS := pjrt_test random_programs_test resources_test runtime_test
+TOOLCHAIN_TESTS := pjrt_test random_programs_test pool_test resources_test runtime_test
 test-toolchains: $(addprefix test-with-,$(TOOLCHAINS))
 test-with-%: $(VENV)/build.installed
 	$(CONFIGURE) -B $(BUILD)-$* -DCMAKE_C_COMPILER=$* -DCMAKE_BUILD_TYPE=None

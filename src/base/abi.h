@@ -17,7 +17,12 @@ typedef struct rp_context rp_context;
 // The program.
 typedef void rp_entry(rp_context *context);
 
-// Runs tasks [begin, end). `local` is this thread's own memory, of the program's `local_bytes`.
+// Runs tasks [begin, end). `local` is memory of the program's `local_bytes` that nothing else uses
+// until it returns. Tasks may be long and uneven, but must not wait for each other.
+//
+// A task, on any thread, may call `parallel_for`, `argsort`, `fft`, and `custom_call` for a target
+// that keeps no state and does not call the client, as LAPACK's. It must not call `exchange`, nor
+// use the context's `local`.
 typedef void rp_task_function(const void *closure, int64_t begin, int64_t end, void *local);
 
 // Whether element `i` sorts before element `j`. Both are flat indices into the sorted operands.
@@ -43,14 +48,15 @@ typedef struct {
 struct rp_context {
   void *const *buffers; // The arguments, then the results.
   char *scratch;
-  char *local; // The calling thread's, as a kernel gets it.
+  char *local; // For code outside tasks. A `parallel_for` there overwrites it.
   const void *const *constants;
 
   // Once set, loops of unknown length end and routines may do nothing. Results are then garbage.
   atomic_int is_stopped;
 
-  // Returns when all tasks have run, each once. `cost_ns` estimates their total time on one core.
-  // Never called from inside a kernel.
+  // Returns when all tasks have run, each once. `cost_ns` estimates their total time on one core,
+  // and is INT64_MAX if that is unknown. Inside a task that has others running beside it, the inner
+  // tasks all run on this thread. They never get the outer task's `local`.
   void (*parallel_for)(rp_context *, rp_task_function *, const void *closure, int64_t tasks,
                        int64_t cost_ns);
   void (*argsort)(rp_context *, const rp_argsort_call *);
@@ -68,4 +74,8 @@ struct rp_context {
 
   // In code compiled for profiling: `step` begins, or else resumes after one inside it.
   void (*mark)(rp_context *, int64_t step, int64_t begins);
+
+  // As `parallel_for`, for routines, whose tasks must not use `local`.
+  void (*routine_for)(rp_context *, rp_task_function *, const void *closure, int64_t tasks,
+                      int64_t cost_ns);
 };

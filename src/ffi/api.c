@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "base/os.h"
-#include "ffi/tasks.h"
 #include "ffi/user_data.h"
 #include "runtime/accelerator.h"
 #include "runtime/allocator.h"
@@ -245,7 +244,7 @@ SERVE(DeviceMemory_Free) {
 SERVE(ThreadPool_Schedule) {
   REQUIRE(ctx);
   REQUIRE(task);
-  rp_ffi_schedule(args->ctx->options, args->task, args->data);
+  rp_pool_schedule(args->ctx->options, args->task, args->data);
   return RP_OK;
 }
 

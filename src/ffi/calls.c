@@ -162,8 +162,10 @@ static rp_status make_call(void *data) {
 static void serve(rp_context *context, int64_t index, void *const *data) {
   rp_run *run = (rp_run *)context;
   call c = {run, ((const call_sites *)run->program->calls)->by_site[index], data};
-  if (!run->id) run->id = (int64_t)rp_fresh_seed() + 1;
-  rp_pool_leave(&run->pool); // Workers must not spin beside the handler's own threads.
+  if (!rp_pool_is_sharing(&run->pool)) { // Otherwise other threads are reading the run.
+    if (!run->id) run->id = (int64_t)rp_fresh_seed() + 1;
+    rp_pool_leave(&run->pool); // Workers must not spin beside the handler's own threads.
+  }
   rp_status status = run->caller && calls_client(c.site)
                          ? rp_caller_call(run->caller, make_call, &c)
                          : make_call(&c);

@@ -231,6 +231,6 @@ void rp_argsort(rp_context *context, const rp_argsort_call *call) {
   static const int64_t ns_per_element[] = {[BY_MERGING] = 50, [BY_SELECTING] = 1, [BY_ITEMS] = 4};
   if (call->rows <= 0 || call->count <= 0) return;
   int64_t elements = rp_saturating_multiply(call->rows, call->length);
-  context->parallel_for(context, sort_rows, &(sort_job){context, call}, call->rows,
-                        rp_saturating_multiply(elements, ns_per_element[method_for(call)]));
+  context->routine_for(context, sort_rows, &(sort_job){context, call}, call->rows,
+                       rp_saturating_multiply(elements, ns_per_element[method_for(call)]));
 }

@@ -49,7 +49,7 @@ static planes exchanged(planes x) { return (planes){x.im, x.re, x.step, x.signal
 
 static void spread(workspace *space, rp_task_function *kernel, const void *job, int64_t tasks,
                    int64_t cost_ns) {
-  space->context->parallel_for(space->context, kernel, job, tasks, cost_ns);
+  space->context->routine_for(space->context, kernel, job, tasks, cost_ns);
 }
 
 static bool run_batch(workspace *space, batch job) {

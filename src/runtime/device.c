@@ -179,7 +179,6 @@ static void after_fork(void) {
 static void after_fork_in_child(void) {
   after_fork();
   rp_runtime_forget_waiters();
-  rp_pool_forget_workers();
   for (int i = 0; i < device_limit; i++) {
     rp_device *device = devices[i];
     if (!device) continue;

@@ -64,16 +64,26 @@ rp_status rp_program_load_constants(rp_program *program, const rp_bytes *constan
   return RP_OK;
 }
 
-static void parallel_for(rp_context *context, rp_task_function *kernel, const void *closure,
-                         int64_t tasks, int64_t cost_ns) {
-  rp_pool_run(&((rp_run *)context)->pool, kernel, closure, tasks, cost_ns);
-}
-
 static void fail(rp_context *context, rp_status status) {
   rp_status none = RP_OK;
   if (!atomic_compare_exchange_strong(&((rp_run *)context)->failure, &none, status))
     rp_status_free(status);
   atomic_store(&context->is_stopped, 1);
+}
+
+static void run_kernel(rp_run *run, const rp_pool_kernel *kernel) {
+  if (!rp_pool_run(&run->pool, kernel))
+    fail(&run->context, rp_allocation_failure(run->pool.local_bytes));
+}
+
+static void parallel_for(rp_context *context, rp_task_function *function, const void *closure,
+                         int64_t tasks, int64_t cost_ns) {
+  run_kernel((rp_run *)context, &(rp_pool_kernel){function, closure, tasks, cost_ns, true});
+}
+
+static void routine_for(rp_context *context, rp_task_function *function, const void *closure,
+                        int64_t tasks, int64_t cost_ns) {
+  run_kernel((rp_run *)context, &(rp_pool_kernel){function, closure, tasks, cost_ns, false});
 }
 
 static void *allocate(rp_context *context, size_t size_bytes) {
@@ -89,7 +99,8 @@ static void release(rp_context *context, void *memory, size_t size_bytes) {
 
 static void mark(rp_context *context, int64_t step, int64_t begins) {
   rp_run *run = (rp_run *)context;
-  if (run->program->profile) rp_profile_mark(run->program->profile, &run->cursor, step, begins);
+  if (run->program->profile && !rp_pool_is_sharing(&run->pool))
+    rp_profile_mark(run->program->profile, &run->cursor, step, begins);
 }
 
 static void exchange(rp_context *context, int64_t site, void *const *buffers) {
@@ -109,7 +120,8 @@ void rp_run_prepare(rp_run *run, const rp_program *program, void *const *buffers
                   .fail = fail,
                   .allocate = allocate,
                   .release = release,
-                  .mark = mark},
+                  .mark = mark,
+                  .routine_for = routine_for},
       .program = program,
       .pool = {.threads = fits_workers ? program->options.threads : 1,
                .keep_subnormals = program->options.keep_subnormals,

@@ -143,6 +143,7 @@ void rp_copy_to_dense(const rp_shape *shape, void *to, const void *from,
   int64_t cost_ns =
       c.strides[0] == c.element_bytes ? shape->size_bytes / COPIED_BYTES_PER_NS : c.count;
   rp_pool_user user = {.threads = threads};
-  rp_pool_run(&user, copy_tasks, &c, rp_ceil_div(c.count, TASK_ELEMENTS), cost_ns);
+  rp_pool_run(&user,
+              &(rp_pool_kernel){copy_tasks, &c, rp_ceil_div(c.count, TASK_ELEMENTS), cost_ns});
   rp_pool_leave(&user);
 }

@@ -3,10 +3,17 @@
 
 enum {
   // A fork and join costs 0.2 us with spinning workers, and 20 to 35 us if they must be woken.
-  RP_SHARE_NS = 1500, // The least work worth giving to another thread.
-  RP_CHUNK_NS = 4000, // The least work worth claiming on its own.
-  RP_CHUNKS_PER_THREAD = 8,
-  RP_WAKE_NS = 100 * 1000, // The least work, in a whole program, worth waking workers for.
+  RP_SHARE_NS = 1500,  // The least work worth giving to another thread.
+  RP_CHUNK_NS = 4000,  // The least work worth claiming on its own.
+  RP_USUAL_CHUNKS = 8, // Of one thread's share.
+  // Threads end up to one chunk apart, so a long share is cut finer, into chunks no shorter than
+  // this.
+  RP_LONG_CHUNK_NS = 250 * 1000,
+  RP_MOST_CHUNKS = 32,
+  // A look at another's share misses the cache, at about 100 ns. This much work pays for one.
+  RP_WORK_PER_VICTIM_NS = 2000,
+  RP_KEPT_LOCAL_BYTES = 1 << 20, // A worker that goes to sleep gives more back to the allocator.
+  RP_WAKE_NS = 100 * 1000,       // The least work, in a whole program, worth waking workers for.
   RP_IDLE_SPIN_NS = 100 * 1000,
   RP_BUSY_SPIN_NS = 2000 * 1000, // Between the kernels of a running program.
 

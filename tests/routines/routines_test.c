@@ -36,7 +36,7 @@ static void release(rp_context *context, void *memory, size_t bytes) {
 }
 
 static rp_context context = {
-    .parallel_for = run_backwards, .allocate = allocate, .release = release};
+    .routine_for = run_backwards, .allocate = allocate, .release = release};
 
 static void *zeros(int64_t count, int64_t item_bytes) {
   void *memory = calloc((size_t)count, (size_t)item_bytes);

@@ -1,5 +1,4 @@
-// The thread pool, the allocator, strided copies and the settings.
-#include <sched.h>
+// The allocator, strided copies and the settings.
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -8,61 +7,8 @@
 #include "base/options.h"
 #include "base/os.h"
 #include "runtime/allocator.h"
-#include "runtime/pool.h"
 #include "runtime/shape.h"
 #include "support/check.h"
-
-enum { MAX_TASKS = 1000, LOCAL_BYTES = 200 };
-
-// Each task adds 1 to its count, or more if another thread touched its local memory meanwhile.
-static void count_tasks(const void *closure, int64_t begin, int64_t end, void *local) {
-  volatile int64_t *own = local;
-  *own = begin;
-  if (begin % 5 == 0) sched_yield();
-  for (int64_t i = begin; i < end; i++) ((int *)closure)[i] += *own == begin ? 1 : 1000;
-}
-
-static void *run_kernels(void *mistakes) {
-  _Alignas(64) char local[LOCAL_BYTES];
-  for (int round = 0; round < 600; round++) {
-    int counts[MAX_TASKS] = {0}, tasks = round * 37 % MAX_TASKS;
-    rp_pool_user user = {1 + round % 7, .local = local, .local_bytes = 8 + round % 3 * 96};
-    for (int kernel = 0; kernel < 2; kernel++)
-      rp_pool_run(&user, count_tasks, counts, tasks,
-                  round % 11 ? (int64_t)1 << round % 30 : INT64_MAX);
-    rp_pool_leave(&user);
-    for (int i = 0; i < MAX_TASKS; i++) *(int *)mistakes += counts[i] != (i < tasks ? 2 : 0);
-  }
-  return NULL;
-}
-
-static void test_every_task_runs_once(void) {
-  pthread_t callers[3];
-  int mistakes[4] = {0};
-  for (int i = 0; i < 3; i++) pthread_create(&callers[i], NULL, run_kernels, &mistakes[i]);
-  for (int i = 0; i < 3; i++) pthread_join(callers[i], NULL);
-  run_kernels(&mistakes[3]);
-  for (int i = 0; i < 4; i++) CHECK(mistakes[i] == 0);
-}
-
-// Ends only if all five tasks run at the same time.
-static void meet(const void *closure, int64_t begin, int64_t end, void *local) {
-  (void)local;
-  atomic_int *present = (atomic_int *)closure;
-  atomic_fetch_add(present, (int)(end - begin));
-  while (atomic_load(present) < 5) sched_yield();
-}
-
-static void test_sleeping_workers_all_wake(void) {
-  for (int round = 0; round < 5; round++) {
-    usleep(20000);
-    atomic_int present = 0;
-    rp_pool_user user = {.threads = 5};
-    rp_pool_run(&user, meet, &present, 5, 1000000);
-    rp_pool_leave(&user);
-    CHECK(atomic_load(&present) == 5);
-  }
-}
 
 static void test_allocator(void) {
   for (size_t size = 0; size < 40 << 20; size = size * 3 + 1) {
@@ -155,8 +101,6 @@ static void test_options(void) {
 
 int main(void) {
   alarm(300); // A lost wake-up would otherwise hang.
-  test_every_task_runs_once();
-  test_sleeping_workers_all_wake();
   test_allocator();
   test_strided_copies();
 #ifdef __linux__
