@@ -81,7 +81,7 @@ def test_the_first_extreme_is_found(name, dtype, length):
 
 @pytest.mark.parametrize("channels", [2, 3, 4])
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "?", "c8"])
-def test_a_short_last_dimension_is_woven_from_vectors(dtype, channels):
+def test_a_short_last_dimension_is_interleaved_from_vectors(dtype, channels):
     def forms(library, x):
         turned = x.transpose(1, 2, 0)
         return (

@@ -1,4 +1,4 @@
-"""A convolution over a dilated input neither stores nor multiplies the holes."""
+"""A convolution over a dilated input neither stores nor multiplies the inserted zeros."""
 
 import math
 import re
@@ -26,28 +26,28 @@ CASES = {
 
 
 def convolution(name, groups=1):
-    sizes, taps, holes, stride, spacing = CASES[name]
+    sizes, taps, dilations, stride, spacing = CASES[name]
     random, rank = np.random.default_rng(0), len(sizes)
     x = random.integers(-3, 4, (2, 8 * groups, *sizes)).astype(np.float32)
     w = random.integers(-3, 4, (8, 8, *taps)).astype(np.float32)
     padding = [(k - 1, k - 2) for k in taps]
 
     def convolve(x, w):
-        window = [stride] * rank, padding, holes, [spacing] * rank
+        window = [stride] * rank, padding, dilations, [spacing] * rank
         return lax.conv_general_dilated(x, w, *window, feature_group_count=groups)
 
-    def with_holes(x, w):
+    def with_zeros(x, w):
         x = lax.pad(
-            x, 0.0, [(0, 0, 0)] * 2 + [(*p, d - 1) for p, d in zip(padding, holes, strict=True)]
+            x, 0.0, [(0, 0, 0)] * 2 + [(*p, d - 1) for p, d in zip(padding, dilations, strict=True)]
         )
         window = [stride] * rank, "VALID", None, [spacing] * rank
         return lax.conv_general_dilated(x, w, *window, feature_group_count=groups)
 
-    return convolve, with_holes, x, w
+    return convolve, with_zeros, x, w
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_holes_are_not_multiplied(name, tmp_path):
+def test_inserted_zeros_are_not_multiplied(name, tmp_path):
     convolve, _, x, w = convolution(name)
     path = tmp_path / "program.mlir"
     path.write_text(jax.jit(convolve).lower(x, w).as_text())
@@ -56,8 +56,10 @@ def test_holes_are_not_multiplied(name, tmp_path):
     products = re.findall(r"dot_general.*: \(tensor<([\dx]+)xf32>", program)
     assert 0 < len(products) <= 32
     output = jax.eval_shape(convolve, x, w)
-    _, sizes, holes, _, spacing = CASES[name]
-    taps = math.prod(-(-k // d) * math.gcd(d, spacing) for k, d in zip(sizes, holes, strict=True))
+    _, sizes, dilations, _, spacing = CASES[name]
+    taps = math.prod(
+        -(-k // d) * math.gcd(d, spacing) for k, d in zip(sizes, dilations, strict=True)
+    )
     windows = sum(math.prod(map(int, shape.split("x"))) for shape in products)
     assert windows <= 2 * output.size * taps
 
@@ -65,7 +67,7 @@ def test_holes_are_not_multiplied(name, tmp_path):
 @pytest.mark.parametrize("groups", [1, 2])
 @pytest.mark.parametrize("name", CASES)
 def test_results_are_those_of_the_dense_convolution(name, groups):
-    """An infinite tap makes NaN over a hole. An infinite input meets only the taps that it must."""
-    convolve, with_holes, x, w = convolution(name, groups)
+    """An infinite tap makes NaN over a zero. An infinite input meets only the taps that it must."""
+    convolve, with_zeros, x, w = convolution(name, groups)
     x.flat[x.size // 3] = w.flat[w.size // 3] = jnp.inf
-    np.testing.assert_array_equal(jax.jit(convolve)(x, w), jax.jit(with_holes)(x, w))
+    np.testing.assert_array_equal(jax.jit(convolve)(x, w), jax.jit(with_zeros)(x, w))
