@@ -45,6 +45,9 @@ list(REMOVE_ITEM core_sources ${runtime_sources})
 list(FILTER core_sources EXCLUDE REGEX "/src/(pjrt|pjrt/gpu|cli)/[^/]*$")
 add_library(redpoll_core STATIC ${core_sources})
 target_link_libraries(redpoll_core PUBLIC redpoll_runtime)
+if(APPLE) # Elsewhere it is part of the C library.
+  target_link_libraries(redpoll_core PUBLIC iconv)
+endif()
 
 # The plugin is never unloaded, because its threads outlive any client.
 file(GLOB plugin_sources CONFIGURE_DEPENDS src/pjrt/*.c)

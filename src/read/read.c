@@ -1,5 +1,8 @@
 #include "read/read.h"
 
+#include <errno.h>
+#include <iconv.h>
+
 #include "ir/analysis.h"
 #include "ir/verify.h"
 #include "read/bytecode/bytecode.h"
@@ -19,25 +22,22 @@ static bool has_noise(rp_bytes text) {
           (memchr(text.data, '\r', text.size) && !memchr(text.data, '\n', text.size)));
 }
 
-// PowerShell's `>` writes UTF-16.
+// PowerShell's `>` writes UTF-16. Half a character, at the end or of a surrogate pair, is dropped.
 static rp_bytes from_utf16(rp_arena *arena, rp_bytes source) {
-  const uint8_t *bytes = (const uint8_t *)source.data;
-  size_t high = bytes[0] == 0xff;
-  rp_text text = {.arena = arena};
-  uint32_t pending = 0;
-  for (size_t i = 2; i + 1 < source.size; i += 2) {
-    uint32_t point = (uint32_t)bytes[i + high] << 8 | bytes[i + !high];
-    if (point >> 10 == 0xd800 >> 10) {
-      pending = 0x10000 + ((point & 0x3ff) << 10);
-      continue;
-    }
-    if (point >> 10 == 0xdc00 >> 10) point = pending | (point & 0x3ff);
-    int more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    rp_append_bytes(&text, &(uint8_t){(uint8_t)((more ? 0xff80u >> more : 0) | point >> 6 * more)},
-                    1);
-    while (more--) rp_append_bytes(&text, &(uint8_t){0x80 | (point >> 6 * more & 0x3f)}, 1);
+  enum { UNIT_BYTES = 2, MAX_UTF8_BYTES_PER_UNIT = 3 };
+  size_t left = source.size, room = source.size / UNIT_BYTES * MAX_UTF8_BYTES_PER_UNIT;
+  char *in = (char *)source.data, *text = rp_arena_reserve(arena, room, 1), *out = text;
+  iconv_t decoder = iconv_open("UTF-8", "UTF-16");
+  if ((intptr_t)decoder == -1)
+    rp_fail(arena, RP_FAILED_PRECONDITION,
+            "the text is UTF-16, which iconv cannot convert here (%s); save it as UTF-8",
+            strerror(errno));
+  while (iconv(decoder, &in, &left, &out, &room) == (size_t)-1 && left > UNIT_BYTES) {
+    in += UNIT_BYTES;
+    left -= UNIT_BYTES;
   }
-  return (rp_bytes){text.data, text.size};
+  iconv_close(decoder);
+  return (rp_bytes){text, (size_t)(out - text)};
 }
 
 // What a terminal or a web page adds outside strings: colour codes, no-break spaces and lone CRs.

@@ -77,7 +77,14 @@ def zipped(content, method):
     return stream.getvalue()
 
 
+def with_size(archive, size):
+    """The directory gives another size for the one member."""
+    at = archive.rindex(b"PK\1\2") + 24
+    return archive[:at] + size.to_bytes(4, "little") + archive[at + 4 :]
+
+
 GOOD = saved(MATRIX)
+DEFLATED = zipped(GOOD, zipfile.ZIP_DEFLATED)
 
 
 @pytest.mark.parametrize(
@@ -92,7 +99,11 @@ GOOD = saved(MATRIX)
         (saved(np.array(["a"])), "not a type of number"),
         (saved(np.zeros(1, [("a", "f4")])), "records are not supported"),
         (zipped(GOOD, zipfile.ZIP_STORED).replace(b"descr", b"descx"), "truncated or damaged"),
-        (zipped(GOOD, zipfile.ZIP_DEFLATED)[:-9], "truncated or damaged"),
+        (DEFLATED[:-9], "truncated or damaged"),
+        (DEFLATED[:35] + b"\7" + DEFLATED[36:], "truncated or damaged"),  # No such type of block.
+        (with_size(DEFLATED, 0), "truncated or damaged"),
+        (with_size(DEFLATED, len(GOOD) - 1), "truncated or damaged"),
+        (with_size(DEFLATED, len(GOOD) + 1), "truncated or damaged"),
         (zipped(GOOD, zipfile.ZIP_BZIP2), "not deflated"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -101,6 +112,25 @@ def test_a_bad_array_exits_with_2(tmp_path, content, message):
     (tmp_path / "x").write_bytes(content)
     program = identity(tmp_path, "2x3xf32")
     assert message in run(COMMAND, "run", program, "--input", tmp_path / "x", status=2)
+
+
+def test_only_archives_need_zlib(tmp_path):
+    (tmp_path / "libz.so.1").touch()
+    (tmp_path / "x.npy").write_bytes(GOOD)
+    (tmp_path / "x.npz").write_bytes(DEFLATED)
+    command = [COMMAND, "run", identity(tmp_path, "2x3xf32"), "--input"]
+    run(*command, tmp_path / "x.npy", "--output", tmp_path, LD_LIBRARY_PATH=tmp_path)
+    assert (np.load(tmp_path / "0.npy") == MATRIX).all()
+    report = run(*command, tmp_path / "x.npz", status=2, LD_LIBRARY_PATH=tmp_path)
+    assert "cannot load zlib, which .npz files need" in report
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("half_pair, half_unit", [("", b""), ("\ud83d", b""), ("", b"\n")])
+def test_utf16_keeps_every_character(tmp_path, encoding, half_pair, half_unit):
+    text = '\ufefffunc.func @main() {\n  "é€😀' + half_pair + '!.op"() : () -> ()\n  return\n}'
+    (tmp_path / "x").write_bytes(text.encode(encoding, "surrogatepass") + half_unit)
+    assert "é€😀!.op" in run(COMMAND, "run", tmp_path / "x", status=2)
 
 
 def test_a_missing_array_exits_with_2(tmp_path):

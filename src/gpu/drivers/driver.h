@@ -4,6 +4,7 @@
 // at a time uses a stream.
 #pragma once
 
+#include "base/library.h"
 #include "gpu/commands.h"
 #include "runtime/accelerator.h"
 
@@ -50,16 +51,3 @@ typedef struct {
 } rp_gpu_driver;
 
 extern const rp_gpu_driver rp_cuda_driver, rp_rocm_driver, rp_opencl_driver;
-
-// library.c
-
-// A function to look up, and the offset of its pointer in a table.
-typedef struct {
-  const char *name;
-  size_t offset;
-} rp_symbol;
-
-// Fills the table from the first of `files` that loads. Both lists end with a null name. `what`
-// names the library for the user.
-rp_status rp_load_library(const char *what, const char *const *files, const rp_symbol *symbols,
-                          void *table);

@@ -1,4 +1,5 @@
 // ZIP archives, as far as NumPy's .npz files use them: stored or deflated, with 64-bit sizes.
+// Every member has a checksum, so reading and writing need zlib even where nothing is compressed.
 #pragma once
 
 #include "base/text.h"

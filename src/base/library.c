@@ -1,7 +1,8 @@
+#include "base/library.h"
+
 #include <dlfcn.h>
 #include <stdio.h>
-
-#include "gpu/drivers/driver.h"
+#include <string.h>
 
 rp_status rp_load_library(const char *what, const char *const *files, const rp_symbol *symbols,
                           void *table) {
