@@ -9,11 +9,14 @@
 
 #include "base/pages.h"
 
-int64_t rp_now_ns(void) {
+static int64_t read_clock(clockid_t clock) {
   struct timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
+  clock_gettime(clock, &now);
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
+
+int64_t rp_now_ns(void) { return read_clock(CLOCK_MONOTONIC); }
+int64_t rp_thread_time_ns(void) { return read_clock(CLOCK_THREAD_CPUTIME_ID); }
 
 bool rp_spin(int64_t step) {
 #if defined(__x86_64__)

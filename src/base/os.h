@@ -30,18 +30,31 @@ typedef sem_t rp_semaphore;
 #error "redpoll needs Linux or macOS"
 #endif
 
-// The cores that this process may use, given its affinity and its cgroup's quota. Reads files.
+// What this process may use, given its affinity and its cgroup. These four read files.
+
+// Hardware threads.
 int rp_usable_cores(void);
-
-// Linux only: the whole cores that a cgroup's quota allows, or 0 for no limit. `mount` is where the
-// hierarchy is mounted, and `group` a path below it. Parents' limits count. Knows versions 1 and 2.
-int rp_cgroup_cores(const char *mount, const char *group);
-
+// How many of the fastest cores they are worth. The SMT siblings of a core count once, and an
+// efficiency core in part.
+int rp_full_cores(void);
 // Main memory and swap.
 int64_t rp_machine_memory_bytes(void);
-
-// One core's share of the data cache of level 1 or 2, or 0 if it is unknown.
+// One hardware thread's share of the data cache of level 1 or 2, or 0 if it is unknown.
 int64_t rp_cache_bytes(int level);
+
+// Linux only: their parts, which take the place of the system's files, so that any machine can be
+// tested. `devices` stands for /sys/devices, and `is_usable` goes by CPU number.
+int rp_count_full_cores(const char *devices, const bool *is_usable, int cpu_count);
+int64_t rp_cache_share_bytes(const char *devices, const bool *is_usable, int cpu_count, int level);
+
+// INT64_MAX is no limit.
+typedef struct {
+  int64_t cores, memory_bytes, swap_bytes, total_bytes;
+} rp_cgroup_limits;
+
+// Lowers them to those of a group and its parents, of version 1 or 2. `mount` is where the
+// hierarchy is mounted, and `group` a path below it.
+void rp_cgroup_tighten(rp_cgroup_limits *limits, const char *mount, const char *group);
 
 // Fills `path`, of PATH_MAX bytes, with that of this process's program. A failure sets errno.
 bool rp_executable_path(char *path);
@@ -52,6 +65,9 @@ bool rp_copy_if_readable(void *to, const void *from, size_t size_bytes);
 
 // Monotonic, and no system call.
 int64_t rp_now_ns(void);
+
+// The time for which this thread has run. A system call.
+int64_t rp_thread_time_ns(void);
 
 // One step of a busy wait; `step` counts from 0. Now and then it offers the core to other threads,
 // since the awaited one may be sharing it, and returns true: a good moment to look at the clock.

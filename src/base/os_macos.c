@@ -18,6 +18,13 @@ static int64_t setting(const char *name) {
 
 int rp_usable_cores(void) { return (int)rp_max(setting("hw.activecpu"), 1); }
 
+// An efficiency core has about a third of a fast one's vector throughput.
+int rp_full_cores(void) {
+  int64_t fast = setting("hw.perflevel0.physicalcpu");
+  if (!fast) return (int)rp_max(setting("hw.physicalcpu"), 1);
+  return (int)(fast + setting("hw.perflevel1.physicalcpu") / 3);
+}
+
 // Swap grows on demand, so this allows as much of it as there is main memory.
 int64_t rp_machine_memory_bytes(void) {
   int64_t bytes = setting("hw.memsize");

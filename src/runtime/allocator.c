@@ -85,13 +85,20 @@ static void *reuse(int64_t bytes) {
   return memory;
 }
 
+// With overcommit the mapping could succeed, and the process be killed later. Asking is slow, so it
+// is done again only before a refusal: a container's limit may have been raised.
+static bool exceeds_machine(int64_t bytes) {
+  static _Atomic int64_t known_bytes;
+  if (bytes > known_bytes) known_bytes = rp_machine_memory_bytes();
+  return bytes > known_bytes;
+}
+
 static void *allocate_large(size_t size_bytes) {
   if (size_bytes > INT64_MAX / 4) return NULL;
   int64_t bytes = size_class(size_bytes);
   void *memory = reuse(bytes);
   if (memory) return memory;
-  // With overcommit the mapping could succeed, and the process be killed later.
-  if ((int64_t)size_bytes > rp_machine_memory_bytes()) return NULL;
+  if (exceeds_machine((int64_t)size_bytes)) return NULL;
 
   // Blocks of other sizes must not push the footprint far above what the process ever needed.
   rp_allocator_lock();

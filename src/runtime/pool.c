@@ -54,7 +54,7 @@ static struct {
   _Alignas(LINE_BYTES) atomic_int worker_count;
   atomic_int job_limit;  // No job from here on was ever taken.
   atomic_int wake_limit; // Workers below this one are woken by their parents.
-  atomic_int cores;
+  atomic_int hardware_threads, full_cores;
   atomic_bool is_growing;
   _Alignas(LINE_BYTES) atomic_int holders; // Users between a shared kernel and rp_pool_leave.
   atomic_int scheduled_tasks;
@@ -173,7 +173,7 @@ static void sleep_until_woken(worker *self) {
 
 // A worker with no core of its own would spin at the cost of one that has work.
 static int64_t spin_ns(int index) {
-  if (index >= peek(&pool.cores)) return 0;
+  if (index >= peek(&pool.full_cores)) return 0;
   return peek(&pool.holders) ? RP_BUSY_SPIN_NS : RP_IDLE_SPIN_NS;
 }
 
@@ -264,7 +264,8 @@ static void forget_threads(void) {
 
 static void set_up(void) {
   pthread_atfork(NULL, NULL, forget_threads);
-  pool.cores = (int)rp_max(rp_usable_cores(), 2);
+  pool.hardware_threads = rp_usable_cores();
+  pool.full_cores = (int)rp_max(rp_full_cores(), 2);
 }
 
 // Returns how many there are, which is fewer if the system refuses.
@@ -350,10 +351,14 @@ static void describe_job(job *j, const rp_pool_user *user, const rp_pool_kernel 
   atomic_store_explicit(&j->lent_local, NULL, memory_order_relaxed);
 }
 
+// The workers past the full cores add little and do not spin, so each must be worth waking.
+static int64_t useful_threads(int64_t cost_ns) {
+  return rp_max(peek(&pool.full_cores), cost_ns / RP_WAKE_NS);
+}
+
 static void post_job(job *j, int workers, int64_t cost_ns) {
   bool is_alone = peek(&pool.holders) == 1 && !peek(&pool.scheduled_tasks);
-  // Past the number of cores, a thread adds only the cost of waking it.
-  int awake = (int)rp_min(j->shares, rp_max(peek(&pool.cores), cost_ns / RP_WAKE_NS));
+  int awake = (int)rp_min(j->shares, useful_threads(cost_ns));
   if (is_alone) {
     // A needless store would take the line from the workers' caches.
     for (int share = 1; share < j->shares; share++)
@@ -383,9 +388,13 @@ static void finish_job(job *j, char *local) {
   atomic_store_explicit(&j->is_taken, false, memory_order_release);
 }
 
+int64_t rp_pool_most_threads(const rp_pool_kernel *kernel) {
+  return rp_max(rp_min(kernel->tasks, kernel->cost_ns / RP_SHARE_NS), 1);
+}
+
 // Offers the kernel to workers. Null if it is better run alone, or must be.
 static job *share_kernel(rp_pool_user *user, const rp_pool_kernel *kernel) {
-  int wanted = (int)rp_min(user->threads, rp_min(kernel->tasks, kernel->cost_ns / RP_SHARE_NS));
+  int wanted = (int)rp_min(user->threads, rp_pool_most_threads(kernel));
   if (wanted <= 1) return NULL;
   int workers = atomic_load(&pool.worker_count);
   if (rp_max(kernel->cost_ns, user->cost_ns) >= RP_WAKE_NS) {
@@ -399,6 +408,9 @@ static job *share_kernel(rp_pool_user *user, const rp_pool_kernel *kernel) {
   if (!j) return NULL;
   if (!user->is_holding) atomic_fetch_add(&pool.holders, 1);
   user->is_holding = true;
+  // More threads than the machine has stand for a larger one, so they cut the work as it would.
+  if (user->threads <= peek(&pool.hardware_threads))
+    wanted = (int)rp_min(wanted, useful_threads(kernel->cost_ns));
   describe_job(j, user, kernel, (int)rp_min(wanted, workers + 1));
   post_job(j, workers, kernel->cost_ns);
   return j;

@@ -37,6 +37,9 @@ typedef struct {
 // and runs nothing, if that memory cannot be had.
 bool rp_pool_run(rp_pool_user *user, const rp_pool_kernel *kernel);
 
+// How many threads would share it, on a machine with any number of cores.
+int64_t rp_pool_most_threads(const rp_pool_kernel *kernel);
+
 // Whether this thread is in a task of the user's that other threads may be running beside.
 bool rp_pool_is_sharing(const rp_pool_user *user);
 

@@ -53,7 +53,7 @@ bool rp_host_supports(rp_isa isa) { return includes(detect_isa(), isa); }
 static void measure_caches(rp_target *target) {
   int64_t l1 = rp_cache_bytes(1), l2 = rp_cache_bytes(2);
   if (l1 >= 16 << 10 && l1 <= 256 << 10) target->l1_bytes = l1;
-  if (l2 >= 256 << 10 && l2 <= 4 << 20) target->l2_bytes = l2;
+  if (l2 >= 128 << 10 && l2 <= 4 << 20) target->l2_bytes = l2;
 }
 
 rp_status rp_target_host(rp_target *out) {

@@ -1,4 +1,5 @@
 // The allocator, strided copies and the settings.
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
@@ -62,28 +63,86 @@ static void test_strided_copies(void) {
 }
 
 #ifdef __linux__
+// Makes the folders on the way too.
 static void put(const char *path, const char *text) {
+  char folder[256];
+  for (const char *slash = path; (slash = strchr(slash + 1, '/'));) {
+    snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
+    mkdir(folder, 0700);
+  }
   FILE *file = fopen(path, "w");
   CHECK(file && fputs(text, file) >= 0 && fclose(file) == 0);
 }
 
-static void test_cgroup_quota(void) {
-  char root[] = "/tmp/redpoll-cgroup-XXXXXX";
-  if (!CHECK(mkdtemp(root) && chdir(root) == 0 && mkdir("a", 0700) == 0 && mkdir("a/b", 0700) == 0))
-    return;
+static rp_cgroup_limits limits_of(const char *group) {
+  rp_cgroup_limits limits = {INT64_MAX, INT64_MAX, INT64_MAX, INT64_MAX};
+  rp_cgroup_tighten(&limits, ".", group);
+  return limits;
+}
+
+static void test_cgroup_limits(void) {
   put("a/b/cpu.max", "max 100000\n");
+  put("a/b/memory.max", "max\n");
   put("cpu.cfs_quota_us", "-1\n");
   put("cpu.cfs_period_us", "100000\n");
-  CHECK(rp_cgroup_cores(root, "/a/b") == 0);
+  CHECK(limits_of("/a/b").cores == INT64_MAX && limits_of("/a/b").memory_bytes == INT64_MAX);
   put("a/b/cpu.max", "800000 100000\n");
-  CHECK(rp_cgroup_cores(root, "/a/b") == 8);
+  CHECK(limits_of("/a/b").cores == 8);
   put("a/cpu.max", "250000 100000\n");
-  CHECK(rp_cgroup_cores(root, "/a/b") == 3);
+  CHECK(limits_of("/a/b").cores == 3);
   put("cpu.cfs_quota_us", "50000\n");
-  CHECK(rp_cgroup_cores(root, "/not/mounted") == 1);
-  const char *made[] = {"a/b/cpu.max",       "a/b", "a/cpu.max", "a", "cpu.cfs_quota_us",
-                        "cpu.cfs_period_us", root};
-  for (size_t i = 0; i < RP_COUNT_OF(made); i++) CHECK(remove(made[i]) == 0);
+  CHECK(limits_of("/not/mounted").cores == 1);
+
+  put("a/memory.max", "5000\n");
+  put("a/b/memory.swap.max", "0\n");
+  CHECK(limits_of("/a/b").memory_bytes == 5000 && limits_of("/a/b").swap_bytes == 0);
+  put("memory.limit_in_bytes", "4000\n");
+  put("memory.memsw.limit_in_bytes", "4500\n");
+  CHECK(limits_of("/a/b").memory_bytes == 4000 && limits_of("/a/b").total_bytes == 4500);
+}
+
+static void put_for_cpu(int cpu, const char *name, const char *text) {
+  char path[128];
+  snprintf(path, sizeof path, "system/cpu/cpu%d/%s", cpu, name);
+  put(path, text);
+}
+
+// Two fast cores with two threads each, and four efficiency cores that share a cache.
+static void test_cores_and_caches(void) {
+  bool all[8], no_siblings[8], efficient[8];
+  for (int cpu = 0; cpu < 8; cpu++) {
+    all[cpu] = true;
+    no_siblings[cpu] = cpu == 2 || cpu == 3;
+    efficient[cpu] = cpu >= 4;
+  }
+  CHECK(rp_count_full_cores(".", all, 8) == 8 && rp_cache_share_bytes(".", all, 8, 2) == 0);
+  for (int cpu = 0; cpu < 8; cpu++) {
+    const char *siblings = cpu % 2 ? "1,3\n" : "0,2\n";
+    if (cpu < 4) put_for_cpu(cpu, "topology/thread_siblings_list", siblings);
+    put_for_cpu(cpu, "cache/index2/shared_cpu_list", cpu < 4 ? siblings : "4-7\n");
+    put_for_cpu(cpu, "cache/index2/size", "2048K\n");
+  }
+  CHECK(rp_count_full_cores(".", all, 8) == 6 && rp_count_full_cores(".", no_siblings, 8) == 2);
+  CHECK(rp_cache_share_bytes(".", all, 8, 2) == 1 << 20);
+  CHECK(rp_cache_share_bytes(".", no_siblings, 8, 2) == 2 << 20);
+  CHECK(rp_cache_share_bytes(".", efficient, 8, 2) == 512 << 10);
+  put("cpu_atom/cpus", "4-7\n");
+  CHECK(rp_count_full_cores(".", all, 8) == 4 && rp_count_full_cores(".", efficient, 8) == 4);
+  for (int cpu = 0; cpu < 8; cpu++) put_for_cpu(cpu, "cpu_capacity", cpu < 4 ? "1024" : "256");
+  CHECK(rp_count_full_cores(".", all, 8) == 3);
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+  (void)facts, (void)kind, (void)place;
+  return remove(path);
+}
+
+static void test_system_files(void) {
+  char root[] = "/tmp/redpoll-system-XXXXXX";
+  if (!CHECK(mkdtemp(root) && chdir(root) == 0)) return;
+  test_cgroup_limits();
+  test_cores_and_caches();
+  CHECK(nftw(root, remove_entry, 8, FTW_DEPTH | FTW_PHYS) == 0);
 }
 #endif
 
@@ -104,7 +163,7 @@ int main(void) {
   test_allocator();
   test_strided_copies();
 #ifdef __linux__
-  test_cgroup_quota();
+  test_system_files();
 #endif
   test_options();
   return check_exit_status();
