@@ -74,6 +74,24 @@ uint64_t rp_hash_attrs(const rp_node *node) {
   return hash;
 }
 
+bool rp_is_users_line(const rp_location *location) {
+  static const char folder_end[] = "-packages/"; // Of site-packages, and of Debian's dist-packages.
+  return location && location->line &&
+         (!location->file.size ||
+          !memmem(location->file.data, location->file.size, folder_end, sizeof folder_end - 1));
+}
+
+const rp_location *rp_location_in_call(rp_arena *arena, const rp_location *own,
+                                       const rp_location *call) {
+  if (!call) return own;
+  if (own && own->line && !own->is_of_a_call && (rp_is_users_line(own) || !rp_is_users_line(call)))
+    return own;
+  rp_location place = *call;
+  if (own && own->name.size) place.name = own->name;
+  place.is_of_a_call = true;
+  return rp_arena_copy(arena, &place, 1, sizeof place);
+}
+
 const char *rp_location_text(rp_arena *arena, const rp_location *location) {
   if (!location || (!location->line && !location->name.size)) return "an unknown location";
   if (!location->line) return rp_format(arena, "%.*s", RP_SPAN(location->name));

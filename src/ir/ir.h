@@ -13,7 +13,8 @@ enum { RP_MAX_REGION_DEPTH = 512 };
 typedef struct {
   rp_bytes file;
   int64_t line, column;
-  rp_bytes name; // Such as "jit(f)/sin".
+  rp_bytes name;     // Such as "jit(f)/sin".
+  bool is_of_a_call; // The op had no line of the user's. This is that of some call to its function.
 } rp_location;
 
 typedef struct rp_node rp_node;
@@ -100,6 +101,14 @@ bool rp_has_effects(const rp_node *node);
 // Whether the op and the attributes are the same. Result types must already be known to agree.
 bool rp_same_attrs(const rp_node *a, const rp_node *b);
 uint64_t rp_hash_attrs(const rp_node *node);
+
+// Whether it has a line, in a file that is no part of an installed Python package.
+bool rp_is_users_line(const rp_location *location);
+
+// For an op in a function that `call` calls: its own line if that is the user's, or else the call's
+// if that is better. Either may be null.
+const rp_location *rp_location_in_call(rp_arena *arena, const rp_location *own,
+                                       const rp_location *call);
 
 // "model.py:12:4 (jit(f)/sin)", or "an unknown location".
 const char *rp_location_text(rp_arena *arena, const rp_location *location);

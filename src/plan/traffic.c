@@ -22,14 +22,17 @@ static double written_bytes(const rp_plan *plan, const rp_node *node) {
 
 static void add_nest(const rp_plan *plan, const rp_nest *nest, rp_traffic *total) {
   int64_t points = rp_dims_product(nest->shape);
+  int64_t most_read = points;
   double flops_each = (double)nest->op_count;
   if (nest->matmul) {
     rp_dims contracted = rp_dims_pick(plan->arena, nest->matmul->operands.at[0]->type.shape,
                                       nest->matmul->attrs->dot.lhs_contracting);
     flops_each = 2 * (double)rp_dims_product(contracted);
+    for (size_t side = 0; side < 2; side++)
+      most_read = rp_max(most_read, rp_type_count(nest->matmul->operands.at[side]->type));
   }
   total->flops += flops_each * (double)points;
-  total->bytes += read_bytes(plan, nest->reads, nest->matmul ? INT64_MAX : points);
+  total->bytes += read_bytes(plan, nest->reads, most_read);
   for (size_t i = 0; i < nest->roots.count; i++)
     total->bytes += written_bytes(plan, nest->roots.at[i]);
 }
@@ -48,7 +51,10 @@ rp_traffic rp_step_traffic(const rp_plan *plan, const rp_step *step) {
     size_t updates = node->op == RP_OP_SCATTER ? node->operands.count - 1 : 1;
     total.bytes = 2 * (double)rp_type_bytes(node->operands.at[updates]->type);
   } else {
-    total.bytes = read_bytes(plan, step->reads, INT64_MAX) + written_bytes(plan, node);
+    int64_t most_read = 0;
+    for (size_t i = 0; i < node->operands.count; i++)
+      most_read = rp_max(most_read, rp_type_count(node->operands.at[i]->type));
+    total.bytes = read_bytes(plan, step->reads, most_read) + written_bytes(plan, node);
   }
   return total;
 }

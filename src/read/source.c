@@ -204,8 +204,9 @@ const rp_attr *rp_packed_attr(rp_arena *arena, rp_type type, rp_bytes packed) {
 const rp_location *rp_merge_locations(rp_arena *arena, const rp_location *first,
                                       const rp_location *second) {
   if (!first || !second) return first ? first : second;
-  if (first->line && (first->name.size || !second->name.size)) return first;
-  rp_location merged = first->line ? *first : *second;
+  bool keeps_line = first->line && (rp_is_users_line(first) || !rp_is_users_line(second));
+  if (keeps_line && (first->name.size || !second->name.size)) return first;
+  rp_location merged = keeps_line ? *first : *second;
   merged.name = first->name.size ? first->name : second->name;
   return rp_arena_copy(arena, &merged, 1, sizeof merged);
 }

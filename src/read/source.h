@@ -121,6 +121,7 @@ const rp_attr *rp_dims_attr(rp_arena *arena, rp_dims dims);
 // Elements as MLIR packs them, for a static tensor. Null if their size does not suit the type.
 const rp_attr *rp_packed_attr(rp_arena *arena, rp_type type, rp_bytes packed);
 
-// `first`, with what it lacks taken from `second`. Either may be null.
+// `first`, with what it lacks taken from `second`. A library's line gives way to a user's. Either
+// may be null.
 const rp_location *rp_merge_locations(rp_arena *arena, const rp_location *first,
                                       const rp_location *second);

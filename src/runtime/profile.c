@@ -8,14 +8,22 @@
 
 #include "base/memory.h"
 #include "base/os.h"
+#include "runtime/tuning.h"
 
 enum { MAX_SPANS = 1 << 19, NAME_BYTES = 64, PLACE_BYTES = 192, PATH_BYTES = 4096 };
+
+// The machines for which a step's time is bounded.
+enum { ONE, FEW, MANY, MACHINES };
+static const int machine_cores[MACHINES] = {1, 8, 64};
 
 typedef struct {
   const rp_profile *profile;
   char name[NAME_BYTES], place[PLACE_BYTES];
   double flops, bytes;
   _Atomic int64_t calls, time_ns;
+  _Atomic int64_t pool_ns;            // The part of `time_ns` in the pool's kernels.
+  _Atomic int64_t least_ns[MACHINES]; // What that part would take at best.
+  _Atomic int64_t longest_ns, tasks;  // Of the one of them with the most work.
 } row;
 
 struct rp_profile {
@@ -88,6 +96,7 @@ static void add_span(const row *r, int64_t start_ns, int64_t end_ns) {
 
 void rp_profile_mark(rp_profile *profile, rp_profile_cursor *cursor, int64_t step, bool is_call) {
   enum { SHORTEST_SPAN_NS = 200 };
+  if (cursor->is_in_tasks) return;
   int64_t now = rp_now_ns();
   if (cursor->since_ns) {
     row *r = &profile->rows[cursor->step];
@@ -96,6 +105,58 @@ void rp_profile_mark(rp_profile *profile, rp_profile_cursor *cursor, int64_t ste
   }
   if (is_call) atomic_fetch_add_explicit(&profile->rows[step].calls, 1, memory_order_relaxed);
   *cursor = (rp_profile_cursor){step, now};
+}
+
+typedef struct {
+  const rp_pool_kernel *kernel;
+  int64_t (*clock)(void);
+  _Atomic int64_t work_ns, longest_task_ns;
+} timed_kernel;
+
+static bool raise_to(_Atomic int64_t *greatest, int64_t value) {
+  int64_t seen = atomic_load(greatest);
+  while (seen < value && !atomic_compare_exchange_weak(greatest, &seen, value)) continue;
+  return seen < value;
+}
+
+// Tasks that come together may share some set-up, so they are timed together. The longest of them
+// took at least their mean.
+static void time_tasks(const void *closure, int64_t begin, int64_t end, void *local) {
+  timed_kernel *timed = (timed_kernel *)closure;
+  int64_t start = timed->clock();
+  timed->kernel->function(timed->kernel->closure, begin, end, local);
+  int64_t time_ns = timed->clock() - start;
+  atomic_fetch_add(&timed->work_ns, time_ns);
+  raise_to(&timed->longest_task_ns, time_ns / (end - begin));
+}
+
+bool rp_profile_run(rp_profile *profile, rp_profile_cursor *cursor, rp_pool_user *user,
+                    const rp_pool_kernel *kernel) {
+  // A lone task is serial code, in which other kernels may be shared.
+  if (cursor->is_in_tasks || kernel->tasks <= 1) return rp_pool_run(user, kernel);
+  // A thread's own clock leaves out its waits for a core, but is too slow for a short kernel.
+  timed_kernel timed = {kernel, kernel->cost_ns >= RP_WAKE_NS ? rp_thread_time_ns : rp_now_ns};
+  rp_pool_kernel wrapper = *kernel;
+  wrapper.function = time_tasks;
+  wrapper.closure = &timed;
+  cursor->is_in_tasks = true;
+  int64_t start = rp_now_ns();
+  bool has_run = rp_pool_run(user, &wrapper);
+  row *r = &profile->rows[cursor->step];
+  r->pool_ns += rp_now_ns() - start;
+  cursor->is_in_tasks = false;
+
+  for (int m = 0; m < MACHINES; m++) {
+    int64_t threads = rp_min(machine_cores[m], rp_pool_most_threads(kernel));
+    r->least_ns[m] += rp_max(timed.work_ns / threads, timed.longest_task_ns);
+  }
+  if (raise_to(&r->longest_ns, timed.work_ns)) r->tasks = kernel->tasks;
+  return has_run;
+}
+
+// All that was not in tasks stays serial.
+static double least_time_ns(const row *r, int machine) {
+  return (double)(rp_max(r->time_ns - r->pool_ns, 0) + r->least_ns[machine]);
 }
 
 typedef struct {
@@ -119,24 +180,33 @@ void rp_profile_write_table(FILE *out) {
   for (const rp_profile *p = first; p; p = p->next) count += p->count;
   reading *readings = rp_calloc(count + 1, sizeof *readings);
   if (!readings) return;
-  double total_ns = 0;
+  double total_ns = 0, least_ns[MACHINES] = {0};
   count = 0;
   for (const rp_profile *p = first; p; p = p->next)
     for (size_t i = 0; i < p->count; i++) {
       readings[count] = (reading){&p->rows[i], atomic_load(&p->rows[i].time_ns)};
       total_ns += (double)readings[count++].time_ns;
+      for (int m = 0; m < MACHINES; m++) least_ns[m] += least_time_ns(&p->rows[i], m);
     }
   qsort(readings, count, sizeof *readings, longest_first);
-  fprintf(out, "%10s %6s %8s %8s %8s  %-16s %-36s %s\n", "ms", "share", "calls", "GFLOP/s", "GB/s",
-          "program", "kernel", "source");
+  fprintf(out, "%10s %6s %8s %8s %8s %8s %9s  %-16s %-36s %s\n", "ms", "share", "calls", "GFLOP/s",
+          "GB/s", "tasks", "ms@64", "program", "kernel", "source");
   for (const reading *r = readings; r->time_ns; r++) {
     int64_t calls = atomic_load(&r->row->calls);
     fprintf(out, "%10.3f %5.1f%% %8lld", (double)r->time_ns / 1e6,
             100 * (double)r->time_ns / total_ns, (long long)calls);
     write_rate(out, r->row->flops * (double)calls, r->time_ns);
     write_rate(out, r->row->bytes * (double)calls, r->time_ns);
-    fprintf(out, "  %-16s %-36s %s\n", r->row->profile->name, r->row->name, r->row->place);
+    fprintf(out, " %8lld %9.3f  %-16s %-36s %s\n", (long long)rp_max(r->row->tasks, 1),
+            least_time_ns(r->row, MANY) / 1e6, r->row->profile->name, r->row->name, r->row->place);
   }
+  if (least_ns[MANY] > 0)
+    fprintf(
+        out,
+        "Over one core, %d cores could gain at most %.1fx and %d cores at most %.1fx. This is a "
+        "bound, from measured task times.\n",
+        machine_cores[FEW], least_ns[ONE] / least_ns[FEW], machine_cores[MANY],
+        least_ns[ONE] / least_ns[MANY]);
   rp_free(readings);
 }
 

@@ -5,8 +5,7 @@
 
 #include <stdio.h>
 
-#include "base/basics.h"
-#include "base/status.h"
+#include "runtime/pool.h"
 
 typedef struct {
   const char *name, *place; // The ops, and the source line.
@@ -22,10 +21,15 @@ rp_profile *rp_profile_add(rp_bytes program_name, const rp_step_facts *steps, si
 // Where one run is. Zero-initialise it.
 typedef struct {
   int64_t step, since_ns;
+  bool is_in_tasks; // Their time is all the step's, so marks and kernels inside them do not count.
 } rp_profile_cursor;
 
 // Charges the time since the last mark to the cursor's step, and then moves to `step`.
 void rp_profile_mark(rp_profile *profile, rp_profile_cursor *cursor, int64_t step, bool is_call);
+
+// As rp_pool_run, and times the tasks, for the bound on what more cores could gain.
+bool rp_profile_run(rp_profile *profile, rp_profile_cursor *cursor, rp_pool_user *user,
+                    const rp_pool_kernel *kernel);
 
 // Makes the process write its table to `path` and its trace to `path`.json when it ends. Fails if
 // `path` cannot be written.

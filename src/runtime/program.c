@@ -72,8 +72,10 @@ static void fail(rp_context *context, rp_status status) {
 }
 
 static void run_kernel(rp_run *run, const rp_pool_kernel *kernel) {
-  if (!rp_pool_run(&run->pool, kernel))
-    fail(&run->context, rp_allocation_failure(run->pool.local_bytes));
+  rp_profile *profile = run->program->profile;
+  bool has_run = profile ? rp_profile_run(profile, &run->cursor, &run->pool, kernel)
+                         : rp_pool_run(&run->pool, kernel);
+  if (!has_run) fail(&run->context, rp_allocation_failure(run->pool.local_bytes));
 }
 
 static void parallel_for(rp_context *context, rp_task_function *function, const void *closure,
@@ -99,8 +101,7 @@ static void release(rp_context *context, void *memory, size_t size_bytes) {
 
 static void mark(rp_context *context, int64_t step, int64_t begins) {
   rp_run *run = (rp_run *)context;
-  if (run->program->profile && !rp_pool_is_sharing(&run->pool))
-    rp_profile_mark(run->program->profile, &run->cursor, step, begins);
+  if (run->program->profile) rp_profile_mark(run->program->profile, &run->cursor, step, begins);
 }
 
 static void exchange(rp_context *context, int64_t site, void *const *buffers) {

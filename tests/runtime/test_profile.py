@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from textwrap import dedent
 
 import jax
 import numpy as np
@@ -23,7 +24,7 @@ def test_table_and_trace_name_kernels_and_their_lines(tmp_path):
     script.write_text("import jax, jax.numpy as jnp, numpy as np" + PROGRAM)
     run(sys.executable, script, REDPOLL_PROFILE=table)
 
-    rows = [line.split() for line in table.read_text().splitlines()[1:]]
+    rows = [line.split() for line in table.read_text().splitlines()[1:-1]]
     assert abs(sum(float(row[1].rstrip("%")) for row in rows) - 100) < 1
     (product,) = [row for row in rows if "dot_general" in row]
     milliseconds, _, calls, gflops = product[:4]
@@ -34,6 +35,74 @@ def test_table_and_trace_name_kernels_and_their_lines(tmp_path):
     events = json.loads((tmp_path / "profile.txt.json").read_text())["traceEvents"]
     spans = [event["dur"] for event in events if event["name"] == "dot_general 256x256"]
     assert len(spans) == 3 and abs(sum(spans) / 1000 - float(milliseconds)) < 0.01
+
+
+def profile_of(tmp_path, source, **environment):
+    script, table = tmp_path / "model.py", tmp_path / "profile.txt"
+    script.write_text("import jax, jax.numpy as jnp, numpy as np\n" + dedent(source).lstrip())
+    run(sys.executable, script, REDPOLL_PROFILE=table, **environment)
+    header, *lines, last = table.read_text().splitlines()
+    columns = header.split()[:8]
+    rows = [
+        dict(zip([*columns, "kernel"], line.split(None, len(columns)), strict=True))
+        for line in lines
+    ]
+    return rows, last
+
+
+def test_the_bound_follows_from_the_tasks(tmp_path):
+    source = """
+    x = np.ones((512, 512), np.float32)
+    jax.jit(lambda x: x @ x)(x).block_until_ready()
+    chaos = lambda x: jax.lax.fori_loop(0, 100_000, lambda _, y: 3.9 * y * (1 - y), x)
+    jax.jit(chaos)(0.3).block_until_ready()
+    """
+    rows, last = profile_of(tmp_path, source, REDPOLL_THREADS=64)
+    (product,) = [row for row in rows if row["kernel"].startswith("dot_general")]
+    (loop,) = [row for row in rows if row["kernel"].startswith("while")]
+    assert int(product["tasks"]) > 8
+    assert loop["tasks"] == "1" and loop["ms@64"] == loop["ms"]
+    few, many = map(float, re.findall(r"at most ([\d.]+)x", last))
+    assert 1 <= few <= 8 and few <= many <= 64 and "bound" in last
+
+    rows, last = profile_of(tmp_path, re.sub(r".*x @ x.*\n", "", source))
+    assert re.findall(r"at most ([\d.]+)x", last) == ["1.0", "1.0"]
+
+
+def test_names_and_traffic(tmp_path):
+    source = """
+    x = np.ones((300, 64, 64), np.float32)
+    jax.jit(lambda x: (x, jnp.zeros((70, 90)), jnp.sin(x[0])))(x)[0].block_until_ready()
+    step = lambda h, w: (jnp.tanh(h @ w), None)
+    jax.jit(lambda x: jax.lax.scan(step, x[0], x)[0])(x).block_until_ready()
+    """
+    rows, _ = profile_of(tmp_path, source)
+    by_name = {" ".join(row["kernel"].split()[:2]): row for row in rows}
+    assert {"copy 300x64x64", "fill 70x90", "sine 64x64"} <= set(by_name)
+    assert by_name["fill 70x90"]["GFLOP/s"] == "-"
+    # Both rates have the same time below them. A step reads two matrices and writes one.
+    product = by_name["dot_general 64x64"]
+    assert float(product["GB/s"]) <= float(product["GFLOP/s"]) * 4 * 4 * 64**2 / (2 * 64**3) + 0.1
+
+
+def test_a_librarys_kernel_has_the_line_that_called_it(tmp_path):
+    library = tmp_path / "site-packages"
+    library.mkdir()
+    (library / "layers.py").write_text(
+        "import jax\ndef dense(x): return x @ x\njitted = jax.jit(lambda x: x @ x.T)"
+    )
+    source = f"""
+    import sys; sys.path.append({str(library)!r}); import layers
+    @jax.jit
+    def model(x):
+        x = layers.dense(x)
+        x = layers.jitted(x)
+        return layers.jitted(x)
+    model(np.ones((64, 64), np.float32)).block_until_ready()
+    """
+    rows, _ = profile_of(tmp_path, source)
+    products = [row["kernel"] for row in rows if row["kernel"].startswith("dot_general")]
+    assert sorted(re.search(r"model.py:(\d+)", text)[1] for text in products) == ["5", "6", "7"]
 
 
 def test_a_profile_that_cannot_be_written_is_an_error(tmp_path):

@@ -17,6 +17,7 @@ typedef struct {
   rp_arena *arena;
   rp_table table;
   int64_t source_size;
+  const rp_location *call; // Of the innermost call that is being inlined, or null.
 } inliner;
 
 static bool describes(const void *facts, const void *function) {
@@ -65,14 +66,19 @@ static bool should_inline(const function_facts *facts, int64_t *budget) {
 }
 
 static bool copy_inlined(rp_builder *b, const rp_node *node, rp_value **results) {
-  const function_facts *callee = callee_facts(b->context, node);
+  inliner *in = b->context;
+  if (in->call) b->location = rp_location_in_call(b->arena, node->location, in->call);
+  const function_facts *callee = callee_facts(in, node);
   if (!callee) return false;
   if (node->op == RP_OP_COMPOSITE && rp_expand_known_composite(b, node, results)) return true;
   rp_values returned;
   if (callee->is_inlined && rp_region_depth(b) + (size_t)callee->depth < RP_MAX_REGION_DEPTH) {
+    const rp_location *outer_call = in->call;
+    if (b->location && b->location->line) in->call = b->location;
     returned = rp_inline_region(b, callee->function->body, node->operands);
+    in->call = outer_call;
   } else {
-    callee_facts(b->context, node)->is_still_called = true;
+    callee_facts(in, node)->is_still_called = true;
     rp_attrs attrs = {.call = {callee->function}};
     returned = rp_build_node(b, &(rp_node_spec){RP_OP_CALL, node->operands, &attrs,
                                                 rp_types_of(b->arena, node->results),

@@ -458,13 +458,14 @@ static const rp_location *take_location(rp_cursor *c) {
   return rp_location_at(c, rp_take_varint(c));
 }
 
-// The innermost frame that has a line, under the outermost name. The frames around it stay unread.
+// The innermost of the user's frames, or else of all that have a line, under the outermost name.
+// The frames around it stay unread.
 static const rp_location *decode_location(rp_cursor *c, uint64_t code) {
   rp_arena *arena = c->file->arena;
   if (code == CALL_SITE || code == FUSED || code == FUSED_WITH_METADATA) {
     const rp_location *location = NULL;
     for (size_t count = code == CALL_SITE ? 2 : rp_take_count(c);
-         count-- && !(location && location->line);)
+         count-- && !rp_is_users_line(location);)
       location = rp_merge_locations(arena, location, take_location(c));
     return location;
   }

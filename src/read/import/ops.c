@@ -4,9 +4,7 @@
 
 void rp_import_focus(rp_importer *im, const rp_source_op *op) {
   im->op = op;
-  im->builder.location = op->location && op->location->line
-                             ? op->location
-                             : rp_merge_locations(im->arena, op->location, im->call_site);
+  im->builder.location = rp_location_in_call(im->arena, op->location, im->call_site);
 }
 
 void rp_import_fail(const rp_importer *im, rp_error_code code, const char *format, ...) {

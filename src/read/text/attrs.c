@@ -368,7 +368,7 @@ static const rp_location *resolve_named(rp_parser *p) {
   return location;
 }
 
-// The innermost frame that has a line, under the outermost name.
+// The innermost of the user's frames, or else of all that have a line, under the outermost name.
 static const rp_location *resolve(rp_parser *p) {
   rp_scanner *s = &p->s;
   const rp_location *location = NULL;
@@ -379,7 +379,9 @@ static const rp_location *resolve(rp_parser *p) {
     const char *opening = s->at - 1;
     location = resolve(p);
     rp_scan_expect(s, "at");
-    if (!location || !location->line) location = rp_merge_locations(p->arena, location, resolve(p));
+    // A stack of callers can be deeper than is safe to follow.
+    bool looks_further = !rp_is_users_line(location) && s->nesting < RP_MAX_NESTING / 2;
+    if (looks_further) location = rp_merge_locations(p->arena, location, resolve(p));
     s->at = opening;
     rp_scan_skip_brackets(s);
   } else if (rp_scan_accept(s, "fused")) {
