@@ -65,6 +65,15 @@ const char *rp_profile_path(void) {
   return path && *path ? path : NULL;
 }
 
+static rp_status read_tile_policy(rp_tile_policy *policy) {
+  static const char *const names[] = {"auto", "never", "always"};
+  const char *text = getenv("REDPOLL_TILES");
+  for (*policy = 0; *policy < RP_COUNT_OF(names); ++*policy)
+    if (!text || !*text || strcmp(text, names[*policy]) == 0) return RP_OK;
+  return rp_error(RP_INVALID_ARGUMENT, "REDPOLL_TILES is \"%s\", but must be auto, never or always",
+                  text);
+}
+
 rp_status rp_options_from_environment(rp_options *out) {
   const char *subnormals = getenv("REDPOLL_SUBNORMALS");
   bool keep = subnormals && strcmp(subnormals, "keep") == 0;
@@ -81,12 +90,15 @@ rp_status rp_options_from_environment(rp_options *out) {
   int64_t optimizes = 1;
   if (!status) status = read_integer("REDPOLL_OPTIMIZE", 0, 1, &optimizes);
   if (!status) status = read_memory_limit(&limit_bytes);
+  rp_tile_policy tiles;
+  if (!status) status = read_tile_policy(&tiles);
   if (status) return status;
   if (!threads) threads = rp_min(rp_usable_cores(), RP_MAX_THREADS);
   *out = (rp_options){.threads = (int)threads,
                       .keep_subnormals = keep,
                       .verify = verify != 0,
                       .is_unoptimized = !optimizes,
+                      .tiles = tiles,
                       .cache_bytes = cache_mib << 20,
                       .is_profiled = rp_profile_path() != NULL,
                       .names_code = perf_map != 0,

@@ -6,6 +6,8 @@
 
 enum { RP_MAX_THREADS = 1024 };
 
+typedef enum { RP_TILE_WHERE_IT_PAYS, RP_TILE_NEVER, RP_TILE_ALWAYS } rp_tile_policy;
+
 typedef struct {
   int threads;                // That may share one kernel, its caller included.
   bool keep_subnormals;       // Otherwise arithmetic flushes them.
@@ -15,6 +17,7 @@ typedef struct {
   bool names_code;            // For `perf`.
   int64_t memory_limit_bytes; // For one run of one program on one device. Zero for none.
   bool is_unoptimized;        // For finding a fault in an optimisation.
+  rp_tile_policy tiles;       // Likewise for one in tiled regions.
 } rp_options;
 
 // The file that REDPOLL_PROFILE names, or null.

@@ -13,9 +13,12 @@
 #include "ffi/calls.h"
 #include "gpu/gpu.h"
 #include "ir/print.h"
+#include "ir/rewrite.h"
 #include "ir/verify.h"
 #include "jit/jit.h"
 #include "opt/optimize.h"
+#include "plan/memory/usage.h"
+#include "plan/tile/tile.h"
 #include "read/read.h"
 #include "spmd/spmd.h"
 
@@ -69,6 +72,30 @@ static stages lower_within_limit(const rp_compiler *compiler, rp_plan *plan) {
   return self.made;
 }
 
+static rp_plan *tile_and_plan(const rp_compiler *compiler, rp_module *module,
+                              const bool *is_donated) {
+  const rp_options *options = &compiler->options;
+  if (options->tiles != RP_TILE_NEVER)
+    rp_tile_module(module, (rp_tile_options){{&compiler->target, options->threads},
+                                             options->tiles == RP_TILE_ALWAYS});
+  return rp_plan_module(module, is_donated);
+}
+
+// Little can be recomputed across a tiled region. So a program that is over its limit keeps its
+// tiles only if they save much memory.
+static rp_plan *plan_for_cpu(const rp_compiler *compiler, rp_module *module,
+                             const bool *is_donated) {
+  int64_t limit_bytes = compiler->options.memory_limit_bytes;
+  if (!limit_bytes) return tile_and_plan(compiler, module, is_donated);
+  rp_module *untiled = rp_clone_module(module);
+  rp_plan *tiled = tile_and_plan(compiler, module, is_donated);
+  int64_t working_bytes = lower_and_measure(tiled, &(lowering){compiler});
+  int64_t tiled_bytes = rp_saturating_add(rp_plan_usage(tiled).total_bytes, working_bytes);
+  if (tiled_bytes <= limit_bytes) return tiled;
+  rp_plan *plain = rp_plan_module(untiled, is_donated);
+  return tiled_bytes < rp_plan_usage(plain).total_bytes / 2 ? tiled : plain;
+}
+
 // A client that counts partitions also says whether they share the work. A module on its own does
 // so by its annotations.
 static rp_port_shardings partition(const rp_compiler *compiler, rp_module *module) {
@@ -96,7 +123,7 @@ static stages run_stages(const rp_compiler *compiler, rp_module *module, rp_stag
   if (compiler->target.isa == RP_ISA_NONE)
     rp_fail(module->arena, RP_FAILED_PRECONDITION, "the stage \"%s\" needs an instruction set",
             rp_stage_names[last]);
-  made.plan = rp_plan_module(module, is_donated);
+  made.plan = plan_for_cpu(compiler, module, is_donated);
   if (last == RP_STAGE_PLAN && !compiler->options.memory_limit_bytes) return made;
 
   made = lower_within_limit(compiler, made.plan);

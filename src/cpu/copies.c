@@ -6,6 +6,7 @@ void rp_lower_copy(rp_lowerer *self, const rp_step *step) {
   const rp_slot *to = rp_placement_of(self->plan, step->node->results.at[0])->slot;
   const rp_slot *from = rp_placement_of(self->plan, step->source)->slot;
   if (to == from) return;
+  RP_ASSERT(self->arena, !self->task || to->kind == RP_SLOT_TASK); // Or threads would race.
   if (!step->is_swap) {
     rp_lower_parts(self, step);
     return;

@@ -196,6 +196,7 @@ static void start_accumulators(loop_emitter *self) {
   for (size_t i = 0; i < total; i++) {
     const rp_accumulator *accumulator = &loops->kernel->accumulators.at[i % count];
     rp_element element = accumulator->next->element;
+    if (accumulator->initial->depends) bind_strip_part(self, (int)(i / count) / self->lane_parts);
     rp_ref start = loops->lane_variable < 0
                        ? rp_emit(self->emitter, accumulator->initial)
                        : rp_emit_constant(self->f, element,

@@ -10,8 +10,6 @@
 
 typedef RP_LIST(rp_ref) refs;
 
-static void lower_block(rp_lowerer *self, const rp_block *block);
-
 static bool is_in_registers(const rp_lowerer *self, const rp_value *value) {
   return rp_placement_of(self->plan, value)->home == RP_HOME_REGISTERS;
 }
@@ -57,7 +55,7 @@ static void unpack_registers(rp_lowerer *self, const rp_ref *all, rp_values valu
   }
 }
 
-static rp_ref is_running(rp_lowerer *self) {
+rp_ref rp_emit_is_running(rp_lowerer *self) {
   rp_loop *f = self->frame.f;
   rp_loop_type type = {RP_LOOP_I32, 1};
   rp_loop_access flag = {.base = self->context, .offset_bytes = offsetof(rp_context, is_stopped)};
@@ -68,7 +66,7 @@ static void lower_while(rp_lowerer *self, const rp_step *step) {
   rp_loop *f = self->frame.f;
   const rp_node *node = step->node;
   const rp_region *condition = node->regions[0], *body = node->regions[1];
-  int64_t trips = node->attrs->trip_count, cost_before = self->cost_ns;
+  int64_t trips = node->attrs->loop.trip_count, cost_before = self->cost_ns;
   self->cost_ns = 1;
 
   refs carried = pack_registers(self, node->operands, body->results);
@@ -82,14 +80,14 @@ static void lower_while(rp_lowerer *self, const rp_step *step) {
     RP_PUSH(self->arena, self->swapped,
             (rp_swapped_slot){step->swapped.at[i], carried.at[registers + i]});
   unpack_registers(self, carried.at, condition->parameters);
-  lower_block(self, &step->blocks[0]);
+  rp_lower_block(self, &step->blocks[0]);
   rp_ref goes_on = self->values[condition->results.at[0]->id].scalars[0];
   if (trips < 0 || trips > RP_UNPOLLED_TRIPS)
-    goes_on = rp_loop_binary(f, RP_LOOP_AND, goes_on, is_running(self));
+    goes_on = rp_loop_binary(f, RP_LOOP_AND, goes_on, rp_emit_is_running(self));
   rp_loop_exit_unless(f, goes_on);
 
   unpack_registers(self, carried.at, body->parameters);
-  lower_block(self, &step->blocks[1]);
+  rp_lower_block(self, &step->blocks[1]);
   refs next = pack_registers(self, body->results, body->results);
   for (size_t i = outer_swapped; i < self->swapped.count; i++)
     RP_PUSH(self->arena, next, self->swapped.at[i].address);
@@ -108,7 +106,7 @@ static refs lower_branches(rp_lowerer *self, const rp_step *step, size_t first, 
   rp_loop *f = self->frame.f;
   const rp_node *node = step->node;
   if (end - first == 1) {
-    lower_block(self, &step->blocks[first]);
+    rp_lower_block(self, &step->blocks[first]);
     return pack_registers(self, node->regions[first]->results, node->regions[0]->results);
   }
   size_t middle = (first + end) / 2;
@@ -128,7 +126,9 @@ static refs lower_branches(rp_lowerer *self, const rp_step *step, size_t first, 
 static void lower_node(rp_lowerer *self, const rp_step *step) {
   const rp_node *node = step->node;
   switch (node->op) {
-  case RP_OP_WHILE: lower_while(self, step); break;
+  case RP_OP_WHILE:
+    (rp_is_parallel_loop(node) ? rp_lower_parallel_loop : lower_while)(self, step);
+    break;
   case RP_OP_CASE:
     unpack_registers(self, lower_branches(self, step, 0, node->region_count).at, node->results);
     break;
@@ -143,7 +143,8 @@ static void lower_node(rp_lowerer *self, const rp_step *step) {
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: rp_lower_argsort(self, node); break;
   case RP_OP_FFT_PLANES: rp_lower_fft(self, node); break;
-  case RP_OP_AFTER_ALL: break; // It only orders the steps.
+  case RP_OP_AFTER_ALL: // It only orders the steps.
+  case RP_OP_UNDEFINED: break;
   default: rp_fail_at(self->arena, node, RP_UNIMPLEMENTED, "the op cannot be compiled");
   }
 }
@@ -152,7 +153,8 @@ static bool is_worth_marking(const rp_lowerer *self, const rp_step *step) {
   rp_op op = step->node->op;
   if (op == RP_OP_WHILE || op == RP_OP_CUSTOM_CALL) return true;
   rp_traffic traffic = rp_step_traffic(self->plan, step);
-  return op != RP_OP_CALL && traffic.flops + traffic.bytes >= RP_MARKED_TRAFFIC;
+  return op != RP_OP_CALL && op != RP_OP_UNDEFINED &&
+         traffic.flops + traffic.bytes >= RP_MARKED_TRAFFIC;
 }
 
 static void emit_mark(rp_lowerer *self, int64_t mark, bool begins) {
@@ -162,7 +164,7 @@ static void emit_mark(rp_lowerer *self, int64_t mark, bool begins) {
   self->open_mark = mark;
 }
 
-static void lower_block(rp_lowerer *self, const rp_block *block) {
+void rp_lower_block(rp_lowerer *self, const rp_block *block) {
   int64_t outer_mark = self->open_mark;
   size_t outer_spills = self->spills.count;
   for (size_t s = 0; s < block->steps.count; s++) {
@@ -187,7 +189,7 @@ rp_lowered rp_lower(const rp_plan *plan, const rp_target *target, rp_lower_optio
   rp_lowerer *self = rp_lowerer_new(plan, target, options);
   for (size_t i = 0; i < plan->module->functions.count; i++) {
     rp_begin_function(self, &plan->functions[i]);
-    lower_block(self, &plan->functions[i].body);
+    rp_lower_block(self, &plan->functions[i].body);
     self->functions[i] = (rp_lowered_function){rp_loop_finish(self->frame.f, 0), self->cost_ns};
   }
 

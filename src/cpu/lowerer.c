@@ -25,6 +25,9 @@ static rp_loop_access find_slot(void *lowerer, const rp_slot *slot) {
   rp_loop *f = self->frame.f;
   const rp_swapped_slot *swapped = rp_find_swapped(self, slot);
   if (swapped) return (rp_loop_access){.base = swapped->address};
+  if (slot->kind == RP_SLOT_TASK)
+    return (rp_loop_access){.base = self->task->local, .offset_bytes = slot->at};
+  if (self->task) return rp_frame_access(self->task, &(rp_address){slot});
   if (slot->kind == RP_SLOT_SCRATCH)
     return (rp_loop_access){.base = self->scratch, .offset_bytes = slot->at};
   rp_ref table = slot->kind == RP_SLOT_CONSTANT

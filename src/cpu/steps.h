@@ -4,10 +4,19 @@
 #include "cpu/tasks.h"
 #include "kernel/steps.h"
 
+// lower.c
+void rp_lower_block(rp_lowerer *self, const rp_block *block);
+// Whether the execution has not been stopped.
+rp_ref rp_emit_is_running(rp_lowerer *self);
+
+// parallel.c
+void rp_lower_parallel_loop(rp_lowerer *self, const rp_step *step);
+
 // nests.c
 void rp_lower_nests(rp_lowerer *self, const rp_step *step);
 // Builds and runs a kernel whose points are all free.
-void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description description, bool reads_registers);
+void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description description,
+                        bool reads_registers);
 // A concatenate, a dynamic_update_slice, or a copy that really moves bytes.
 void rp_lower_parts(rp_lowerer *self, const rp_step *step);
 

@@ -7,23 +7,32 @@
 
 static bool is_worth_threads(int64_t cost_ns) { return cost_ns >= RP_THREADED_COST_NS; }
 
-void rp_run_tasks(rp_lowerer *self, const rp_node *node, int64_t tasks, int64_t cost_ns,
-                  rp_emit_tasks *emit, void *context) {
-  rp_loop *f = self->frame.f;
-  self->cost_ns = rp_saturating_add(self->cost_ns, cost_ns);
-  if (tasks == 1 || !is_worth_threads(cost_ns)) {
-    emit(&self->frame, rp_loop_i64(f, 0), rp_loop_i64(f, tasks), context);
-    return;
-  }
+rp_frame *rp_begin_tasks(rp_lowerer *self, const rp_node *node) {
   const char *name = rp_format(self->arena, "%s at %s", rp_ops[node->op].name,
                                rp_location_text(self->arena, node->location));
   rp_frame *outlined = rp_outline(self->arena, self->out.program, name, 4);
   outlined->local = rp_loop_parameter(outlined->f, 3);
-  emit(outlined, rp_loop_parameter(outlined->f, 1), rp_loop_parameter(outlined->f, 2), context);
+  return outlined;
+}
 
+void rp_share_tasks(rp_lowerer *self, rp_frame *outlined, int64_t tasks, int64_t cost_ns) {
+  rp_loop *f = self->frame.f;
   rp_ref arguments[] = {self->context, 0, 0, rp_loop_i64(f, tasks), rp_loop_i64(f, cost_ns)};
   rp_finish_outline(self, outlined, 0, &arguments[1], &arguments[2]);
   rp_loop_call(f, rp_context_field(self, offsetof(rp_context, parallel_for)), arguments, 5);
+}
+
+void rp_run_tasks(rp_lowerer *self, const rp_node *node, int64_t tasks, int64_t cost_ns,
+                  rp_emit_tasks *emit, void *context) {
+  rp_loop *f = self->frame.f;
+  self->cost_ns = rp_saturating_add(self->cost_ns, cost_ns);
+  if (tasks == 1 || self->task || !is_worth_threads(cost_ns)) {
+    emit(&self->frame, rp_loop_i64(f, 0), rp_loop_i64(f, tasks), context);
+    return;
+  }
+  rp_frame *outlined = rp_begin_tasks(self, node);
+  emit(outlined, rp_loop_parameter(outlined->f, 1), rp_loop_parameter(outlined->f, 2), context);
+  rp_share_tasks(self, outlined, tasks, cost_ns);
 }
 
 // A task is one iteration of each loop before `last`, and `chunk` iterations of that one.
@@ -90,6 +99,6 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
 
 void rp_run_kernel(rp_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
   rp_vector_loops loops = rp_vectorise(kernel, self->target);
-  partition parts = partition_loops(&loops);
+  partition parts = self->task ? (partition){&loops, -1, 1, 1} : partition_loops(&loops);
   rp_run_tasks(self, node, parts.tasks, loops.cost_ns, emit_tasks, &parts);
 }

@@ -1,12 +1,9 @@
 // The thresholds of lowering. None of them can change a result.
 #pragma once
 
+#include "plan/cost.h"
+
 enum {
-  // The cost model: one core's vector instructions and cached bytes in a nanosecond.
-  RP_OPS_PER_NS = 6,
-  RP_BYTES_PER_NS = 48,
-  // A fork and join costs a microsecond once the caches' traffic is counted.
-  RP_THREADED_COST_NS = 5000,
   // A kernel is cut into about this many tasks, but none shorter than RP_SHORTEST_TASK_NS.
   RP_WANTED_TASKS = 256,
   RP_SHORTEST_TASK_NS = 1000,

@@ -4,7 +4,7 @@
 #include "cpu/interior.h"
 #include "cpu/interleave.h"
 #include "cpu/tuning.h"
-#include "plan/reduction.h"
+#include "ir/reduction.h"
 
 // Instructions that an expression takes besides those of its inputs.
 enum {
@@ -42,7 +42,9 @@ static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int var
     const rp_expr *expr = loops->exprs.at[i];
     if (!(expr->depends & (varying | RP_VOLATILE))) continue;
     switch (expr->kind) {
-    case RP_EXPR_OP: ops += rp_element_op_cost(expr->op); break;
+    case RP_EXPR_OP:
+      ops += rp_op_instructions(expr->op.op, expr->op.operand, expr->op.result);
+      break;
     case RP_EXPR_LOAD:
       ops += access_ops(expr->index, variable, active, !expr->operand_count);
       break;
@@ -202,7 +204,7 @@ static int64_t estimate_cost(const rp_vector_loops *loops) {
   for (size_t i = 0; i < loops->kernel->stores.count; i++)
     bytes += rp_element_bytes(loops->kernel->stores.at[i].value->element);
   double arithmetic = (double)count_ops(loops, varying, along, loops->lanes) / RP_OPS_PER_NS;
-  double traffic = bytes * loops->lanes / RP_BYTES_PER_NS;
+  double traffic = bytes * loops->lanes / RP_CACHED_BYTES_PER_NS;
   double cost = vectors * (arithmetic > traffic ? arithmetic : traffic);
   return cost < 1e18 ? (int64_t)cost + 1 : INT64_MAX / 2;
 }

@@ -168,6 +168,7 @@ static rp_op_meaning *const meanings[RP_OP_COUNT] = {
     [RP_OP_REPLICA_ID] = eval_zero,
     [RP_OP_COPY] = eval_copy,
     [RP_OP_RESHAPE] = eval_copy,
+    [RP_OP_UNDEFINED] = eval_zero,
     [RP_OP_REVERSE] = rp_eval_view,
     [RP_OP_RNG] = rp_eval_rng,
     [RP_OP_RNG_BIT_GENERATOR] = rp_eval_rng_bit_generator,

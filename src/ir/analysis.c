@@ -209,3 +209,10 @@ bool rp_is_identity_call(const rp_node *node) {
     if (rp_bytes_are(node->attrs->custom_call.target, identity_targets[i])) return true;
   return false;
 }
+
+bool rp_is_lapack_call(const rp_node *node) {
+  static const char prefix[] = "lapack_";
+  if (node->op != RP_OP_CUSTOM_CALL || node->attrs->custom_call.has_side_effect) return false;
+  rp_bytes target = node->attrs->custom_call.target;
+  return target.size >= sizeof prefix && !memcmp(target.data, prefix, sizeof prefix - 1);
+}

@@ -34,5 +34,8 @@ bool rp_splat_bits(const rp_value *value, uint64_t *bits);
 // Whether a custom call only annotates its operands, and returns them.
 bool rp_is_identity_call(const rp_node *node);
 
+// Whether the node calls one of JAX's LAPACK targets, which keep no state.
+bool rp_is_lapack_call(const rp_node *node);
+
 // The number of times a `while` runs its body, if a constant counter decides it. Otherwise -1.
 int64_t rp_trip_count(const rp_node *loop);

@@ -93,7 +93,7 @@ typedef union {
   rp_dims permutation; // transpose
   rp_dims slice_sizes; // dynamic_slice
   int64_t k;           // top_k
-  int64_t trip_count;  // while, once planned: what rp_trip_count said
+  bool is_in_place;    // dynamic_update_slice, in the planner: threads share its operand's memory
   bool lower;          // cholesky
   int64_t rng;         // An rp_rng_algorithm or rp_rng_distribution.
   rp_indexing indexing;
@@ -103,6 +103,17 @@ typedef union {
   rp_view view;
   rp_custom_call custom_call;
   rp_collective collective;
+  struct {
+    rp_dims dimensions;
+    int64_t lane_dimension; // This and the next are set once `opt` has run: see ir/reduction.h.
+    bool sums_products;
+  } reduce;
+  struct {              // `while`, in the planner.
+    int64_t trip_count; // What rp_trip_count said.
+    bool is_tiled;      // The planner made it.
+    bool is_parallel;   // Its iterations may run at once, each with its value of this parameter:
+    size_t counter;
+  } loop;
   struct {
     int64_t direction, order;
   } compare;

@@ -58,6 +58,8 @@ static void start(rule *r, rp_factor_kind kind, size_t tensor, int64_t dim) {
   share(r, tensor, dim);
 }
 
+static rp_factor *newest(const rule *r) { return &r->f.factors.at[r->f.factors.count - 1]; }
+
 static rp_factor_kind parallel_if(bool condition) {
   return condition ? RP_FACTOR_PARALLEL : RP_FACTOR_WHOLE;
 }
@@ -90,7 +92,11 @@ static bool leaves_alone(const rp_node *node, int64_t d) {
            a->window.base_dilations.at[d] == 1 && !a->window.padding.at[2 * d] &&
            !a->window.padding.at[2 * d + 1];
   case RP_OP_FFT: return d < rank - (int64_t)a->fft.lengths.count;
+  case RP_OP_ARGSORT:
+  case RP_OP_ARGSORT_BY:
+  case RP_OP_FFT_PLANES:
   case RP_OP_TOP_K: return d < rank - 1;
+  case RP_OP_SCAN: return d != a->scan.dimension;
   case RP_OP_CHOLESKY: return d < rank - 2;
   case RP_OP_BITCAST_CONVERT: return d < rp_min(rank, (int64_t)rp_rank(node->results.at[0]));
   default: return true;
@@ -131,6 +137,8 @@ static void factor_custom_call(rule *r) {
   const rp_attr *count = rp_attr_find(call->annotations, "num_batch_dims");
   if (count && !call->has_side_effect)
     factor_batch(r, strtoll(rp_format(r->arena, "%.*s", RP_SPAN(count->text)), NULL, 10));
+  else if (call->is_laid_out && rp_is_lapack_call(r->node))
+    factor_batch(r, (int64_t)shape_of(r, 0).count - 2);
   else if (rp_is_identity_call(r->node) && r->count == 2) factor_aligned(r);
 }
 
@@ -139,6 +147,28 @@ static void factor_broadcast(rule *r, rp_dims places) {
     int64_t source = rp_dims_find(places, d);
     start(r, RP_FACTOR_PARALLEL, 1, d);
     if (source >= 0 && shape_of(r, 0).at[source] == shape_of(r, 1).at[d]) share(r, 0, source);
+  }
+}
+
+// Whether dimension `d` of a view steps through all of its source in equal blocks, which the other
+// dimensions stay within.
+static bool is_major_part(rp_view view, rp_dims from, rp_dims to, size_t d) {
+  int64_t source = view.source_dims.at[d], step = view.steps.at[d];
+  if (step * to.at[d] != from.at[source]) return false;
+  int64_t least = view.offsets.at[source], most = least;
+  for (size_t other = 0; other < to.count; other++)
+    if (other != d && view.source_dims.at[other] == source)
+      *(view.steps.at[other] < 0 ? &least : &most) += view.steps.at[other] * (to.at[other] - 1);
+  return least >= 0 && most < step;
+}
+
+static void factor_view(rule *r) {
+  rp_view view = r->node->attrs->view;
+  for (size_t d = 0; d < shape_of(r, 1).count; d++) {
+    int64_t source = view.source_dims.at[d];
+    if (source >= 0 && !is_major_part(view, shape_of(r, 0), shape_of(r, 1), d)) continue;
+    start(r, RP_FACTOR_PARALLEL, 1, (int64_t)d);
+    if (source >= 0) share(r, 0, source);
   }
 }
 
@@ -181,22 +211,28 @@ static void factor_reduce(rule *r) {
     bool is_reduced = rp_dims_has(r->node->attrs->dimensions, d);
     start(r, is_reduced ? RP_FACTOR_REDUCED : RP_FACTOR_PARALLEL, 0, d);
     share_all(r, 1, r->node->results.count - 1, d);
-    if (!is_reduced) share_all(r, r->result, r->node->results.count, kept++);
+    if (is_reduced) continue;
+    size_t count = r->node->results.count;
+    if (shape_of(r, count).count) share_all(r, count, count, kept);
+    share_all(r, r->result, count, kept++);
   }
 }
 
+// The tensors from 2 on are the result, perhaps after the sum that it continues.
 static void factor_dot(rule *r, rp_dot dot) {
   rp_dims batch[2] = {dot.lhs_batch, dot.rhs_batch};
   rp_dims contracting[2] = {dot.lhs_contracting, dot.rhs_contracting};
   int64_t next = 0;
   for (size_t i = 0; i < batch[0].count; i++) {
-    start(r, RP_FACTOR_PARALLEL, 2, next++);
+    start(r, RP_FACTOR_PARALLEL, 2, next);
+    share_all(r, 3, r->count - 3, next++);
     for (size_t t = 0; t < 2; t++) share(r, t, batch[t].at[i]);
   }
   for (size_t t = 0; t < 2; t++)
     for (int64_t d = 0; d < (int64_t)shape_of(r, t).count; d++) {
       if (rp_dims_has(batch[t], d) || rp_dims_has(contracting[t], d)) continue;
-      start(r, RP_FACTOR_PARALLEL, 2, next++);
+      start(r, RP_FACTOR_PARALLEL, 2, next);
+      share_all(r, 3, r->count - 3, next++);
       share(r, t, d);
     }
   for (size_t i = 0; i < contracting[0].count; i++) {
@@ -249,6 +285,7 @@ static void factor_dynamic_update(rule *r) {
     bool is_all = size == shape_of(r, 0).at[d];
     start(r, parallel_if(is_all || (size == 1 && is_locatable(r->node->operands.at[2]))), 0, d);
     share(r, r->result, d);
+    newest(r)->is_indexed = !is_all;
     if (is_all) share(r, 1, d);
   }
 }
@@ -292,6 +329,7 @@ static void factor_indexing(rule *r) {
         !is_all && size == 1 && is_indexed &&
         (is_scatter ? is_locatable(r->node->operands.at[indices]) : can_pick_from_shards(r->node));
     start(r, is_picked && !is_scatter ? RP_FACTOR_REDUCED : parallel_if(is_all || is_picked), 0, d);
+    newest(r)->is_indexed = !is_all;
     share_all(r, 1, count - 1, d);
     share_all(r, r->result, results, d);
     if (is_all) share_all(r, windowed, count, window);
@@ -302,9 +340,13 @@ static void apply_rule(rule *r) {
   const rp_node *node = r->node;
   int64_t rank = (int64_t)shape_of(r, 0).count;
   switch (node->op) {
+  case RP_OP_ARGSORT:
+  case RP_OP_ARGSORT_BY:
   case RP_OP_CHOLESKY:
   case RP_OP_CONCATENATE:
   case RP_OP_FFT:
+  case RP_OP_FFT_PLANES:
+  case RP_OP_SCAN:
   case RP_OP_MAP:
   case RP_OP_PAD:
   case RP_OP_REDUCE_WINDOW:
@@ -320,6 +362,7 @@ static void apply_rule(rule *r) {
       share(r, 0, node->attrs->permutation.at[d]);
     }
     break;
+  case RP_OP_VIEW: factor_view(r); break;
   case RP_OP_RESHAPE: factor_reshape(r); break;
   case RP_OP_REDUCE: factor_reduce(r); break;
   case RP_OP_DOT: factor_dot(r, (rp_dot){{0}, {0}, RP_DIMS(rank - 1), RP_DIMS(0)}); break;

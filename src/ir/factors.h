@@ -13,6 +13,7 @@ typedef enum {
 typedef struct {
   int64_t size;
   rp_factor_kind kind;
+  bool is_indexed; // The op's indices point into it, so a part of it needs them shifted.
 } rp_factor;
 
 // Tensors are numbered operands first, then results.

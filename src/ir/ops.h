@@ -14,9 +14,13 @@
 //   fft_planes(x...)    a one-dimensional `fft` along the last dimension. A complex operand or
 //                       result is two real ones: the real parts, then the imaginary parts.
 //
-// `plan` introduces one more:
+// `plan` introduces two more:
 //
 //   copy(x)             x, in a place of its own.
+//   undefined()         memory whose contents do not matter.
+//
+// It may also continue a sum: a dot_general then starts from a third operand, and a reduce from
+// initial values of its results' shape.
 #pragma once
 
 #include "ir/attrs.h"
@@ -173,6 +177,7 @@ enum { RP_ANY = -1 };
   X(COPY,               "redpoll.copy",                     1,      0,  RP_MOVES,     none,        same_any) \
   X(FFT_PLANES,         "redpoll.fft_planes",               RP_ANY, 0,  RP_CORE,      fft,         fft_planes) \
   X(SCAN,               "redpoll.scan",                     1,      1,  RP_CORE,      scan,        scan) \
+  X(UNDEFINED,          "redpoll.undefined",                0,      0,  RP_CORE,      none,        undefined) \
   X(VIEW,               "redpoll.view",                     1,      0,  RP_MOVES,     view,        view)
 // clang-format on
 

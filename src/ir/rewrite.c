@@ -68,3 +68,48 @@ void rp_rewrite_module(rp_builder *b) {
     function->body = rp_copy_region(b, function->body);
   }
 }
+
+typedef struct {
+  const rp_module *original;
+  rp_module *clone;
+} cloning;
+
+static bool call_clone(rp_builder *b, const rp_node *node, rp_value **results) {
+  if (node->op != RP_OP_CALL) return false;
+  const cloning *self = b->context;
+  size_t number = 0;
+  while (self->original->functions.at[number] != node->attrs->call.callee) number++;
+  rp_attrs attrs = *node->attrs;
+  attrs.call.callee = self->clone->functions.at[number];
+  rp_build_into(b,
+                &(rp_node_spec){RP_OP_CALL, node->operands, &attrs,
+                                rp_types_of(b->arena, node->results), node->results.count},
+                results);
+  return true;
+}
+
+static void forget_names(const rp_region *region) {
+  for (size_t k = 0; k < region->parameters.count; k++) region->parameters.at[k]->renamed = NULL;
+  for (size_t i = 0; i < region->nodes.count; i++) {
+    const rp_node *node = region->nodes.at[i];
+    for (size_t k = 0; k < node->results.count; k++) node->results.at[k]->renamed = NULL;
+    for (size_t r = 0; r < node->region_count; r++) forget_names(node->regions[r]);
+  }
+}
+
+rp_module *rp_clone_module(const rp_module *module) {
+  rp_arena *arena = module->arena;
+  rp_module *clone = rp_arena_copy(arena, module, 1, sizeof *module);
+  clone->functions.at = NULL;
+  clone->functions.count = clone->functions.capacity = clone->value_count = 0;
+  rp_builder b = {clone, arena, .copy_rule = call_clone, .context = &(cloning){module, clone}};
+  for (size_t i = 0; i < module->functions.count; i++) {
+    const rp_function *original = module->functions.at[i];
+    rp_function *function = rp_arena_copy(arena, original, 1, sizeof *original);
+    function->body = rp_copy_region(&b, original->body);
+    forget_names(original->body);
+    RP_PUSH(arena, clone->functions, function);
+    if (original == module->main) clone->main = function;
+  }
+  return clone;
+}

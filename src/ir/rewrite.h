@@ -6,6 +6,9 @@
 // Rebuilds the body of every function, in the module's order.
 void rp_rewrite_module(rp_builder *b);
 
+// A module that can change apart from this one. Callees must come before their callers.
+rp_module *rp_clone_module(const rp_module *module);
+
 // Copies the region's nodes to the open region, with `arguments` in place of its parameters, and
 // returns the copies of its results.
 rp_values rp_inline_region(rp_builder *b, const rp_region *region, rp_values arguments);

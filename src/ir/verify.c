@@ -181,6 +181,10 @@ void rp_check_after_all(const rp_check *c) {
   rp_expect_only_result(c, RP_TOKEN, (rp_dims){0});
 }
 
+void rp_check_undefined(const rp_check *c) {
+  rp_expect_only_result(c, rp_check_result_element(c, 0), rp_check_result(c, 0).shape);
+}
+
 void rp_check_device_id(const rp_check *c) { rp_expect_only_result(c, RP_U32, (rp_dims){0}); }
 
 void rp_check_call(const rp_check *c) {

@@ -1,6 +1,6 @@
 #include "kernel/body.h"
 
-#include "plan/reduction.h"
+#include "ir/reduction.h"
 
 typedef struct {
   const rp_value *value;
@@ -352,6 +352,12 @@ const rp_expr **rp_compared_elements(rp_body *body, const rp_node *node) {
   return arguments;
 }
 
+const rp_expr *rp_initial_element(rp_body *body, const rp_node *reduce, size_t k,
+                                  const rp_point *point) {
+  const rp_value *initial = reduce->operands.at[reduce->results.count + k];
+  return rp_rank(initial) ? rp_element_at(body, initial, point) : rp_scalar_element(body, initial);
+}
+
 const rp_expr **rp_reduce_element(rp_body *body, const rp_node *reduce,
                                   const rp_expr *const *running, const rp_point *point) {
   size_t count = reduce->results.count;
@@ -371,7 +377,7 @@ const rp_expr **rp_reduce_element(rp_body *body, const rp_node *reduce,
   return rp_region_exprs(body, reduce->regions[0], arguments);
 }
 
-// Unrolls a reduction, in the order that plan/reduction.h defines.
+// Unrolls a reduction, in the order that ir/reduction.h defines.
 static const rp_expr *reduce_element(rp_body *body, const rp_value *result, const rp_point *point) {
   const rp_node *node = result->node;
   rp_arena *arena = body->graph.arena;
@@ -383,8 +389,7 @@ static const rp_expr *reduce_element(rp_body *body, const rp_value *result, cons
 
   size_t count = node->results.count;
   const rp_expr **running = new_exprs(body, count), *lanes[RP_REDUCTION_LANES] = {0};
-  for (size_t k = 0; k < count; k++)
-    running[k] = rp_scalar_element(body, node->operands.at[count + k]);
+  for (size_t k = 0; k < count; k++) running[k] = rp_initial_element(body, node, k, point);
   bool has_lanes = rp_lane_dimension(node) >= 0;
   int64_t *position = rp_dims_new(arena, reduced.count).at;
   do {

@@ -70,6 +70,10 @@ const rp_point *rp_indexed_point(rp_body *body, const rp_node *node, const rp_po
 // Each operand of a sort, at the flat position in variable 0 and then at that in variable 1.
 const rp_expr **rp_compared_elements(rp_body *body, const rp_node *node);
 
+// What result `k` of a reduction starts from, at one of its points.
+const rp_expr *rp_initial_element(rp_body *body, const rp_node *reduce, size_t k,
+                                  const rp_point *point);
+
 // What a reduction makes of its running values and the operands' elements at a point.
 const rp_expr **rp_reduce_element(rp_body *body, const rp_node *reduce,
                                   const rp_expr *const *running, const rp_point *point);

@@ -28,6 +28,3 @@ typedef struct {
 // a length at which the operand and result types fit a register. No operand value traps, so idle
 // lanes may hold anything. A lane's result does not depend on the length or on other lanes.
 rp_ref rp_emit_element_op(rp_loop *f, rp_element_op op, const rp_ref *operands);
-
-// Roughly how many instructions that takes.
-int rp_element_op_cost(rp_element_op op);

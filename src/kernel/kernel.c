@@ -1,7 +1,7 @@
 // Builds kernels, and finds the loop variables that keep their indices simple.
 #include "kernel/kernel.h"
 
-#include "plan/reduction.h"
+#include "ir/reduction.h"
 
 enum { SPLITTING_ROUNDS = 6 };
 
@@ -40,6 +40,7 @@ rp_exprs rp_kernel_exprs(const rp_kernel *kernel) {
     RP_PUSH(arena, roots, kernel->matmul.left);
     RP_PUSH(arena, roots, kernel->matmul.right);
     RP_PUSH(arena, roots, kernel->matmul.product);
+    if (kernel->matmul.initial) RP_PUSH(arena, roots, kernel->matmul.initial);
   }
   return rp_reachable(&kernel->body->graph, roots);
 }

@@ -12,7 +12,7 @@ typedef enum {
   RP_ROLE_FREE,    // Its points may run in any order, or at once.
   RP_ROLE_ORDERED, // Its points may store to the same place, so they run in order.
   RP_ROLE_REDUCED, // Accumulated over, in order.
-  RP_ROLE_LANES,   // Accumulated over in lanes, as plan/reduction.h defines.
+  RP_ROLE_LANES,   // Accumulated over in lanes, as ir/reduction.h defines.
   RP_ROLE_ROW,     // A matmul's.
   RP_ROLE_COLUMN,
 } rp_variable_role;
@@ -47,6 +47,7 @@ typedef struct {
   // A matmul's factors at a point, and a placeholder for their sum, which the stores use.
   struct {
     const rp_expr *left, *right, *product;
+    const rp_expr *initial; // What the sum starts from, or null for zero.
   } matmul;
   // If set, a point at which it is false changes nothing, and where it is true, the clamps in the
   // stores' indices do nothing. No variable that it depends on runs along vectors.

@@ -1,7 +1,7 @@
 // The kernels of the plan's loop nests: element-wise roots, reductions and matmuls.
 #include "ir/analysis.h"
+#include "ir/reduction.h"
 #include "kernel/steps.h"
-#include "plan/reduction.h"
 
 typedef struct {
   const rp_nest *nest;
@@ -23,8 +23,7 @@ static void describe_reduction(rp_kernel *kernel, const rp_node *reduce, const r
   const rp_point *kept =
       rp_point_pick(body, point, rp_dims_others(arena, point->rank, reduce->attrs->dimensions));
   for (size_t k = 0; k < count; k++) {
-    rp_accumulator accumulator = {running[k],
-                                  rp_scalar_element(body, reduce->operands.at[count + k]), next[k],
+    rp_accumulator accumulator = {running[k], rp_initial_element(body, reduce, k, kept), next[k],
                                   rp_combiner_op(reduce->regions[0])};
     RP_PUSH(arena, kernel->accumulators, accumulator);
     rp_add_store(kernel, &kernel->final_stores, reduce->results.at[k], kept, running[k]);
@@ -106,6 +105,8 @@ static void describe_matmul(rp_kernel *kernel, const rp_point *point, const void
   kernel->matmul.left = operand_element(body, nest->matmul, 0, point);
   kernel->matmul.right = operand_element(body, nest->matmul, 1, point);
   point = rp_point_of(body, point->at, rp_rank(result));
+  if (nest->matmul->operands.count > 2)
+    kernel->matmul.initial = rp_element_at(body, nest->matmul->operands.at[2], point);
   uint64_t depends = 0;
   for (size_t d = 0; d < point->rank; d++) depends |= rp_index_depends(point->at[d]);
   const rp_expr *product = rp_expr_placeholder(&body->graph, result->type.element, depends);

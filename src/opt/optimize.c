@@ -1,6 +1,7 @@
 #include "opt/optimize.h"
 
 #include "ir/analysis.h"
+#include "ir/reduction.h"
 #include "ir/visit.h"
 #include "opt/expand/complex.h"
 #include "opt/expand/special.h"
@@ -53,4 +54,5 @@ void rp_optimize(rp_module *module) {
   for (const rp_pass *pass = rp_passes; pass->name; pass++) rp_run_pass(pass, module);
   rp_order_functions(module);
   rp_visit_module(module, require_core, module->arena);
+  rp_fix_reduction_orders(module);
 }

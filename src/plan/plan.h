@@ -1,6 +1,6 @@
 // Planning: fuses core ops into kernels, orders them, and gives every stored value its memory.
 //
-// A plan is the same for every CPU. It lives in the module's arena, and never changes once made.
+// A module has one plan, on every CPU. It lives in the module's arena, and never changes once made.
 #pragma once
 
 #include "ir/ir.h"
@@ -18,6 +18,7 @@ typedef enum {
 typedef enum {
   RP_SLOT_SCRATCH,
   RP_SLOT_LOCAL,
+  RP_SLOT_TASK,     // Of the thread that runs an iteration of the enclosing parallel loop.
   RP_SLOT_ARGUMENT, // Read-only. A donated argument that is written is a result's slot.
   RP_SLOT_RESULT,
   RP_SLOT_CONSTANT,
@@ -81,7 +82,7 @@ typedef struct {
   const rp_node *update; // The dynamic_update_slice that overwrites the copy, if one does.
   RP_LIST(rp_nest *) nests;
   size_t row_rank;     // The leading dimensions that the nests share, and that number the rows.
-  int64_t local_bytes; // For the values whose home is a row.
+  int64_t local_bytes; // For the values whose home is a row, or a parallel loop's temporaries.
   rp_block *blocks;    // One for each region of a `while` or `case`.
   rp_slot *frame;      // A call's scratch memory.
   // The slots that copies directly in a loop's body swap. The loop carries their addresses, and
@@ -167,6 +168,10 @@ void rp_plan_print(const rp_plan *plan, rp_text *out);
 
 static inline rp_placement *rp_placement_of(const rp_plan *plan, const rp_value *value) {
   return &plan->placements[value->id];
+}
+
+static inline bool rp_is_parallel_loop(const rp_node *node) {
+  return node->op == RP_OP_WHILE && node->attrs->loop.is_parallel;
 }
 
 // What the planner's copy is a copy of.

@@ -18,7 +18,8 @@ static uint32_t number_of(printer *self, const rp_value *value) {
 
 static void print_value(printer *self, const rp_value *value) {
   static const char *const homes[] = {"fused", "nowhere", "registers", "the nest"};
-  static const char *const slots[] = {"scratch+", "row+", "argument ", "result ", "constant "};
+  static const char *const slots[] = {"scratch+",  "row+",    "task+",
+                                      "argument ", "result ", "constant "};
   const rp_placement *placement = rp_placement_of(self->plan, value);
   rp_append(self->out, "%%%" PRIu32 ": %s in ", number_of(self, value),
             rp_type_text(self->plan->arena, value->type));
@@ -74,6 +75,7 @@ static void print_block(printer *self, const rp_block *block, int indent) {
       print_kernel(self, step, indent);
     } else {
       print_node(self, step->node, indent);
+      if (rp_is_parallel_loop(step->node)) rp_append(self->out, " in parallel");
       if (step->is_swap) rp_append(self->out, " by swapping");
       print_reads(self, &step->reads);
     }

@@ -52,6 +52,22 @@ enum {
   RP_ROW_ELEMENTS_PER_OP = 4,
   RP_OPS_PER_FUNCTION = 32,
 
+  // A region takes in matmuls and loops only through values of at least this share of its seed's
+  // size, and other ops through this many smaller values in a row.
+  RP_LARGE_SHARE_OF_SEED = 8,
+  RP_MAX_SMALL_HOPS = 4,
+  // The estimate is rough, so tiles must promise to save this share of the time.
+  RP_LEAST_TILING_GAIN = 8,
+  // A kernel keeps about this many values of its size in use.
+  RP_VALUES_AT_ONCE = 3,
+  // Reading a run of a larger array also fetches the ends of cache lines, and what follows them.
+  RP_WASTED_BYTES_PER_RUN = 128,
+  RP_GUESSED_TRIPS = 100,
+  // Each round may tile along one more axis, and visits at most this many nodes.
+  RP_TILING_ROUNDS = 3,
+  RP_TILING_BUDGET = 50 * 1000,
+  RP_TILING_BUDGET_PER_VALUE = 150,
+
   // A loop swaps buffers instead of copying them if that outweighs putting them back afterwards.
   RP_MIN_SWAPPED_BYTES = 4096,
   RP_MIN_SWAPPING_TRIPS = 8,

@@ -86,11 +86,14 @@ static void check_run(rp_arena *arena, const trial *t, const rp_compiler *compil
 }
 
 void check_compiled(rp_arena *arena, const trial *t) {
-  static const rp_options runs[] = {{.threads = 1, .keep_subnormals = true, .verify = true},
-                                    {.threads = 3, .keep_subnormals = true},
-                                    {.threads = 2},
-                                    {.threads = 7, .keep_subnormals = true},
-                                    {.threads = 64}};
+  static const rp_options runs[] = {
+      {.threads = 1, .keep_subnormals = true, .verify = true, .tiles = RP_TILE_NEVER},
+      {.threads = 1, .keep_subnormals = true, .tiles = RP_TILE_ALWAYS},
+      {.threads = 5, .keep_subnormals = true, .verify = true, .tiles = RP_TILE_ALWAYS},
+      {.threads = 3, .keep_subnormals = true},
+      {.threads = 2},
+      {.threads = 7, .keep_subnormals = true},
+      {.threads = 64}};
   size_t count = t->program.module->main->body->results.count;
   rp_tensor *first[] = {RP_NEW_ARRAY(arena, rp_tensor, count),
                         RP_NEW_ARRAY(arena, rp_tensor, count)};

@@ -294,6 +294,25 @@ static rp_loop_access sum_access(const task *self, int accumulator) {
   return (rp_loop_access){.base = self->sums, .offset_bytes = at * t->element_bytes};
 }
 
+static void start_sums(task *self) {
+  const rp_tiling *t = self->t;
+  const rp_expr *initial = t->kernel->matmul.initial;
+  rp_element element = self->matmul->element;
+  rp_enter_scope(self->emitter);
+  for (int i = 0; i < self->rows * self->vectors; i++) {
+    if (!initial) {
+      self->accumulators[i] = rp_emit_constant(self->f, element, 0, t->lanes);
+      continue;
+    }
+    int64_t start = (int64_t)(i % self->vectors) * t->lanes;
+    rp_bind(self->emitter, t->row, self->first_row, i / self->vectors);
+    rp_bind_lanes(self->emitter, t->column, self->first_column, start, t->lanes,
+                  (int)rp_min(self->columns - start, t->lanes));
+    self->accumulators[i] = rp_conform(self->f, rp_emit(self->emitter, initial), element, t->lanes);
+  }
+  rp_leave_scope(self->emitter);
+}
+
 static void emit_tile(task *self, int64_t columns) {
   const rp_tiling *t = self->t;
   rp_element element = self->matmul->element;
@@ -301,9 +320,9 @@ static void emit_tile(task *self, int64_t columns) {
   self->columns = columns;
   self->vectors = (int)rp_ceil_div(columns, t->lanes);
   int count = self->rows * self->vectors;
-  for (int i = 0; i < count; i++) self->accumulators[i] = rp_emit_constant(f, element, 0, t->lanes);
+  if (rp_is_blocked(t)) rp_loop_if(f, self->is_first_block, false);
+  start_sums(self);
   if (rp_is_blocked(t)) {
-    rp_loop_if(f, self->is_first_block, false);
     rp_loop_else(f, self->accumulators, (size_t)count);
     for (int i = 0; i < count; i++)
       self->accumulators[i] = rp_emit_load(f, element, t->lanes, sum_access(self, i));

@@ -20,7 +20,7 @@ static void add_blocks(rp_gpu_lowerer *self, rp_gpu_command command, const rp_bl
 // wait.
 static void lower_while(rp_gpu_lowerer *self, const rp_step *step) {
   const rp_region *condition = step->node->regions[0];
-  int64_t trips = step->node->attrs->trip_count;
+  int64_t trips = step->node->attrs->loop.trip_count;
   self->out.program.may_never_end |= trips < 0;
   bool is_counted = trips >= 0;
   for (size_t i = 0; i < condition->nodes.count; i++)

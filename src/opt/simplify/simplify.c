@@ -28,6 +28,7 @@ static rp_value *simplify_single_result(rp_builder *b, const rp_node *node) {
   switch (node->op) {
   case RP_OP_CONSTANT: return rp_simplify_constant(b, node);
   case RP_OP_COPY: return node->operands.at[0];
+  case RP_OP_UNDEFINED: return rp_build_bits(b, rp_result_type(node), 0);
   case RP_OP_IOTA: return rp_simplify_iota(b, node);
   case RP_OP_BROADCAST:
   case RP_OP_BROADCAST_IN_DIM:

@@ -13,30 +13,40 @@ static rp_value *copy(rp_builder *b, rp_value *value) {
   return rp_build(b, RP_OP_COPY, RP_VALUES(value), NULL, value->type);
 }
 
-static bool travels_in_registers(const rp_builder *b, const rp_value *value) {
-  const inserter *self = b->context;
-  return self->has_registers && rp_type_count(value->type) <= RP_TINY_IN_LOOP;
+bool rp_is_carried_in_registers(const rp_node *node, size_t k, rp_type type) {
+  // Threads share what a parallel loop makes.
+  if (node && rp_is_parallel_loop(node)) return k == node->attrs->loop.counter;
+  return rp_type_count(type) <= RP_TINY_IN_LOOP;
 }
 
-// For values that enter or leave control flow.
-static rp_values hand_over(rp_builder *b, rp_values values) {
+static bool travels_in_registers(const rp_builder *b, const rp_node *node, rp_values values,
+                                 size_t k) {
+  const inserter *self = b->context;
+  return self->has_registers && rp_is_carried_in_registers(node, k, values.at[k]->type);
+}
+
+// For values that enter or leave control flow. `node` is null for a loop's condition.
+static rp_values hand_over(rp_builder *b, const rp_node *node, rp_values values) {
   inserter *self = b->context;
   rp_values copies = rp_values_new(b->arena, values.count);
   for (size_t i = 0; i < values.count; i++) {
     copies.at[i] = copy(b, values.at[i]);
-    if (copies.at[i] != values.at[i] && travels_in_registers(b, values.at[i]))
+    if (copies.at[i] != values.at[i] && travels_in_registers(b, node, values, i))
       RP_PUSH(b->arena, self->register_copies, copies.at[i]);
   }
   return copies;
 }
 
-static rp_region *copy_block(rp_builder *b, const rp_region *old, bool is_loop_body) {
+static rp_region *copy_block(rp_builder *b, const rp_node *node, size_t r) {
+  const rp_region *old = node->regions[r];
+  bool is_loop = node->op == RP_OP_WHILE, is_loop_body = is_loop && r == 1;
   rp_type *types = rp_types_of(b->arena, old->parameters);
   rp_region *region = rp_open_region(b, types, old->parameters.count);
-  rp_values results = hand_over(b, rp_inline_region(b, old, region->parameters));
+  rp_values results =
+      hand_over(b, is_loop && r == 0 ? NULL : node, rp_inline_region(b, old, region->parameters));
   // A second round overwrites the carried buffers only when all next values are safely made.
   for (size_t i = 0; is_loop_body && i < results.count; i++)
-    if (!travels_in_registers(b, results.at[i])) results.at[i] = copy(b, results.at[i]);
+    if (!travels_in_registers(b, node, results, i)) results.at[i] = copy(b, results.at[i]);
   return rp_close_region(b, results);
 }
 
@@ -64,12 +74,12 @@ static bool copy_with_copies(rp_builder *b, const rp_node *node, rp_value **resu
   }
 
   bool was_in_loop = self->is_in_loop, is_loop = node->op == RP_OP_WHILE;
-  rp_attrs attrs = {.trip_count = is_loop ? rp_trip_count(node) : 0};
-  rp_values operands = hand_over(b, node->operands);
+  rp_attrs attrs = *node->attrs;
+  if (is_loop) attrs.loop.trip_count = rp_trip_count(node);
+  rp_values operands = hand_over(b, node, node->operands);
   self->is_in_loop |= is_loop;
   rp_region **regions = RP_NEW_ARRAY(b->arena, rp_region *, node->region_count);
-  for (size_t r = 0; r < node->region_count; r++)
-    regions[r] = copy_block(b, node->regions[r], is_loop && r == 1);
+  for (size_t r = 0; r < node->region_count; r++) regions[r] = copy_block(b, node, r);
   self->is_in_loop = was_in_loop;
 
   rp_values made = rp_build_node(

@@ -1,7 +1,7 @@
 // Producer fusion. A forward walk estimates what it costs to recompute each value; a backward walk
 // collects how its readers would ask for it, and stores it if they would repeat too much work.
+#include "ir/reduction.h"
 #include "plan/passes.h"
-#include "plan/reduction.h"
 #include "plan/tuning.h"
 
 enum { NOT_CHEAP = 1 << 10 };
@@ -22,7 +22,7 @@ typedef struct {
   bool is_by_address; // The reader wants loads, with nothing but index arithmetic before them.
   bool is_copied;     // Its bytes would go to memory as they are.
   bool is_reshaped, is_summed_product;
-  bool is_multiplied; // By a matmul, which reads it an unknown number of times.
+  bool is_read_often; // By a matmul or by each tile, so more often than `points` says.
   bool is_for_oversized;
 } demand;
 
@@ -33,6 +33,7 @@ typedef struct {
   int products;         // The results of matmuls among them that nothing else reads.
   bool is_overwritten;  // An op would like to update its bytes in place.
   bool is_register_copy;
+  const rp_region *scope; // Its region, or the one around the loops over tiles that hold it.
 } value_facts;
 
 typedef struct {
@@ -69,7 +70,9 @@ static bool is_pointwise(rp_op op) {
 }
 
 bool rp_is_tiny(const rp_node *node, bool is_in_loop) {
-  if (!is_pointwise(node->op)) return false;
+  if (!is_pointwise(node->op) ||
+      (node->op == RP_OP_DYNAMIC_UPDATE_SLICE && node->attrs->is_in_place))
+    return false;
   int64_t limit = is_in_loop ? RP_TINY_IN_LOOP : RP_TINY_ELSEWHERE;
   if (rp_type_count(node->results.at[0]->type) > limit) return false;
   return node->op != RP_OP_REDUCE ||
@@ -97,20 +100,30 @@ static void mark_overwritten(fuser *self, const rp_value *value) {
   }
 }
 
-static void note_regions(fuser *self, const rp_region *region) {
+static const rp_region *inner_scope(const rp_node *node, size_t r, const rp_region *scope) {
+  return node->op == RP_OP_WHILE && node->attrs->loop.is_tiled ? scope : node->regions[r];
+}
+
+static void note_region(fuser *self, const rp_value *value, const rp_region *region,
+                        const rp_region *scope) {
+  rp_placement_of(self->plan, value)->region = region;
+  self->facts[value->id].scope = scope;
+}
+
+static void note_regions(fuser *self, const rp_region *region, const rp_region *scope) {
   for (size_t i = 0; i < region->parameters.count; i++)
-    rp_placement_of(self->plan, region->parameters.at[i])->region = region;
+    note_region(self, region->parameters.at[i], region, scope);
   for (size_t i = 0; i < region->nodes.count; i++) {
     const rp_node *node = region->nodes.at[i];
     for (size_t k = 0; k < node->results.count; k++) {
-      rp_placement_of(self->plan, node->results.at[k])->region = region;
+      note_region(self, node->results.at[k], region, scope);
       bool updates = node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_SCATTER ||
                      node->op == RP_OP_WHILE;
       if (updates && rp_type_count(node->results.at[k]->type) > RP_TINY_IN_LOOP)
         mark_overwritten(self, node->operands.at[k]);
     }
     for (size_t r = 0; r < node->region_count; r++) {
-      note_regions(self, node->regions[r]);
+      note_regions(self, node->regions[r], inner_scope(node, r, scope));
       rp_values returned = node->regions[r]->results;
       for (size_t k = 0; node->op == RP_OP_CASE && k < returned.count; k++)
         if (rp_type_count(returned.at[k]->type) > RP_TINY_IN_LOOP)
@@ -191,7 +204,7 @@ static void add_demand(demand *to, const demand *from) {
   to->is_copied |= from->is_copied;
   to->is_reshaped |= from->is_reshaped;
   to->is_summed_product |= from->is_summed_product;
-  to->is_multiplied |= from->is_multiplied;
+  to->is_read_often |= from->is_read_often;
   to->is_for_oversized |= from->is_for_oversized;
 }
 
@@ -218,7 +231,7 @@ static bool is_worth_recomputing(const value_facts *facts, const rp_value *value
 
 // Whether the readers of a large value compute few enough elements in all, whatever each costs.
 static bool is_computed_seldom(const rp_value *value, const demand *wanted) {
-  if (wanted->reader_count > RP_MAX_FUSED_READERS || wanted->is_multiplied ||
+  if (wanted->reader_count > RP_MAX_FUSED_READERS || wanted->is_read_often ||
       rp_type_bytes(value->type) < RP_MIN_SPLIT_BYTES)
     return false;
   int64_t points = 0, count = rp_type_count(value->type);
@@ -291,27 +304,34 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   case RP_OP_REDUCE: wanted.copies *= (int)terms; break;
   case RP_OP_DOT_GENERAL:
     // The left operand is read in the innermost loop. The right one is packed first.
-    wanted.repeats = wanted.is_multiplied = true;
-    wanted.is_by_address = k == 0;
+    wanted.repeats = wanted.is_read_often = true;
+    wanted.is_by_address = k != 1;
     break;
   default: break;
   }
   return wanted;
 }
 
-static void ask_for(fuser *self, const rp_region *region, const rp_value *value, demand wanted) {
+static void ask_for(fuser *self, const rp_region *scope, const rp_value *value, demand wanted) {
   // Work that was put outside a region must not move into it.
-  if (rp_placement_of(self->plan, value)->region != region) wanted.is_by_address = true;
+  if (self->facts[value->id].scope != scope) wanted.is_by_address = true;
   add_demand(&self->facts[value->id].demand, &wanted);
+}
+
+// Copies do this, once there are any.
+static void ask_for_stored(fuser *self, rp_values values) {
+  for (size_t i = 0; i < values.count; i++)
+    self->facts[values.at[i]->id].demand.is_by_address = true;
 }
 
 static void set_home(fuser *self, const rp_value *value, rp_home home) {
   rp_placement_of(self->plan, value)->home = rp_type_bytes(value->type) ? home : RP_HOME_NONE;
 }
 
-static void set_handed_over_homes(fuser *self, rp_values values) {
+static void set_handed_over_homes(fuser *self, const rp_node *node, rp_values values) {
   for (size_t i = 0; i < values.count; i++) {
-    bool fits = self->plan->has_registers && rp_type_count(values.at[i]->type) <= RP_TINY_IN_LOOP;
+    bool fits =
+        self->plan->has_registers && rp_is_carried_in_registers(node, i, values.at[i]->type);
     set_home(self, values.at[i], fits ? RP_HOME_REGISTERS : RP_HOME_MEMORY);
   }
 }
@@ -334,14 +354,18 @@ static rp_home choose_home(const fuser *self, const rp_node *node, const demand 
   return is_tiny ? RP_HOME_REGISTERS : RP_HOME_MEMORY;
 }
 
-static void choose_homes(fuser *self, const rp_region *region, bool is_in_loop) {
+static void choose_homes(fuser *self, const rp_region *region, const rp_region *scope,
+                         bool is_in_loop) {
+  ask_for_stored(self, region->results);
   for (size_t i = region->nodes.count; i-- > 0;) {
     const rp_node *node = region->nodes.at[i];
     if (rp_is_control_flow(node)) {
-      set_handed_over_homes(self, node->results);
+      ask_for_stored(self, node->operands);
+      set_handed_over_homes(self, node, node->results);
       for (size_t r = 0; r < node->region_count; r++) {
-        set_handed_over_homes(self, node->regions[r]->parameters);
-        choose_homes(self, node->regions[r], is_in_loop || node->op == RP_OP_WHILE);
+        set_handed_over_homes(self, node, node->regions[r]->parameters);
+        choose_homes(self, node->regions[r], inner_scope(node, r, scope),
+                     is_in_loop || node->op == RP_OP_WHILE);
       }
       continue;
     }
@@ -354,8 +378,14 @@ static void choose_homes(fuser *self, const rp_region *region, bool is_in_loop) 
     if (!is_fused)
       wanted = (demand){.readers = {{(uintptr_t)node}}, .reader_count = 1, .copies = 1};
 
-    for (size_t k = 0; k < node->operands.count; k++)
-      ask_for(self, region, node->operands.at[k], pass_on(node, k, wanted, is_fused));
+    for (size_t k = 0; k < node->operands.count; k++) {
+      demand asked = pass_on(node, k, wanted, is_fused);
+      // Each tile reads all of a value from outside, unless it takes a slice.
+      if (rp_placement_of(self->plan, node->operands.at[k])->region != region &&
+          node->op != RP_OP_DYNAMIC_SLICE)
+        asked.repeats = asked.is_read_often = true;
+      ask_for(self, scope, node->operands.at[k], asked);
+    }
     rp_value_list captures = rp_scalar_captures(self->plan, node);
     for (size_t k = 0; k < captures.count; k++)
       ask_for(self, node->regions[0], captures.at[k], (demand){.depth = wanted.depth + 1});
@@ -369,9 +399,9 @@ void rp_choose_homes(rp_plan *plan, rp_value_list register_copies) {
 
   for (size_t f = 0; f < plan->module->functions.count; f++) {
     const rp_region *body = plan->module->functions.at[f]->body;
-    note_regions(&self, body);
+    note_regions(&self, body, body);
     estimate_costs(&self, body);
-    choose_homes(&self, body, false);
+    choose_homes(&self, body, body, false);
     for (size_t i = 0; i < body->parameters.count; i++)
       set_home(&self, body->parameters.at[i], RP_HOME_MEMORY);
   }

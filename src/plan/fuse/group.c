@@ -1,8 +1,8 @@
 // Merges loop nests. Nests over one shape become one nest, with several outputs or as a
 // matmul's epilogue. Nests that depend on each other only within a row become one kernel, which
 // finishes a row while it is in the cache.
+#include "ir/reduction.h"
 #include "plan/passes.h"
-#include "plan/reduction.h"
 #include "plan/tuning.h"
 
 typedef struct {

@@ -53,7 +53,8 @@ static void read_operands(step_maker *self, const rp_node *node, size_t aligned_
   for (size_t k = 0; k < node->operands.count; k++) {
     size_t kept = is_elementwise ? aligned_rank : 0;
     while (kept < aligned_rank && keeps_dimension(node, k, kept)) kept++;
-    read_value(self, (rp_read){node->operands.at[k], kept, is_flat});
+    read_value(self, (rp_read){node->operands.at[k], kept,
+                               is_flat || (node->op == RP_OP_DOT_GENERAL && k == 2)});
   }
   read_captures(self, node);
 }

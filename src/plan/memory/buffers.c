@@ -10,6 +10,7 @@
 typedef struct {
   rp_storage *storage;
   int64_t live_until; // Zero while the value is dead, at the walk's position.
+  rp_step *task;      // The parallel loop whose body makes it, or null.
 } value_state;
 
 typedef struct {
@@ -33,6 +34,8 @@ typedef struct {
   int64_t now;          // Even, and counts down.
   rp_value_list stored; // Of this function.
   rp_storage_list temporaries, results;
+  rp_step *task; // The parallel loop that is being walked, or null.
+  rp_storage_list of_tasks;
   storage_pairs required, copies, reuses;
   RP_LIST(copy_step) copy_steps;
 } assigner;
@@ -82,6 +85,8 @@ static void define(assigner *self, const rp_value *value, int64_t time) {
   RP_PUSH(self->plan->arena, self->function->residences,
           (rp_residence){value, {lifetime.first, lifetime.last}});
   state->live_until = 0;
+  // A value from outside a branch is also defined at its start, so the last definition counts.
+  state->task = self->task;
 }
 
 // These two each take a moment of their own.
@@ -119,7 +124,10 @@ static void walk_while(assigner *self, rp_step *step) {
   for (size_t i = 0; i < node->operands.count; i++)
     self->values[node->operands.at[i]->id].live_until = 0;
 
+  step->local_bytes = 0;
+  if (rp_is_parallel_loop(node)) self->task = step;
   walk_block(self, &step->blocks[1], step);
+  if (rp_is_parallel_loop(node)) self->task = NULL;
   define_all(self, body->parameters);
   use_all(self, condition->parameters);
   use_all(self, condition->results);
@@ -166,6 +174,7 @@ static void add_slot(assigner *self, rp_storage *root, rp_slot slot) {
   root->slot = new_slot(self, slot);
   RP_PUSH(arena, self->function->slots, root->slot);
   if (slot.is_temporary) RP_PUSH(arena, self->temporaries, root);
+  if (slot.kind == RP_SLOT_TASK) RP_PUSH(arena, self->of_tasks, root);
   if (slot.kind == RP_SLOT_RESULT) RP_PUSH(arena, self->results, root);
 }
 
@@ -300,7 +309,8 @@ static rp_slot slot_for(assigner *self, rp_storage *root) {
     }
     return (rp_slot){RP_SLOT_RESULT, root->result, root->size_bytes};
   }
-  if (!root->given) return (rp_slot){RP_SLOT_SCRATCH, 0, root->size_bytes};
+  if (!root->given)
+    return (rp_slot){root->task ? RP_SLOT_TASK : RP_SLOT_SCRATCH, 0, root->size_bytes};
   if (!root->given->node) return (rp_slot){RP_SLOT_ARGUMENT, root->given->index, root->size_bytes};
   rp_bytes data = {root->given->node->attrs->literal.data, (size_t)root->size_bytes};
   RP_PUSH(plan->arena, plan->constants, data);
@@ -321,7 +331,7 @@ static void add_swapped(assigner *self, rp_step *loop, rp_storage *root) {
 // A copy that would run in every iteration can trade addresses with a source that dies at it.
 static bool can_swap(copy_step copy, const rp_storage *from) {
   if (!copy.loop || (from->given && from->result < 0)) return false;
-  int64_t trips = copy.loop->node->attrs->trip_count;
+  int64_t trips = copy.loop->node->attrs->loop.trip_count;
   return !rp_storage_is_live(from, copy.step->time.last) &&
          from->size_bytes >= RP_MIN_SWAPPED_BYTES &&
          (trips < 0 || trips >= RP_MIN_SWAPPING_TRIPS) &&
@@ -345,6 +355,25 @@ bool rp_is_elided(const rp_plan *plan, const rp_step *step) {
                                            rp_placement_of(plan, step->node->results.at[0])->slot;
 }
 
+// Memory belongs to a task if all that it ever holds is made there.
+static void find_task_storages(assigner *self) {
+  for (int is_clearing = 0; is_clearing < 2; is_clearing++)
+    for (size_t i = 0; i < self->stored.count; i++) {
+      const value_state *state = &self->values[self->stored.at[i]->id];
+      if (!is_clearing || !state->task) rp_storage_root(state->storage)->task = state->task;
+    }
+}
+
+// The storages of one loop are side by side, as the walk met them.
+static void pack_task_storages(assigner *self) {
+  rp_storage **all = self->of_tasks.at;
+  for (size_t first = 0, end = 0; first < self->of_tasks.count; first = end) {
+    while (end < self->of_tasks.count && all[end]->task == all[first]->task) end++;
+    rp_storage_list own = {all + first, end - first, end - first};
+    all[first]->task->local_bytes = rp_pack(self->plan->arena, own, (rp_storage_list){0});
+  }
+}
+
 static void assign_function(assigner *self, rp_function_plan *function, const bool *is_donated) {
   const rp_region *body = function->body.region;
   use_all(self, body->results);
@@ -363,6 +392,7 @@ static void assign_function(assigner *self, rp_function_plan *function, const bo
   }
   merge_storages(self);
   use_up_donations(self, body);
+  find_task_storages(self);
 
   for (size_t i = 0; i < self->stored.count; i++) {
     rp_storage *root = rp_storage_root(self->values[self->stored.at[i]->id].storage);
@@ -371,6 +401,7 @@ static void assign_function(assigner *self, rp_function_plan *function, const bo
   }
   for (size_t i = 0; i < self->copy_steps.count; i++) settle_copy(self, self->copy_steps.at[i]);
   function->scratch_bytes = rp_pack(self->plan->arena, self->temporaries, self->results);
+  pack_task_storages(self);
 }
 
 void rp_assign_buffers(rp_plan *plan, rp_function_plan *function, rp_buffer_tables **tables) {

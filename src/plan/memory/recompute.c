@@ -235,8 +235,6 @@ static rp_value *clone(recomputer *self, rp_value *original) {
   rp_copy_node(&b, original->node);
   rp_value *copy = original->renamed;
   original->renamed = NULL;
-  // Whether a product is rounded before it is summed depends on its uses, and must not change.
-  copy->uses = original->uses;
   while (self->values.count < b.module->value_count)
     RP_PUSH(self->arena, self->values, (value_state){0});
   return state_of(self, copy)->late = copy;

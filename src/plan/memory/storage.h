@@ -19,6 +19,7 @@ typedef struct rp_storage {
   const rp_value *given;
   bool is_donated;
   int64_t result;
+  rp_step *task; // The parallel loop, if each of its threads has a copy.
   rp_slot *slot;
   rp_span reserved; // If not zero, times at which its memory is in use too.
 } rp_storage;

@@ -1,8 +1,9 @@
-#include "plan/reduction.h"
+#include "ir/reduction.h"
 
 #include "ir/analysis.h"
+#include "ir/visit.h"
 
-int64_t rp_lane_dimension(const rp_node *reduce) {
+static int64_t choose_lane_dimension(const rp_node *reduce) {
   if (rp_combiner_op(reduce->regions[0]) == RP_OP_NONE) return -1;
   rp_dims shape = reduce->operands.at[0]->type.shape, reduced = reduce->attrs->dimensions;
 
@@ -23,6 +24,26 @@ int64_t rp_lane_dimension(const rp_node *reduce) {
   return !has_enough_results && shape.at[longest] >= RP_SHORTEST_STRIDED_LANES ? longest : -1;
 }
 
+static bool sums_products(const rp_node *reduce) {
+  const rp_value *terms = reduce->operands.at[0];
+  rp_element element = terms->type.element;
+  return rp_combiner_op(reduce->regions[0]) == RP_OP_ADD && terms->uses == 1 &&
+         (element == RP_F32 || element == RP_F64) && rp_made_by(terms, RP_OP_MULTIPLY);
+}
+
+static void fix_order(const rp_node *node, void *arena) {
+  if (node->op != RP_OP_REDUCE) return;
+  rp_attrs attrs = {
+      .reduce = {node->attrs->dimensions, choose_lane_dimension(node), sums_products(node)}};
+  ((rp_node *)node)->attrs = rp_arena_copy(arena, &attrs, 1, sizeof attrs);
+}
+
+void rp_fix_reduction_orders(rp_module *module) {
+  rp_visit_module(module, fix_order, module->arena);
+}
+
+int64_t rp_lane_dimension(const rp_node *reduce) { return reduce->attrs->reduce.lane_dimension; }
+
 rp_dims rp_reduction_order(rp_arena *arena, const rp_node *reduce) {
   int64_t lanes = rp_lane_dimension(reduce);
   rp_dims order = rp_dims_filled(arena, reduce->attrs->dimensions.count, lanes);
@@ -40,10 +61,7 @@ bool rp_reduces_exactly(const rp_node *reduce) {
 }
 
 const rp_node *rp_summed_product(const rp_node *reduce) {
-  const rp_value *terms = reduce->operands.at[0];
-  rp_element element = terms->type.element;
-  if (rp_combiner_op(reduce->regions[0]) != RP_OP_ADD || terms->uses != 1) return NULL;
-  return element == RP_F32 || element == RP_F64 ? rp_made_by(terms, RP_OP_MULTIPLY) : NULL;
+  return reduce->attrs->reduce.sums_products ? reduce->operands.at[0]->node : NULL;
 }
 
 int64_t rp_reduced_count(const rp_node *reduce) {

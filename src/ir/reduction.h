@@ -1,5 +1,5 @@
-// The order in which a `reduce` combines its elements. Only the node's shapes decide it, so a sum
-// has the same bits however it is fused, vectorised or threaded.
+// The order in which a `reduce` combines its elements. `opt` fixes it last, from the node's shapes,
+// so a sum has the same bits however it is then fused, tiled, vectorised or threaded.
 //
 // In order: the initial value, then each element in row-major order.
 //
@@ -10,6 +10,10 @@
 
 #include "ir/ir.h"
 #include "ir/numerics.h"
+
+// Records each `reduce`'s order in its attributes, where the functions below find it. `uses` is
+// set.
+void rp_fix_reduction_orders(rp_module *module);
 
 // The operand dimension along which the node reduces in lanes, or -1 if it reduces in order.
 int64_t rp_lane_dimension(const rp_node *reduce);

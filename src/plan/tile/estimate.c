@@ -1,0 +1,214 @@
+// Estimates a region's time, whole and in tiles of each size, with the cost model.
+#include <math.h>
+
+#include "ir/analysis.h"
+#include "plan/passes.h"
+#include "plan/tile/region.h"
+#include "plan/tuning.h"
+
+typedef struct {
+  rp_tiler *tiler;
+  const rp_tiled_region *region; // Null for nodes that are on no axis.
+  double share;                  // Of the axis that a tile covers.
+  int kernel_threads;            // That share each kernel.
+  int tiles_at_once;
+  double most_tile_bytes; // A later round will cut a larger tile down to this.
+  double largest_bytes;   // That one value has taken so far, on all threads.
+} estimator;
+
+static int dim_of(const estimator *self, const rp_node *node, size_t tensor) {
+  const rp_axis_cut *cut = self->region ? rp_cut_of(self->tiler, node) : NULL;
+  return cut && cut->dims ? cut->dims[tensor] : RP_NO_DIM;
+}
+
+static rp_work_part part_of(const estimator *self, const rp_value *value, int dim) {
+  if (dim == RP_NO_DIM) return (rp_work_part){1};
+  rp_dims inner = {value->type.shape.at + dim, value->type.shape.count - (size_t)dim};
+  return (rp_work_part){self->share, llround((double)rp_dims_product(inner) * self->share)};
+}
+
+static bool is_made_inside(const estimator *self, const rp_value *value) {
+  return self->region && (rp_along(self->tiler, value)->is_member ||
+                          rp_facts_of(self->tiler, value)->depth > self->region->depth);
+}
+
+static bool is_stored(const estimator *self, const rp_value *value) {
+  return !rp_facts_of(self->tiler, value)->is_fused ||
+         (self->share < 1 && rp_along(self->tiler, value)->is_exported);
+}
+
+static rp_processor processor_of(const estimator *self) {
+  return (rp_processor){self->tiler->options.processor.target,
+                        self->kernel_threads * self->tiles_at_once};
+}
+
+// To move `bytes` of a value that stays where the untiled program has it.
+static double outside_ns(const estimator *self, const rp_value *stored, double bytes,
+                         rp_work_part part) {
+  double run_bytes = (double)part.run * rp_element_bytes(stored->type.element);
+  if (part.share < 1) bytes *= 1 + RP_WASTED_BYTES_PER_RUN / run_bytes;
+  return rp_traffic_ns(processor_of(self), bytes,
+                       RP_VALUES_AT_ONCE * (double)rp_type_bytes(stored->type));
+}
+
+static double inside_ns(const estimator *self, const rp_value *stored, double bytes) {
+  bool is_tiled = rp_along(self->tiler, stored)->dim != RP_NO_DIM;
+  double tile_bytes = (double)rp_type_bytes(stored->type) * (is_tiled ? self->share : 1);
+  double held_bytes = fmin(tile_bytes, self->most_tile_bytes) * self->tiles_at_once;
+  return rp_traffic_ns(processor_of(self), bytes, RP_VALUES_AT_ONCE * held_bytes);
+}
+
+static bool only_renumbers(const rp_node *node) {
+  return node && (node->op == RP_OP_VIEW || node->op == RP_OP_RESHAPE);
+}
+
+static bool updates_in_place(const rp_node *node, size_t k) {
+  return k < node->results.count &&
+         (node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_SCATTER);
+}
+
+static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
+  const rp_value *operand = node->operands.at[k], *stored = operand;
+  while (only_renumbers(stored->node)) stored = stored->node->operands.at[0];
+  rp_work_part part = part_of(self, operand, dim_of(self, node, k));
+  double bytes = (double)rp_type_bytes(operand->type) * part.share;
+  double packing_ns = node->op == RP_OP_DOT_GENERAL && k == 1 ? bytes / RP_PACKED_BYTES_PER_NS : 0;
+  if (rp_facts_of(self->tiler, stored)->is_fused || updates_in_place(node, k)) return packing_ns;
+  bytes = fmin(bytes, (double)rp_type_bytes(stored->type));
+  if (node->op == RP_OP_DYNAMIC_SLICE || node->op == RP_OP_GATHER) {
+    const rp_value *taken = node->results.at[0];
+    double share = part_of(self, taken, dim_of(self, node, node->operands.count)).share;
+    bytes = fmin(bytes, (double)rp_type_bytes(taken->type) * share);
+  }
+  return packing_ns + (is_made_inside(self, stored) ? inside_ns(self, stored, bytes)
+                                                    : outside_ns(self, stored, bytes, part));
+}
+
+static double writing_ns(estimator *self, const rp_node *node, size_t k) {
+  const rp_value *result = node->results.at[k];
+  rp_work_part part = part_of(self, result, dim_of(self, node, node->operands.count + k));
+  double bytes = (double)rp_type_bytes(result->type) * part.share;
+  if (updates_in_place(node, k)) bytes = 0;
+  if (!self->region) return outside_ns(self, result, bytes, part);
+  if (!rp_along(self->tiler, result)->is_exported) {
+    double held_bytes = fmin(bytes, self->most_tile_bytes) * self->tiles_at_once;
+    self->largest_bytes = fmax(self->largest_bytes, held_bytes);
+    return inside_ns(self, result, bytes);
+  }
+  self->largest_bytes = fmax(self->largest_bytes, (double)rp_type_bytes(result->type));
+  // A running total is read as well.
+  bool accumulates = self->share < 1 && rp_cut_of(self->tiler, node)->is_reduced;
+  return outside_ns(self, result, accumulates ? 2 * bytes : bytes, part);
+}
+
+static double nodes_ns(estimator *self, const rp_node *const *nodes, size_t count);
+
+static double region_ns(estimator *self, const rp_region *region) {
+  return nodes_ns(self, (const rp_node *const *)region->nodes.at, region->nodes.count);
+}
+
+static double control_flow_ns(estimator *self, const rp_node *node) {
+  double total = 0;
+  for (size_t r = 0; r < node->region_count; r++) total += region_ns(self, node->regions[r]);
+  if (node->op == RP_OP_CASE) return total / (double)node->region_count;
+  int64_t trips = rp_trip_count(node);
+  if (trips >= 0) return total * (double)trips;
+  if (self->share == 1 || !rp_members_stop_alone(node)) return total * RP_GUESSED_TRIPS;
+  // The longest of n runs grows about as the root of log n, if their lengths are normal.
+  double units = (double)self->region->units;
+  return total * RP_GUESSED_TRIPS * sqrt(log2(2 * units * self->share) / log2(2 * units));
+}
+
+static bool has_one_task(const rp_node *node) {
+  return node->op == RP_OP_CUSTOM_CALL ||
+         (node->op == RP_OP_SCATTER && !node->attrs->indexing.index_batching_dims.count);
+}
+
+static double nodes_ns(estimator *self, const rp_node *const *nodes, size_t count) {
+  self->tiler->budget -= (int64_t)count;
+  double total = 0, kernel_ns = 0; // Fused nodes count towards the next one that is stored.
+  for (size_t i = 0; i < count; i++) {
+    const rp_node *node = nodes[i];
+    if (rp_is_control_flow(node)) total += control_flow_ns(self, node);
+    if (rp_is_control_flow(node) || !node->results.count || !node->operands.count ||
+        (only_renumbers(node) && !is_stored(self, node->results.at[0])))
+      continue;
+    size_t walked = rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) ? node->operands.count : 0;
+    if (node->op == RP_OP_DOT_GENERAL && dim_of(self, node, 0) == RP_NO_DIM) walked = 1;
+    rp_work_part part = part_of(self, rp_node_tensor(node, walked), dim_of(self, node, walked));
+    kernel_ns += rp_arithmetic_ns(self->tiler->options.processor.target, node, part);
+    for (size_t k = 0; k < node->operands.count; k++) kernel_ns += reading_ns(self, node, k);
+    if (!is_stored(self, node->results.at[0])) continue;
+    for (size_t k = 0; k < node->results.count; k++) kernel_ns += writing_ns(self, node, k);
+    total += rp_shared_ns(has_one_task(node) ? 1 : self->kernel_threads, kernel_ns);
+    kernel_ns = 0;
+  }
+  return total + rp_shared_ns(self->kernel_threads, kernel_ns);
+}
+
+// Only an element-wise kernel stores its tile straight into the whole, and what the untiled program
+// updates in place must come into the tile first.
+static double copies_ns(const estimator *self) {
+  double total = 0;
+  for (size_t i = 0; i < self->region->members.count; i++) {
+    const rp_node *node = self->region->members.at[i];
+    for (size_t k = 0; k < node->results.count; k++) {
+      const rp_value *result = node->results.at[k];
+      const rp_axis_facts *along = rp_along(self->tiler, result);
+      rp_work_part part = part_of(self, result, along->dim);
+      double bytes = (double)rp_type_bytes(result->type) * part.share;
+      bool is_updated = updates_in_place(node, k) || node->op == RP_OP_WHILE;
+      if (is_updated && !is_made_inside(self, node->operands.at[k]) &&
+          !rp_facts_of(self->tiler, node->operands.at[k])->is_fused)
+        total += outside_ns(self, result, bytes, part) + inside_ns(self, result, bytes);
+      if (along->is_exported && is_updated) total += outside_ns(self, result, bytes, part);
+      if (along->is_exported && !rp_op_is(node->op, RP_ELEMENTWISE) && part.share < 1)
+        total += 2 * inside_ns(self, result, bytes);
+    }
+  }
+  return rp_shared_ns(self->kernel_threads, total);
+}
+
+static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
+                       bool may_tile_again) {
+  int64_t tiles = rp_ceil_div(region->units, tile);
+  int at_once = region->accumulates || tiles == 1 ? 1 : threads;
+  estimator self = {region->tiler,
+                    region,
+                    (double)tile / (double)region->units,
+                    threads / at_once,
+                    (int)rp_min(at_once, tiles),
+                    INFINITY};
+  if (may_tile_again && tile == 1)
+    self.most_tile_bytes = (double)region->tiler->options.processor.target->l2_bytes;
+  double each_ns = nodes_ns(&self, region->members.at, region->members.count);
+  if (tiles > 1) each_ns += copies_ns(&self);
+  return rp_tasks_ns(at_once, tiles, each_ns) +
+         rp_allocation_ns(RP_VALUES_AT_ONCE * self.largest_bytes);
+}
+
+static void consider(const rp_tiled_region *region, int64_t tile, int threads, bool may_tile_again,
+                     rp_tile_choice *best) {
+  int64_t rest = region->units % tile;
+  if (tile < region->least_tile || tile >= region->units ||
+      (region->accumulates && rest && rest < region->least_tile))
+    return;
+  double gain_ns = best->untiled_ns - tiled_ns(region, tile, threads, may_tile_again);
+  if (!best->tile || gain_ns > best->gain_ns)
+    *best = (rp_tile_choice){tile, gain_ns, best->untiled_ns};
+}
+
+rp_tile_choice rp_choose_tile(const rp_tiled_region *region, int threads, bool may_tile_again) {
+  rp_tile_choice best = {.untiled_ns = tiled_ns(region, region->units, threads, false)};
+  // Equal shares for the threads, then sizes that fill vectors and a matmul's register tiles.
+  consider(region, rp_ceil_div(region->units, threads), threads, may_tile_again, &best);
+  for (int64_t power = 1; power < region->units; power *= 2) {
+    consider(region, power, threads, may_tile_again, &best);
+    consider(region, 3 * power, threads, may_tile_again, &best);
+  }
+  return best;
+}
+
+double rp_iteration_ns(rp_tiler *self, const rp_node *loop, int threads) {
+  return region_ns(&(estimator){self, NULL, 1, threads, 1, INFINITY}, loop->regions[1]);
+}
