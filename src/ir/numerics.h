@@ -51,6 +51,21 @@ enum {
   RP_ENOUGH_COLUMNS = 8,
   RP_TRANSPOSED_ROWS = 16,
 
+  // A group of a ragged product is covered by windows of up to this many sizes. They are multiples
+  // of a step, which is whole tiles of rows.
+  RP_RAGGED_WINDOWS = 6,
+  RP_RAGGED_STEP = 6,
+  RP_LONGEST_RAGGED_STEP = 48,
+
+  // A product has few rows up to the first number. Its time is then that of reading the other
+  // operand. Up to the second, a sum along that operand's rows beats a tile.
+  RP_FEW_ROWS = 16,
+  RP_SUMMED_ROWS = 4,
+  // Such an operand counts as weights from this many elements in each matrix.
+  RP_LEAST_WEIGHTS = 1 << 14,
+  // A sum down the columns of weights takes this many rows at a time, so memory is read in order.
+  RP_STREAMED_CHAIN = 32,
+
   // A convolution of a dilated input is split into phases from this many multiplications, or
   // elements of the dilated input. Their sums are shorter, and so are cut into other blocks.
   RP_LEAST_PHASED_WORK = 1 << 18,

@@ -23,6 +23,8 @@ bool rp_expand_small_lapack(rp_builder *b, const rp_node *node, rp_value **resul
 bool rp_expand_random(rp_builder *b, const rp_node *node, rp_value **results);
 bool rp_expand_collective(rp_builder *b, const rp_node *node, rp_value **results);
 bool rp_expand_known_composite(rp_builder *b, const rp_node *node, rp_value **results);
+// For the composite chlo.ragged_dot. It builds loops, which a partitioner could not divide.
+bool rp_expand_ragged_dot(rp_builder *b, const rp_node *node, rp_value **results);
 
 // Leaves only core ops. This pass and all later ones simplify what they build
 // (opt/simplify/simplify.h).

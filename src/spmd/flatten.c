@@ -11,6 +11,7 @@ typedef struct {
   int64_t nodes;
   int call_depth;
   bool is_in_scalar_code;
+  int manual_depth; // How many bodies of shard_map enclose the node.
 } flattener;
 
 static bool calls(const rp_node *node, const char *target) {
@@ -83,14 +84,18 @@ static bool flatten_node(rp_builder *b, const rp_node *node, rp_value **results)
                "its sharding instead");
   rp_marker marker = rp_marker_of(node);
   if (node->op == RP_OP_CALL || node->op == RP_OP_COMPOSITE) {
-    if (node->op == RP_OP_CALL || !rp_expand_known_composite(b, node, results))
-      inline_call(b, node, node->attrs->call.callee, results);
+    bool is_known = node->op == RP_OP_COMPOSITE &&
+                    (rp_expand_known_composite(b, node, results) ||
+                     (f->manual_depth && rp_expand_ragged_dot(b, node, results)));
+    if (!is_known) inline_call(b, node, node->attrs->call.callee, results);
   } else if (calls(node, "CustomSPMDPartitioning")) {
     inline_custom_partitioning(b, node, results);
   } else if (marker == RP_MARKER_MANUAL) {
     const rp_function *body = node->attrs->custom_call.computation;
     if (!body) rp_fail_at(b->arena, node, RP_INVALID_ARGUMENT, "it has no body");
+    f->manual_depth++;
     copy_with(b, node, &body->body, 1, results);
+    f->manual_depth--;
   } else if (marker == RP_MARKER_CONSTRAINT && f->is_in_scalar_code) {
     results[0] = node->operands.at[0]; // It would hide what kind of combiner this is.
   } else if (node->region_count && !rp_is_control_flow(node) && !f->is_in_scalar_code) {

@@ -77,7 +77,7 @@ def _device_count() -> int:
 
 
 def _load_plugin() -> None:
-    from . import _dlpack, _ffi, _partitioning
+    from . import _dlpack, _ffi, _partitioning, _ragged
 
     if _internals.is_plugin_loaded(_NAME):
         return
@@ -90,6 +90,7 @@ def _load_plugin() -> None:
     _ffi.install(path)
     _dlpack.install()
     _partitioning.install()
+    _ragged.install()
 
 
 def _make_client() -> Any:

@@ -70,7 +70,9 @@ static bool copy_inlined(rp_builder *b, const rp_node *node, rp_value **results)
   if (in->call) b->location = rp_location_in_call(b->arena, node->location, in->call);
   const function_facts *callee = callee_facts(in, node);
   if (!callee) return false;
-  if (node->op == RP_OP_COMPOSITE && rp_expand_known_composite(b, node, results)) return true;
+  if (node->op == RP_OP_COMPOSITE &&
+      (rp_expand_known_composite(b, node, results) || rp_expand_ragged_dot(b, node, results)))
+    return true;
   rp_values returned;
   if (callee->is_inlined && rp_region_depth(b) + (size_t)callee->depth < RP_MAX_REGION_DEPTH) {
     const rp_location *outer_call = in->call;
