@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/os.h"
 #include "runtime/allocator.h"
+#include "runtime/caller.h"
 #include "runtime/interrupt.h"
 #include "runtime/pool.h"
 #include "runtime/tuning.h"
@@ -179,6 +180,7 @@ static void after_fork(void) {
 static void after_fork_in_child(void) {
   after_fork();
   rp_runtime_forget_waiters();
+  rp_caller_forget_deputies();
   for (int i = 0; i < device_limit; i++) {
     rp_device *device = devices[i];
     if (!device) continue;

@@ -23,9 +23,8 @@ typedef struct {
   void (*release)(void *attachment);
   rp_host *host;
   rp_status refusal; // Why it will not run, if it is queued only to tell other processes so.
-  pthread_t thread;
-  bool has_thread; // Of its own.
-  rp_caller *caller;
+  rp_caller_run delegated;
+  bool has_thread;       // Of its own.
   atomic_bool has_begun; // Kept only if it is queued.
   rp_status outcome;
   void **addresses;
@@ -299,26 +298,22 @@ static void keep_first(rp_status *first, rp_status status) {
   else *first = status;
 }
 
-static void *run_and_leave(void *data) {
+static void run_for_caller(void *data) {
   execution *e = data;
   e->outcome = rp_job_run(&e->job, RP_OK);
-  rp_caller_leave(e->caller);
-  return NULL;
 }
 
-// Starts a thread for each execution from `first_spawned` on, and runs the others on this one.
-static rp_status run_with_threads(const group *g, size_t first_spawned) {
-  rp_caller caller;
-  rp_caller_init(&caller, g->count);
-  for (size_t i = 0; i < g->count; i++) g->executions[i]->caller = &caller;
+// Gives each execution from `first_delegated` on to a deputy, and runs the others on this thread.
+static rp_status run_with_threads(const group *g, size_t first_delegated) {
+  rp_caller caller = {0};
   // No callback of a program for several devices runs on the caller's thread, whose state in the
   // client, such as JAX's current mesh, is for all of them.
   if (g->count == 1) g->executions[0]->run.caller = &caller;
-  for (size_t i = first_spawned; i < g->count; i++) {
+  for (size_t i = first_delegated; i < g->count; i++) {
     execution *e = g->executions[i];
     e->has_thread = true;
-    rp_status status =
-        rp_thread_start("redpoll-device", RP_THREAD_STACK_BYTES, run_and_leave, e, &e->thread);
+    e->delegated = (rp_caller_run){&caller, run_for_caller, e};
+    rp_status status = rp_caller_delegate(&e->delegated);
     if (!status) continue;
     e->has_thread = false;
     e->run.caller = NULL;
@@ -326,19 +321,14 @@ static rp_status run_with_threads(const group *g, size_t first_spawned) {
     else rp_status_free(status); // A lone device can do without.
   }
   for (size_t i = 0; i < g->count; i++)
-    if (!g->executions[i]->has_thread) run_and_leave(g->executions[i]);
+    if (!g->executions[i]->has_thread) run_for_caller(g->executions[i]);
 
   rp_status first = RP_OK;
   while (!rp_caller_serve(&caller)) {
     keep_first(&first, rp_interrupted_error());
     stop_all(g);
   }
-  for (size_t i = 0; i < g->count; i++) {
-    execution *e = g->executions[i];
-    if (e->has_thread) pthread_join(e->thread, NULL);
-    keep_first(&first, e->outcome);
-  }
-  rp_caller_destroy(&caller);
+  for (size_t i = 0; i < g->count; i++) keep_first(&first, g->executions[i]->outcome);
   return first;
 }
 

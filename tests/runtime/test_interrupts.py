@@ -109,3 +109,21 @@ threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
 print(program(2.0))
 """)
     assert output == "-7.0"
+
+
+@pytest.mark.timeout(120)
+def test_calls_share_their_deputy_threads_and_a_forked_child_has_its_own():
+    output = run_case("""
+threads = set()
+def note(x):
+    threads.add(threading.get_native_id())
+    return x
+program = on_both_devices(lambda x: spin(echo(x, note)))
+for _ in range(20):
+    program(np.float32(-1))
+after_a_callback(np.float32(-1))
+if not os.fork():
+    os._exit(-int(after_a_callback(np.float32(-3))))
+print(len(threads) <= 2, os.waitstatus_to_exitcode(os.wait()[1]))
+""")
+    assert output == "True 3"
