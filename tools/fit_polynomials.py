@@ -215,6 +215,7 @@ def stirling_rest(z: Real) -> Real:
 
 
 def special_tables() -> list[str]:
+    digamma_root = mp.findroot(mp.digamma, 1.5)
     fits = [
         odd_fit("asin", mp.asin, 0.5, (5, 13)),
         odd_fit("asinh", mp.asinh, 0.625, (6, 14)),
@@ -282,6 +283,39 @@ def special_tables() -> list[str]:
             (6,),
             stirling_rest,
             lambda z: z,
+        ),
+        Fit(
+            "digamma_near",
+            "digamma(x) = (x - root) P(x - 3/2) / x.",
+            -0.5,
+            0.5,
+            (17,),
+            lambda t: mp.digamma(t + 1.5) * (t + 1.5) / (t + 1.5 - digamma_root),
+        ),
+        Fit(
+            "digamma_far",
+            "digamma(x) = log(x) - 1 / (2 x) - P(1/x^2) / x^2.",
+            0,
+            1 / 64,
+            (6,),
+            lambda z: (-mp.log(z) / 2 - mp.sqrt(z) / 2 - mp.digamma(1 / mp.sqrt(z))) / z,
+            lambda z: z,
+        ),
+        Fit(
+            "sine_of_half_turns",
+            "sin(pi x) / pi = x P(x^2).",
+            0,
+            0.25,
+            (9,),
+            lambda z: mp.sincpi(mp.sqrt(z)),
+        ),
+        Fit(
+            "cotangent_of_half_turns",
+            "pi cot(pi x) = 1 / x + x P(x^2).",
+            0,
+            0.25,
+            (15,),
+            lambda z: (mp.cospi(mp.sqrt(z)) / mp.sincpi(mp.sqrt(z)) - 1) / z,
         ),
         Fit(
             "bessel_near",

@@ -2,6 +2,7 @@
 // their signatures, so each is checked here.
 #include "base/os.h"
 #include "eval/evaluator.h"
+#include "ir/analysis.h"
 
 static void require(const rp_eval_step *step, bool holds) {
   if (!holds)
@@ -27,13 +28,18 @@ static void eval_seed(const rp_eval_step *step) {
   rp_tensor_set(*step->out, 0, (rp_item){rp_fresh_seed()});
 }
 
-static void eval_erf(const rp_eval_step *step) {
+static void eval_function(const rp_eval_step *step) {
   require(step, step->in_count == 1 && step->out_count == 1 &&
                     rp_type_equal(step->in->type, step->out->type) &&
                     rp_is_float(step->in->type.element));
+  rp_op function = rp_called_function(step->attrs->custom_call.target);
+  rp_element element = step->in->type.element;
   for (int64_t i = 0, count = rp_type_count(step->out->type); i < count; i++) {
-    rp_item x = rp_tensor_get(*step->in, i);
-    rp_tensor_set(*step->out, i, rp_item_apply(RP_OP_ERF, NULL, step->in->type.element, &x));
+    rp_item x = rp_tensor_get(*step->in, i), y = rp_item_apply(function, NULL, element, &x);
+    // CHLO's digamma is NaN at zero, where the handlers give the limit from that side.
+    if (function == RP_OP_DIGAMMA && rp_float_from_bits(element, x.bits) == 0)
+      y.bits = rp_float_to_bits(element, -1 / rp_float_from_bits(element, x.bits));
+    rp_tensor_set(*step->out, i, y);
   }
 }
 
@@ -92,11 +98,11 @@ static const struct {
     {"AllocateBuffer", eval_allocation},
     {RP_SEED_CALL, eval_seed},
     {"dce_sink", eval_sink},
-    {"mhlo.erf", eval_erf},
     {"mhlo.topk", eval_top_k},
 };
 
 static rp_op_meaning *meaning_of(rp_bytes target) {
+  if (rp_called_function(target) != RP_OP_NONE) return eval_function;
   for (size_t i = 0; i < RP_COUNT_OF(known_calls); i++)
     if (rp_bytes_are(target, known_calls[i].target)) return known_calls[i].meaning;
   return NULL;

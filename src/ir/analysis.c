@@ -216,3 +216,21 @@ bool rp_is_lapack_call(const rp_node *node) {
   rp_bytes target = node->attrs->custom_call.target;
   return target.size >= sizeof prefix && !memcmp(target.data, prefix, sizeof prefix - 1);
 }
+
+rp_op rp_called_function(rp_bytes target) {
+  static const struct {
+    const char *target;
+    rp_op op;
+  } functions[] = {
+      {"mhlo.erf", RP_OP_ERF},
+      {"cpu_lgamma_ffi", RP_OP_LGAMMA},
+      {"cu_lgamma_ffi", RP_OP_LGAMMA},
+      {"hip_lgamma_ffi", RP_OP_LGAMMA},
+      {"cpu_digamma_ffi", RP_OP_DIGAMMA},
+      {"cu_digamma_ffi", RP_OP_DIGAMMA},
+      {"hip_digamma_ffi", RP_OP_DIGAMMA},
+  };
+  for (size_t i = 0; i < RP_COUNT_OF(functions); i++)
+    if (rp_bytes_are(target, functions[i].target)) return functions[i].op;
+  return RP_OP_NONE;
+}

@@ -34,6 +34,9 @@ bool rp_splat_bits(const rp_value *value, uint64_t *bits);
 // Whether a custom call only annotates its operands, and returns them.
 bool rp_is_identity_call(const rp_node *node);
 
+// The element-wise op that a custom call's target stands for, or RP_OP_NONE.
+rp_op rp_called_function(rp_bytes target);
+
 // Whether the node calls one of JAX's LAPACK targets, which keep no state.
 bool rp_is_lapack_call(const rp_node *node);
 

@@ -24,7 +24,7 @@ class Function:
     screen: Callable
     ranges: tuple[tuple[float, float], ...]
     bound: float = 2
-    # Near a zero away from the origin, errors count in ulps of 1.
+    # Near a negative zero, errors count in ulps of 1.
     has_zeros: bool = False
 
 
@@ -111,6 +111,8 @@ def run(op, operands):
     if op.startswith("chlo."):
         # As JAX sends it. The decomposition must go unused.
         call = f'stablehlo.composite "{op}" {", ".join(names)} {{decomposition = @wrong}}'
+    elif op.endswith("_ffi"):
+        call = f"stablehlo.custom_call @{op}({', '.join(names)})"
     text = f"""func.func @main{signature} {{
       %y = {call} : ({", ".join([tensor] * len(names))}) -> {tensor}
       return %y : {tensor}
@@ -139,13 +141,13 @@ def largest_error(function, dtype):
     assert points.size > SCREENED // 10
     assert np.isfinite(results[points]).all()
 
-    least_scale = 1 if function.has_zeros else 0
-    ulps = np.spacing(np.maximum(abs(rough[points]), least_scale).astype(dtype))
+    least_scales = ((operands[0] < 0) & function.has_zeros).astype(int)
+    ulps = np.spacing(np.maximum(abs(rough), least_scales)[points].astype(dtype))
     suspects = points[np.argsort(abs(results[points] - rough[points]) / ulps)[-JUDGED:]]
     worst = 0
     for i in [*suspects, *points[:JUDGED]]:
         exact = function.exact(*(mp.mpf(float(x[i])) for x in operands))
-        exponent = mp.frexp(max(abs(exact), least_scale))[1]
+        exponent = mp.frexp(max(abs(exact), int(least_scales[i])))[1]
         error = mp.ldexp(abs(float(results[i]) - exact), np.finfo(dtype).nmant + 1 - exponent)
         worst = max(worst, float(error))
     return worst
@@ -187,3 +189,20 @@ def test_angles_nearest_to_a_multiple_of_a_right_angle(dtype):
             expected = np.array([float(exact(angle)) for angle in angles], dtype)
             found = run(f"stablehlo.{op}", [np.array(angles, dtype)])
             np.testing.assert_array_max_ulp(found, expected, 1)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("platform", ["cpu", "cu", "hip"])
+def test_the_gamma_handlers_of_jax_are_compiled(platform, dtype):
+    """The command has no such handlers to call."""
+    inf, nan, root = np.inf, np.nan, dtype(1.4616321449683623)
+    x = np.array([0, -0.0, -3, inf, -inf, nan, 1, 2, -0.25, root], dtype)
+    with mp.workprec(128):
+        rest = [mp.mpf(float(value)) for value in x[6:]]
+        expected = {
+            "lgamma": [inf, inf, inf, inf, inf, nan, *(mp.loggamma(v).real for v in rest)],
+            "digamma": [-inf, inf, nan, inf, nan, nan, *map(mp.digamma, rest)],
+        }
+    for name, values in expected.items():
+        found = run(f"{platform}_{name}_ffi", [x])
+        np.testing.assert_allclose(found, np.array(values, dtype), 8 * np.finfo(dtype).eps)

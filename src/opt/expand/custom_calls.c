@@ -1,5 +1,6 @@
 // Custom calls and composites that the compiler itself implements, and the layouts of the others.
 #include "ir/analysis.h"
+#include "opt/expand/formula.h"
 #include "opt/expand/special.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
@@ -114,6 +115,19 @@ static void transpose_to_layouts(rp_builder *b, const rp_node *node, rp_value **
   }
 }
 
+static rp_value *build_function(rp_builder *b, const rp_node *node) {
+  require(b, node,
+          node->operands.count == 1 && node->results.count == 1 &&
+              rp_is_float(rp_result_type(node).element) &&
+              rp_type_equal(node->operands.at[0]->type, rp_result_type(node)),
+          "one float operand and a result of its type");
+  rp_op function = rp_called_function(node->attrs->custom_call.target);
+  rp_value *x = node->operands.at[0], *y = rp_build_unary(b, function, x);
+  if (function != RP_OP_DIGAMMA) return y;
+  // CHLO's is NaN at zero, where the handlers give the limit from that side.
+  return choose(b, is_number(b, x, 0), over(b, number(b, x, -1), x), y);
+}
+
 bool rp_expand_custom_call(rp_builder *b, const rp_node *node, rp_value **results) {
   if (node->op != RP_OP_CUSTOM_CALL) return false;
   const rp_custom_call *call = &node->attrs->custom_call;
@@ -127,13 +141,8 @@ bool rp_expand_custom_call(rp_builder *b, const rp_node *node, rp_value **result
     require(b, node, node->results.count == 1 && rp_result_type(node).element != RP_TOKEN,
             "one tensor result");
     results[0] = rp_build_bits(b, rp_result_type(node), 0);
-  } else if (rp_bytes_are(call->target, "mhlo.erf")) {
-    require(b, node,
-            node->operands.count == 1 && node->results.count == 1 &&
-                rp_is_float(rp_result_type(node).element) &&
-                rp_type_equal(node->operands.at[0]->type, rp_result_type(node)),
-            "one float operand and a result of its type");
-    results[0] = rp_build_unary(b, RP_OP_ERF, node->operands.at[0]);
+  } else if (rp_called_function(call->target) != RP_OP_NONE) {
+    results[0] = build_function(b, node);
   } else if (rp_bytes_are(call->target, "mhlo.topk")) {
     const rp_attr *largest = rp_attr_find(call->config, "largest");
     require(b, node, (!largest || largest->bits) && build_top_k(b, node, results),

@@ -164,38 +164,50 @@ static term lgamma_of_positive(rp_builder *b, term x) {
   return choose(b, is_far, mul_add(b, plus(b, x, -0.5), plus(b, logarithm, -1), rest), near);
 }
 
-static term half_turns(rp_builder *b, term x) {
-  return times(b, sub(b, x, nearest_integer(b, x)), M_PI);
-}
-
 static term build_lgamma(rp_builder *b, term x) {
   term a = magnitude(b, x), positive = lgamma_of_positive(b, a);
-  term sine = magnitude(b, sine_of(b, half_turns(b, x)));
-  term reflected = sub(b, log_of(b, over(b, number(b, x, M_PI), mul(b, a, sine))), positive);
+  term t = magnitude(b, sub(b, x, nearest_integer(b, x)));
+  term divisor = mul(b, mul(b, a, t), horner(b, sine_of_half_turns, mul(b, t, t)));
+  term reflected = sub(b, negated(b, log_of(b, divisor)), positive);
   term result = choose(b, below(b, x, -0x1p-60), reflected, positive);
   term is_pole = both(b, at_most_zero(b, x), is_integer(b, x));
   return number_if(b, either(b, is_pole, is_infinite(b, x)), INFINITY, result);
 }
 
-enum { SERIES_TERMS = 10 }; // After this many, the Euler-Maclaurin formula gives the rest.
+// A small argument moves by whole steps to [1, 2), where the root is a factor. The steps'
+// reciprocals are summed over one denominator.
+static term digamma_of_positive(rp_builder *b, term x) {
+  enum { ASYMPTOTIC_FROM = 8 };
+  const double root = 0x1.762d86356be3fp+0, root_rest = 0x1.b86a722197829p-54;
+  term n = rp_build_unary(b, RP_OP_FLOOR, x), t = sub(b, x, n), y = plus(b, t, 1);
+  term steps = number(b, x, 0), factors = number(b, x, 1);
+  for (int k = 1; k < ASYMPTOTIC_FROM - 1; k++) {
+    term is_taken = above(b, n, k), factor = plus(b, t, k);
+    steps = choose(b, is_taken, mul_add(b, steps, factor, factors), steps);
+    factors = choose(b, is_taken, mul(b, factors, factor), factors);
+  }
+  term is_low = below(b, x, 1), is_near = below(b, x, ASYMPTOTIC_FROM);
+  term takes_steps = both(b, is_near, rp_build_unary(b, RP_OP_NOT, is_low));
+  term fraction = over(b, choose(b, takes_steps, steps, number(b, x, -1)),
+                       choose(b, takes_steps, factors, x)); // Otherwise -1/x.
+  term from_root = plus(b, plus(b, t, 1 - root), -root_rest);
+  term near =
+      mul_add(b, from_root, over(b, horner(b, digamma_near, plus(b, t, -0.5)), y), fraction);
+
+  term series = horner(b, digamma_far, mul(b, fraction, fraction));
+  series = mul_add(b, negated(b, fraction), series, number(b, x, 0.5));
+  return choose(b, is_near, near, mul_add(b, fraction, series, log_of(b, x)));
+}
 
 static term build_digamma(rp_builder *b, term x) {
-  term is_reflected = at_most_zero(b, x), z = choose(b, is_reflected, subtracted_from(b, 1, x), x);
-  term far = plus(b, z, SERIES_TERMS), inverse = reciprocal(b, far);
-  double coefficients[8], factorial = 1;
-  for (int k = 0; k < (int)RP_COUNT_OF(coefficients); k++) {
-    coefficients[k] = bernoulli_ratios[k] * factorial;
-    factorial *= (2 * k + 2) * (2 * k + 3);
-  }
-  term series = horner(b, &(rp_polynomial){RP_COUNT_OF(coefficients), coefficients},
-                       mul(b, inverse, inverse));
-  term sum = mul(b, inverse, mul_add(b, inverse, series, number(b, x, 0.5)));
-  for (int k = SERIES_TERMS - 1; k >= 0; k--) sum = add(b, sum, reciprocal(b, plus(b, z, k)));
-  term positive = sub(b, log_of(b, far), sum);
-  term cotangent = over(b, number(b, x, M_PI), rp_build_unary(b, RP_OP_TAN, half_turns(b, x)));
-  term reflected = number_if(b, is_integer(b, x), NAN, sub(b, positive, cotangent));
-  return choose(b, is_reflected, reflected, positive);
+  term is_reflected = at_most_zero(b, x), t = sub(b, x, nearest_integer(b, x));
+  term positive = digamma_of_positive(b, choose(b, is_reflected, subtracted_from(b, 1, x), x));
+  term tail = horner(b, cotangent_of_half_turns, mul(b, t, t));
+  term reflected = mul_add(b, negated(b, t), tail, sub(b, positive, reciprocal(b, t)));
+  return choose(b, is_reflected, number_if(b, is_integer(b, x), NAN, reflected), positive);
 }
+
+enum { SERIES_TERMS = 10 }; // After this many, the Euler-Maclaurin formula gives the rest.
 
 static term zeta_of_positive(rp_builder *b, term s, term q) {
   term minus_s = negated(b, s), far = plus(b, q, SERIES_TERMS), inverse = reciprocal(b, far);
