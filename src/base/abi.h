@@ -20,7 +20,7 @@ typedef void rp_entry(rp_context *context);
 // Runs tasks [begin, end). `local` is memory of the program's `local_bytes` that nothing else uses
 // until it returns. Tasks may be long and uneven, but must not wait for each other.
 //
-// A task, on any thread, may call `parallel_for`, `argsort`, `fft`, and `custom_call` for a target
+// A task, on any thread, may call `parallel_for`, the routines, and `custom_call` for a target
 // that keeps no state and does not call the client, as LAPACK's. It must not call `exchange`, nor
 // use the context's `local`.
 typedef void rp_task_function(const void *closure, int64_t begin, int64_t end, void *local);
@@ -44,6 +44,27 @@ typedef struct {
   const void *in_real, *in_imag; // A real transform's missing plane is null.
   void *out_real, *out_imag;
 } rp_fft_call;
+
+// Positions in a scatter's result, of the first elements of windows.
+typedef struct {
+  int64_t least, most;
+  int64_t sample; // Any one, or -1.
+} rp_scatter_span;
+
+enum { RP_SCATTER_APPLY, RP_SCATTER_MEASURE, RP_SCATTER_SAMPLE };
+enum { RP_MAX_SCATTER_PARTS = 1024 };
+
+// Goes over parts [begin, end) of a scatter's updates. It applies those that fall in the span; or
+// sets the span to cover them, with a negative `most` if all are dropped; or sets just its sample.
+typedef void rp_scatter_pass(const void *closure, int64_t begin, int64_t end, rp_scatter_span *span,
+                             int64_t task);
+
+typedef struct {
+  int64_t parts, places, threads;
+  int64_t find_ns, apply_ns; // To find where all the updates go, and then to apply them.
+  rp_scatter_pass *pass;
+  const void *closure;
+} rp_scatter_call;
 
 struct rp_context {
   void *const *buffers; // The arguments, then the results.
@@ -78,4 +99,5 @@ struct rp_context {
   // As `parallel_for`, for routines, whose tasks must not use `local`.
   void (*routine_for)(rp_context *, rp_task_function *, const void *closure, int64_t tasks,
                       int64_t cost_ns);
+  void (*scatter)(rp_context *, const rp_scatter_call *);
 };

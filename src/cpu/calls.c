@@ -47,8 +47,7 @@ void rp_lower_custom_call(rp_lowerer *self, const rp_node *node) {
 }
 
 // The record has a place of its own, as it may point to a closure.
-static void call_routine(rp_lowerer *self, size_t routine, const rp_ref *record,
-                         size_t size_bytes) {
+void rp_call_routine(rp_lowerer *self, size_t routine, const rp_ref *record, size_t size_bytes) {
   rp_loop *f = self->frame.f;
   rp_loop_access access = {.base = rp_loop_stack(f, size_bytes)};
   for (; (size_t)access.offset_bytes < size_bytes; access.offset_bytes += sizeof(int64_t))
@@ -72,8 +71,6 @@ static void outline_comparator(rp_lowerer *self, const rp_node *node, rp_ref *ad
 
 static int64_t last_size(rp_type type) { return type.shape.at[type.shape.count - 1]; }
 
-#define WORD(type, field) [offsetof(type, field) / sizeof(int64_t)]
-
 void rp_lower_argsort(rp_lowerer *self, const rp_node *node) {
   rp_loop *f = self->frame.f;
   rp_type keys = node->operands.at[0]->type, positions = node->results.at[0]->type;
@@ -81,17 +78,18 @@ void rp_lower_argsort(rp_lowerer *self, const rp_node *node) {
   bool has_keys = node->op == RP_OP_ARGSORT;
   if (!has_keys) outline_comparator(self, node, &less, &closure);
   rp_ref record[] = {
-      WORD(rp_argsort_call, rows) = rp_loop_i64(f, rp_type_count(keys) / last_size(keys)),
-      WORD(rp_argsort_call, length) = rp_loop_i64(f, last_size(keys)),
-      WORD(rp_argsort_call, count) = rp_loop_i64(f, last_size(positions)),
-      WORD(rp_argsort_call, key_bytes) = rp_loop_i64(f, rp_element_bytes(keys.element)),
-      WORD(rp_argsort_call, position_bytes) = rp_loop_i64(f, rp_element_bytes(positions.element)),
-      WORD(rp_argsort_call, keys) = has_keys ? address_of(self, node->operands.at[0]) : null,
-      WORD(rp_argsort_call, positions) = address_of(self, node->results.at[0]),
-      WORD(rp_argsort_call, less) = less,
-      WORD(rp_argsort_call, closure) = closure,
+      RP_WORD(rp_argsort_call, rows) = rp_loop_i64(f, rp_type_count(keys) / last_size(keys)),
+      RP_WORD(rp_argsort_call, length) = rp_loop_i64(f, last_size(keys)),
+      RP_WORD(rp_argsort_call, count) = rp_loop_i64(f, last_size(positions)),
+      RP_WORD(rp_argsort_call, key_bytes) = rp_loop_i64(f, rp_element_bytes(keys.element)),
+      RP_WORD(rp_argsort_call, position_bytes) =
+          rp_loop_i64(f, rp_element_bytes(positions.element)),
+      RP_WORD(rp_argsort_call, keys) = has_keys ? address_of(self, node->operands.at[0]) : null,
+      RP_WORD(rp_argsort_call, positions) = address_of(self, node->results.at[0]),
+      RP_WORD(rp_argsort_call, less) = less,
+      RP_WORD(rp_argsort_call, closure) = closure,
   };
-  call_routine(self, offsetof(rp_context, argsort), record, sizeof(rp_argsort_call));
+  rp_call_routine(self, offsetof(rp_context, argsort), record, sizeof(rp_argsort_call));
   add_cost(self, rp_type_count(keys), SORT_NS_PER_ELEMENT);
 }
 
@@ -103,15 +101,15 @@ void rp_lower_fft(rp_lowerer *self, const rp_node *node) {
   rp_loop *f = self->frame.f;
   rp_type input = node->operands.at[0]->type;
   rp_ref record[] = {
-      WORD(rp_fft_call, type) = rp_loop_i64(f, node->attrs->fft.type),
-      WORD(rp_fft_call, rows) = rp_loop_i64(f, rp_type_count(input) / last_size(input)),
-      WORD(rp_fft_call, length) = rp_loop_i64(f, node->attrs->fft.lengths.at[0]),
-      WORD(rp_fft_call, float_bytes) = rp_loop_i64(f, rp_element_bytes(input.element)),
-      WORD(rp_fft_call, in_real) = plane(self, node->operands, 0),
-      WORD(rp_fft_call, in_imag) = plane(self, node->operands, 1),
-      WORD(rp_fft_call, out_real) = plane(self, node->results, 0),
-      WORD(rp_fft_call, out_imag) = plane(self, node->results, 1),
+      RP_WORD(rp_fft_call, type) = rp_loop_i64(f, node->attrs->fft.type),
+      RP_WORD(rp_fft_call, rows) = rp_loop_i64(f, rp_type_count(input) / last_size(input)),
+      RP_WORD(rp_fft_call, length) = rp_loop_i64(f, node->attrs->fft.lengths.at[0]),
+      RP_WORD(rp_fft_call, float_bytes) = rp_loop_i64(f, rp_element_bytes(input.element)),
+      RP_WORD(rp_fft_call, in_real) = plane(self, node->operands, 0),
+      RP_WORD(rp_fft_call, in_imag) = plane(self, node->operands, 1),
+      RP_WORD(rp_fft_call, out_real) = plane(self, node->results, 0),
+      RP_WORD(rp_fft_call, out_imag) = plane(self, node->results, 1),
   };
-  call_routine(self, offsetof(rp_context, fft), record, sizeof(rp_fft_call));
+  rp_call_routine(self, offsetof(rp_context, fft), record, sizeof(rp_fft_call));
   add_cost(self, rp_type_count(input), FFT_NS_PER_ELEMENT);
 }

@@ -134,9 +134,7 @@ static void lower_node(rp_lowerer *self, const rp_step *step) {
     break;
   case RP_OP_CONCATENATE:
   case RP_OP_DYNAMIC_UPDATE_SLICE: rp_lower_parts(self, step); break;
-  case RP_OP_SCATTER:
-    rp_run_kernel(self, node, rp_build_scatter_kernel(&self->kernels, node, self->options.threads));
-    break;
+  case RP_OP_SCATTER: rp_lower_scatter(self, node); break;
   case RP_OP_SCAN: rp_run_kernel(self, node, rp_build_scan_kernel(&self->kernels, node)); break;
   case RP_OP_CALL: rp_lower_call(self, step); break;
   case RP_OP_CUSTOM_CALL: rp_lower_custom_call(self, node); break;

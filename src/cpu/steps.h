@@ -28,7 +28,13 @@ void rp_restore_swapped(rp_lowerer *self, const rp_step *loop, rp_ref *addresses
 // matmul/matmul.c
 void rp_lower_matmul(rp_lowerer *self, const rp_nest *nest);
 
+// scatter.c
+void rp_lower_scatter(rp_lowerer *self, const rp_node *node);
+
 // calls.c
+// Calls the routine at an offset in the context. RP_WORD names a field's place in its record.
+void rp_call_routine(rp_lowerer *self, size_t routine, const rp_ref *record, size_t size_bytes);
+#define RP_WORD(type, field) [offsetof(type, field) / sizeof(int64_t)]
 void rp_lower_call(rp_lowerer *self, const rp_step *step);
 void rp_lower_custom_call(rp_lowerer *self, const rp_node *node);
 void rp_lower_argsort(rp_lowerer *self, const rp_node *node);

@@ -28,6 +28,21 @@ enum {
   // A store of at most this many elements from registers is not a loop.
   RP_UNROLLED_POINTS = 16,
 
+  // A scatter of this many elements, in rows this long, is staged in strips of this many.
+  RP_FEWEST_STAGED_UPDATES = 512,
+  RP_SHORTEST_STAGED_ROW = 16,
+  RP_STAGED_UPDATES = 256,
+  RP_GROUPED_UPDATES = 8,
+  // Threads take ranges of a scatter's result only if it is this long, since they first sample and
+  // measure its parts.
+  RP_SHARED_SCATTER_NS = 50000,
+  RP_SHORTEST_PART_NS = 2000,
+  RP_PARTS_PER_THREAD = 16,
+  // What an update loses to a branch on its position, and to a result larger than this.
+  RP_MISPREDICTED_NS = 4,
+  RP_MISS_NS = 2,
+  RP_CACHED_SCATTER_BYTES = 1 << 21,
+
   // The profiler times a step of at least this many flops and bytes. Reading the clock would
   // distort a smaller one, which counts towards its loop.
   RP_MARKED_TRAFFIC = 4096,

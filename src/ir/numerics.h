@@ -38,6 +38,8 @@ enum {
 
   // A block of a scatter starts from a fresh result, which this many updates for each place repay.
   RP_UPDATES_PER_PLACE = 16,
+  // Threads need no more blocks than this.
+  RP_SHARED_BLOCKS = 256,
 };
 
 // These choose between two algorithms, which round differently.

@@ -300,8 +300,9 @@ static const rp_expr *dynamic_element(rp_body *body, const rp_node *node, const 
 static const rp_expr *is_at_most(rp_graph *graph, const rp_expr *integer, int64_t max) {
   static const rp_attrs at_most = {.compare = {RP_LE, RP_ORDER_NATURAL}};
   // A negative number becomes a huge one.
-  const rp_expr *operands[] = {rp_expr_convert(graph, integer, RP_U64),
-                               rp_expr_constant(graph, RP_U64, (uint64_t)max)};
+  rp_element element = rp_element_bits(integer->element) > 32 || max > INT32_MAX ? RP_U64 : RP_U32;
+  const rp_expr *operands[] = {rp_expr_convert(graph, integer, element),
+                               rp_expr_constant(graph, element, (uint64_t)max)};
   return rp_expr_op(graph, RP_OP_COMPARE, &at_most, RP_I1, operands);
 }
 

@@ -38,6 +38,17 @@ typedef struct {
   rp_op lane_op; // What combines two running values, or RP_OP_NONE.
 } rp_accumulator;
 
+// A scatter's body in pieces, so that its updates can be found apart from applying them.
+typedef struct {
+  rp_index start; // The position of the window's first element.
+  const rp_expr *is_inside;
+  bool may_overlap; // Windows with different starts can meet.
+  // By result: the update, and the element with it applied.
+  const rp_expr **updates, **next;
+  // The region's parameters, as placeholders, and its results.
+  const rp_expr **arguments, **combined;
+} rp_scatter_body;
+
 typedef struct {
   rp_body *body;
   RP_LIST(rp_variable) variables; // Outermost first. Those that are accumulated over come last.
@@ -52,6 +63,7 @@ typedef struct {
   // If set, a point at which it is false changes nothing, and where it is true, the clamps in the
   // stores' indices do nothing. No variable that it depends on runs along vectors.
   const rp_expr *guard;
+  const rp_scatter_body *scatter;
   bool is_order_free; // Any order of the lanes gives the same bits.
 } rp_kernel;
 

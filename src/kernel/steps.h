@@ -24,6 +24,7 @@ rp_descriptions rp_describe_parts(const rp_kernel_context *context, const rp_ste
 
 // updates.c
 
+// Its variables are batches, then the updates in order, then the points of a window.
 // Wide windows are cut into at most `most_strips` strips, which the first variable numbers.
 rp_kernel *rp_build_scatter_kernel(const rp_kernel_context *context, const rp_node *node,
                                    int64_t most_strips);

@@ -7,6 +7,7 @@ typedef struct {
   rp_dims positions; // Of each tensor dimension among the kernel's.
   // A scatter's last window dimension is cut into strips this long, or zero.
   int64_t strip;
+  size_t inner_rank; // How many dimensions of the window run inside the updates.
   bool has_guard;
 } update;
 
@@ -20,48 +21,92 @@ static rp_kernel *build_in_order(const rp_kernel_context *context, update data, 
   return rp_build_kernel(context, (rp_description){sizes, describe, &data}, roles);
 }
 
+// The dimension of the result that the window's dimension number `i` runs along.
+static int64_t window_dimension(const rp_indexing *indexing, size_t i) {
+  for (int64_t d = 0;; d++)
+    if (!rp_dims_has(indexing->collapsed_dims, d) &&
+        !rp_dims_has(indexing->operand_batching_dims, d) && i-- == 0)
+      return d;
+}
+
+static bool moves_window(const rp_indexing *indexing, size_t i) {
+  return rp_dims_has(indexing->index_map, window_dimension(indexing, i));
+}
+
+static bool may_overlap(const rp_node *node) {
+  const rp_indexing *indexing = &node->attrs->indexing;
+  rp_dims updates = node->operands.at[node->results.count + 1]->type.shape;
+  for (size_t i = 0; i < indexing->window_dims.count; i++) {
+    int64_t size = updates.at[indexing->window_dims.at[i]];
+    if (moves_window(indexing, i) && size > 1 &&
+        size < node->results.at[0]->type.shape.at[window_dimension(indexing, i)])
+      return true;
+  }
+  return false;
+}
+
+static const rp_point *point_of_updates(rp_body *body, const update *self, rp_index *at,
+                                        size_t rank) {
+  if (self->strip) at[rank - 1] = rp_index_add(&body->graph, at[rank - 1], at[0], self->strip);
+  return rp_point_pick(body, rp_point_of(body, at, rank), self->positions);
+}
+
 // A window that is out of bounds is clamped and stores back what it loaded, so it needs no branch.
 static void describe_scatter(rp_kernel *kernel, const rp_point *point, const void *data) {
   const update *self = data;
   const rp_node *node = self->node;
   rp_body *body = kernel->body;
-  rp_index *at = rp_coordinates(body, point), *last = at + point->rank - 1;
-  if (self->strip) *last = rp_index_add(&body->graph, *last, at[0], self->strip);
-  point = rp_point_pick(body, rp_point_of(body, at, point->rank), self->positions);
-  const rp_expr *is_inside;
-  const rp_point *target = rp_indexed_point(body, node, point, &is_inside);
+  rp_graph *graph = &body->graph;
+  rp_scatter_body *parts = RP_NEW(graph->arena, rp_scatter_body);
+  kernel->scatter = parts;
+  parts->may_overlap = may_overlap(node);
+  rp_index *first = rp_coordinates(body, point);
+  for (size_t d = point->rank - self->inner_rank; d < point->rank; d++)
+    first[d] = rp_index_constant(0);
+  parts->start = rp_stored_position(
+      body, node->results.at[0],
+      rp_indexed_point(body, node, point_of_updates(body, self, first, point->rank), NULL));
+  point = point_of_updates(body, self, rp_coordinates(body, point), point->rank);
+  const rp_point *target = rp_indexed_point(body, node, point, &parts->is_inside);
 
   size_t count = node->results.count;
-  const rp_expr **arguments = RP_NEW_ARRAY(body->graph.arena, const rp_expr *, 2 * count);
+  const rp_expr **elements = RP_NEW_ARRAY(graph->arena, const rp_expr *, 2 * count);
+  parts->arguments = RP_NEW_ARRAY(graph->arena, const rp_expr *, 2 * count);
+  parts->updates = elements + count;
   for (size_t k = 0; k < count; k++) {
     const rp_value *result = node->results.at[k];
-    arguments[k] =
-        rp_expr_load(&body->graph, result->type.element, rp_address_of(body->context, result),
+    elements[k] =
+        rp_expr_load(graph, result->type.element, rp_address_of(body->context, result),
                      rp_stored_position(body, result, target), rp_type_count(result->type), true);
-    arguments[count + k] = rp_element_at(body, node->operands.at[count + 1 + k], point);
+    parts->updates[k] = rp_element_at(body, node->operands.at[count + 1 + k], point);
   }
-  const rp_expr **combined = rp_region_exprs(body, node->regions[0], arguments);
+  for (size_t k = 0; k < 2 * count; k++)
+    parts->arguments[k] = rp_expr_placeholder(graph, elements[k]->element, RP_VOLATILE);
+  parts->next = rp_region_exprs(body, node->regions[0], elements);
+  parts->combined = rp_region_exprs(body, node->regions[0], parts->arguments);
   for (size_t k = 0; k < count; k++)
     rp_add_store(kernel, &kernel->stores, node->results.at[k], target,
-                 rp_expr_select(&body->graph, is_inside, combined[k], arguments[k]));
-  if (self->has_guard && kernel->stores.count) kernel->guard = is_inside;
+                 rp_expr_select(graph, parts->is_inside, parts->next[k], elements[k]));
+  if (self->has_guard && kernel->stores.count) kernel->guard = parts->is_inside;
 }
 
-// Threads can share wide windows, each applying every update to its own strip.
-static int64_t count_strips(const rp_node *node, int64_t width, int64_t most) {
-  enum { NARROWEST_STRIP_BYTES = 128 };
+// Threads can share wide windows, each applying every update to its own strip. Many updates are
+// better shared by their positions, unless there is a strip for every thread.
+static int64_t count_strips(const rp_node *node, int64_t width, int64_t most, int64_t updates) {
+  enum { NARROWEST_STRIP_BYTES = 256 };
   int64_t bytes = width * rp_element_bytes(node->results.at[0]->type.element);
   int64_t strips = rp_max(rp_min(most, bytes / NARROWEST_STRIP_BYTES), 1);
   while (width % strips) strips--;
-  return strips;
+  return strips == most || updates < strips || may_overlap(node) ? strips : 1;
 }
 
-// Whether the indices decide where a window starts along its last dimension.
-static bool moves_last_window(const rp_node *node) {
-  const rp_indexing *indexing = &node->attrs->indexing;
-  int64_t d = (int64_t)rp_rank(node->operands.at[0]) - 1;
-  while (rp_dims_has(indexing->collapsed_dims, d)) d--;
-  return rp_dims_has(indexing->index_map, d);
+// How many of the window's dimensions come before all that the indices move.
+static size_t count_leading_windows(const rp_indexing *indexing) {
+  size_t count = 0;
+  for (; count < indexing->window_dims.count; count++)
+    for (size_t k = 0; k < indexing->index_map.count; k++)
+      if (indexing->index_map.at[k] <= window_dimension(indexing, count)) return count;
+  return count;
 }
 
 rp_kernel *rp_build_scatter_kernel(const rp_kernel_context *context, const rp_node *node,
@@ -69,38 +114,38 @@ rp_kernel *rp_build_scatter_kernel(const rp_kernel_context *context, const rp_no
   rp_arena *arena = context->plan->arena;
   const rp_indexing *indexing = &node->attrs->indexing;
   rp_dims shape = node->operands.at[node->results.count + 1]->type.shape;
-  rp_dims scattered = rp_dims_others(arena, shape.count, indexing->window_dims);
-
-  // Batches never collide, and neither do the points of one window.
-  rp_dims order = rp_dims_new(arena, shape.count);
-  rp_variable_role *all_roles = RP_NEW_ARRAY(arena, rp_variable_role, shape.count + 1),
-                   *roles = all_roles + 1;
-  size_t count = 0;
-  for (int wants_batch = 1; wants_batch >= 0; wants_batch--)
-    for (int64_t i = 0; i < (int64_t)scattered.count; i++) {
-      int64_t in_indices = i + (i >= indexing->index_vector_dim);
-      if (rp_dims_has(indexing->index_batching_dims, in_indices) != wants_batch) continue;
-      roles[count] = wants_batch ? RP_ROLE_FREE : RP_ROLE_ORDERED;
-      order.at[count++] = scattered.at[i];
-    }
-  for (size_t i = 0; i < indexing->window_dims.count; i++) {
-    roles[count] = RP_ROLE_FREE;
-    order.at[count++] = indexing->window_dims.at[i];
+  rp_dims windows = indexing->window_dims, scattered = rp_dims_others(arena, shape.count, windows);
+  rp_dims batches = rp_dims_new(arena, scattered.count), ordered = rp_dims_copy(arena, scattered);
+  batches.count = ordered.count = 0;
+  for (int64_t i = 0; i < (int64_t)scattered.count; i++) {
+    bool is_batch =
+        rp_dims_has(indexing->index_batching_dims, i + (i >= indexing->index_vector_dim));
+    rp_dims *kind = is_batch ? &batches : &ordered;
+    kind->at[kind->count++] = scattered.at[i];
   }
   // Many updates in each batch are best applied one by one, and few with vectors across batches.
+  // The leading dimensions of a window are then as good as batches, and keep the stores close.
   enum { MANY_UPDATES = 16 };
-  int64_t updates = 1;
-  for (size_t i = 0; i < count; i++)
-    if (roles[i] == RP_ROLE_ORDERED) updates *= shape.at[order.at[i]];
-  bool is_batched = indexing->index_batching_dims.count > 0;
-  update data = {.node = node, .has_guard = !is_batched || updates >= MANY_UPDATES};
+  int64_t updates = rp_dims_product(rp_dims_pick(arena, shape, ordered));
+  size_t leading = updates >= MANY_UPDATES ? count_leading_windows(indexing) : 0;
+  update data = {.node = node,
+                 .inner_rank = windows.count - leading,
+                 .has_guard = !batches.count || updates >= MANY_UPDATES};
+
+  // Batches never collide, and neither do the points of one window.
+  rp_dims outer = rp_dims_join(arena, batches, (rp_dims){windows.at, leading});
+  rp_dims order = rp_dims_join(arena, outer, ordered);
+  if (data.inner_rank)
+    order = rp_dims_join(arena, order, (rp_dims){windows.at + leading, data.inner_rank});
+  rp_variable_role *roles = RP_NEW_ARRAY(arena, rp_variable_role, shape.count + 1);
+  for (size_t i = 0; i <= shape.count; i++)
+    roles[i] = i > outer.count && i <= outer.count + ordered.count ? RP_ROLE_ORDERED : RP_ROLE_FREE;
   rp_dims sizes = rp_dims_join(arena, RP_DIMS(1), rp_dims_pick(arena, shape, order));
-  all_roles[0] = RP_ROLE_FREE;
-  if (!is_batched && indexing->window_dims.count && !moves_last_window(node)) {
-    sizes.at[0] = count_strips(node, sizes.at[count], most_strips);
-    data.strip = sizes.at[count] /= sizes.at[0];
+  if (!batches.count && data.inner_rank && !moves_window(indexing, windows.count - 1)) {
+    sizes.at[0] = count_strips(node, sizes.at[shape.count], most_strips, updates);
+    data.strip = sizes.at[shape.count] /= sizes.at[0];
   }
-  return build_in_order(context, data, sizes, order, all_roles, describe_scatter);
+  return build_in_order(context, data, sizes, order, roles, describe_scatter);
 }
 
 static void describe_scan(rp_kernel *kernel, const rp_point *point, const void *data) {

@@ -25,7 +25,7 @@
 //   `reduce`, `scan` or `scatter` have their region's types.
 // - A `reduce` or `scan` is cut into blocks of fixed size, each level a node of its own, where it
 //   is long enough to lose accuracy or has too few results to share between threads. So is
-//   a long contraction of floats, and a `scatter` that adds many floats into few places.
+//   a long contraction of floats, and a `scatter` that combines many updates in few places.
 // - The operands of a `dot_general` have its result's type: f32, f64, or a 32- or 64-bit integer.
 //   It has more than one row and more than one column, and is large enough to be worth tiling;
 //   other products are `multiply` and `reduce`. A convolution is one of the two, over a view.

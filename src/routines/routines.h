@@ -12,3 +12,6 @@ void rp_argsort(rp_context *context, const rp_argsort_call *call);
 
 // `length` is that of the signal. A real signal's spectrum has length / 2 + 1 elements a row.
 void rp_fft(rp_context *context, const rp_fft_call *call);
+
+// Applies every update once, and those that meet in one place in their order.
+void rp_scatter(rp_context *context, const rp_scatter_call *call);

@@ -173,10 +173,26 @@ static rp_region *build_chooser(rp_builder *b, const rp_region *select, rp_type 
   return rp_close_region(b, RP_VALUES(chosen, rp_build_select(b, wins, in[1], in[3])));
 }
 
+// How many leading dimensions have windows that take each position alone.
+static size_t count_batch_dims(const rp_window *window) {
+  size_t d = 0;
+  while (d + 1 < window->sizes.count && window->sizes.at[d] == 1 && window->strides.at[d] == 1 &&
+         !window->padding.at[2 * d] && !window->padding.at[2 * d + 1])
+    d++;
+  return d;
+}
+
+// The scatter keeps the batch apart, so that threads and tiles can.
 rp_value *rp_expand_select_and_scatter(rp_builder *b, const rp_node *node) {
   rp_value *x = node->operands.at[0], *source = node->operands.at[1];
-  rp_dims line = RP_DIMS(rp_type_count(x->type));
-  rp_value *positions = rp_build_positions(b, x->type.shape);
+  rp_dims shape = x->type.shape;
+  size_t batch_rank = count_batch_dims(&node->attrs->window);
+  rp_dims batch = rp_dims_range(b->arena, 0, batch_rank);
+  rp_dims image_dims = rp_dims_others(b->arena, shape.count, batch);
+  rp_dims image = rp_dims_pick(b->arena, shape, image_dims);
+  rp_dims lines =
+      rp_dims_join(b->arena, rp_dims_pick(b->arena, shape, batch), RP_DIMS(rp_dims_product(image)));
+  rp_value *positions = rp_build_broadcast(b, rp_build_positions(b, image), image_dims, shape);
   rp_type value = rp_scalar_type(x->type.element), index = rp_scalar_type(positions->type.element);
   rp_value *nothing = rp_build_bits(b, value, 0), *nowhere = rp_build_integer(b, index, -1);
   rp_values padding = RP_VALUES(nothing, nowhere);
@@ -185,11 +201,13 @@ rp_value *rp_expand_select_and_scatter(rp_builder *b, const rp_node *node) {
                                     source->type.shape)
                          .at[1];
 
-  rp_attrs attrs = {.indexing = {.collapsed_dims = RP_DIMS(0),
-                                 .index_map = RP_DIMS(0),
+  rp_attrs attrs = {.indexing = {.collapsed_dims = RP_DIMS((int64_t)batch_rank),
+                                 .operand_batching_dims = batch,
+                                 .index_batching_dims = batch,
+                                 .index_map = RP_DIMS((int64_t)batch_rank),
                                  .index_vector_dim = (int64_t)rp_rank(source)}};
-  rp_value *initial = rp_build_splat(b, node->operands.at[2], line);
-  rp_type type = {rp_result_type(node).element, line};
+  rp_value *initial = rp_build_splat(b, node->operands.at[2], lines);
+  rp_type type = {rp_result_type(node).element, lines};
   rp_node_spec scatter = {
       RP_OP_SCATTER, RP_VALUES(initial, chosen, source), &attrs, &type, 1, &node->regions[1], 1};
   return rp_build_reshape(b, rp_build_node(b, &scatter).at[0], x->type.shape);
