@@ -140,6 +140,27 @@ static void emit_lane_strip(loop_emitter *self, strip lanes) {
   }
 }
 
+// Where the variable may stop, or zero.
+static rp_ref prefix_length(const loop_emitter *self, int variable) {
+  const rp_kernel *kernel = self->loops->kernel;
+  bool has_prefix = kernel->prefix_length && kernel->variables.at[variable].has_prefix;
+  return has_prefix ? rp_emit(self->emitter, kernel->prefix_length) : 0;
+}
+
+// A prefix that is not the whole dimension ends before its last, partial strip.
+static void emit_last_lanes(loop_emitter *self, strip lanes, rp_ref length, size_t count) {
+  rp_loop *f = self->f;
+  if (length) {
+    rp_loop_if(f, rp_with_constant(f, RP_LOOP_LE, length, lanes.offset), false);
+    rp_loop_else(f, self->running, count);
+    rp_enter_scope(self->emitter);
+  }
+  emit_lane_strip(self, lanes);
+  if (!length) return;
+  rp_leave_scope(self->emitter);
+  rp_loop_end_if(f, self->running, count);
+}
+
 static void emit_reduction(loop_emitter *self, int variable) {
   const rp_vector_loops *loops = self->loops;
   if (variable == (int)loops->kernel->variables.count) {
@@ -151,9 +172,10 @@ static void emit_reduction(loop_emitter *self, int variable) {
   int64_t size = loops->kernel->variables.at[variable].size, step = rp_loop_step(loops, variable);
   int64_t whole = size / step * step;
   hoist(self, variable);
+  rp_ref length = prefix_length(self, variable);
   if (whole) {
-    rp_counted loop =
-        rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, whole), step, self->running, count);
+    rp_ref end = length ? rp_with_constant(f, RP_LOOP_MIN, length, whole) : rp_loop_i64(f, whole);
+    rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), end, step, self->running, count);
     rp_enter_scope(self->emitter);
     if (variable == loops->lane_variable) {
       emit_lane_strip(self, (strip){loop.position, 0, step});
@@ -164,7 +186,7 @@ static void emit_reduction(loop_emitter *self, int variable) {
     rp_leave_scope(self->emitter);
     rp_counted_end(&loop, self->running, count);
   }
-  if (whole < size) emit_lane_strip(self, (strip){0, whole, size - whole});
+  if (whole < size) emit_last_lanes(self, (strip){0, whole, size - whole}, length, count);
 }
 
 static rp_ref combine(rp_loop *f, const rp_accumulator *accumulator, rp_ref a, rp_ref b) {
@@ -330,6 +352,14 @@ static void emit_loops(loop_emitter *self, int variable) {
   if (!range.end) range = (rp_loop_range){rp_loop_i64(f, 0), rp_loop_i64(f, size)};
   hoist(self, variable);
 
+  rp_ref length = prefix_length(self, variable);
+  if (length) {
+    // A task that lies past the prefix still does its first iteration, which does no harm.
+    rp_ref steps =
+        rp_with_constant(f, RP_LOOP_UDIV, rp_with_constant(f, RP_LOOP_ADD, length, step - 1), step);
+    range.end =
+        rp_loop_binary(f, RP_LOOP_MIN, range.end, rp_with_constant(f, RP_LOOP_MUL, steps, step));
+  }
   rp_ref has_whole = whole == size ? rp_emit_constant(f, RP_I1, 1, 1)
                                    : rp_with_constant(f, RP_LOOP_LT, range.begin, whole);
   if (whole && rp_when(f, has_whole)) {

@@ -105,8 +105,8 @@ typedef union {
   rp_collective collective;
   struct {
     rp_dims dimensions;
-    int64_t lane_dimension; // This and the next are set once `opt` has run: see ir/reduction.h.
-    bool sums_products;
+    int64_t lane_dimension; // This and the rest are set once `opt` has run: see ir/reduction.h.
+    bool sums_products, is_fixed;
   } reduce;
   struct {              // `while`, in the planner.
     int64_t trip_count; // What rp_trip_count said.

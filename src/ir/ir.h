@@ -62,6 +62,22 @@ typedef struct rp_function {
   bool has_effects; // Set by rp_order_functions.
 } rp_function;
 
+// Lets a node stop early along one dimension. The length is the whole dimension, or else a multiple
+// of RP_PREFIX_BLOCK whose last block already lies in the part that does not matter.
+enum { RP_PREFIX_BLOCK = 64 };
+typedef enum {
+  RP_PREFIX_OF_POINTS, // Of its result, whose rest nothing reads, or of what a `reduce` combines.
+  RP_PREFIX_OF_TERMS,  // Of a matmul's contraction.
+  RP_PREFIX_OF_SUMS,   // Of a matmul's result, whose other elements get no terms.
+} rp_prefix_kind;
+
+typedef struct {
+  rp_value *result; // The node's.
+  rp_prefix_kind kind;
+  size_t dimension;
+  rp_value *length; // An i64 scalar.
+} rp_prefix;
+
 typedef struct {
   rp_arena *arena;
   rp_bytes name;
@@ -69,6 +85,7 @@ typedef struct {
   RP_LIST(rp_function *) functions;
   rp_function *main;
   uint32_t value_count;
+  RP_LIST(rp_prefix) prefixes;  // The planner makes them.
   int64_t replicas, partitions; // The devices that it runs on. 0 if nothing has said.
   bool is_unoptimized;          // Passes do no more than later stages need.
   int64_t unrolled_size;        // About how many nodes have taken the place of LAPACK's routines.

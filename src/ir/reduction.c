@@ -32,9 +32,9 @@ static bool sums_products(const rp_node *reduce) {
 }
 
 static void fix_order(const rp_node *node, void *arena) {
-  if (node->op != RP_OP_REDUCE) return;
+  if (node->op != RP_OP_REDUCE || node->attrs->reduce.is_fixed) return;
   rp_attrs attrs = {
-      .reduce = {node->attrs->dimensions, choose_lane_dimension(node), sums_products(node)}};
+      .reduce = {node->attrs->dimensions, choose_lane_dimension(node), sums_products(node), true}};
   ((rp_node *)node)->attrs = rp_arena_copy(arena, &attrs, 1, sizeof attrs);
 }
 

@@ -11,8 +11,8 @@
 #include "ir/ir.h"
 #include "ir/numerics.h"
 
-// Records each `reduce`'s order in its attributes, where the functions below find it. `uses` is
-// set.
+// Records the order of each `reduce` that has none yet in its attributes, where the functions below
+// find it. `uses` is set.
 void rp_fix_reduction_orders(rp_module *module);
 
 // The operand dimension along which the node reduces in lanes, or -1 if it reduces in order.

@@ -36,6 +36,7 @@ rp_exprs rp_kernel_exprs(const rp_kernel *kernel) {
     RP_PUSH(arena, roots, kernel->accumulators.at[i].initial);
     RP_PUSH(arena, roots, kernel->accumulators.at[i].next);
   }
+  if (kernel->prefix_length) RP_PUSH(arena, roots, kernel->prefix_length);
   if (kernel->matmul.product) {
     RP_PUSH(arena, roots, kernel->matmul.left);
     RP_PUSH(arena, roots, kernel->matmul.right);
@@ -74,7 +75,7 @@ static int64_t *find_splits(const rp_kernel *kernel, rp_exprs exprs) {
       if (term.atom->kind != RP_EXPR_VARIABLE || quotient->number % term.scale) continue;
       rp_variable variable = kernel->variables.at[term.atom->number];
       int64_t inner = quotient->number / (term.scale < 0 ? -term.scale : term.scale);
-      if (inner >= variable.size || variable.size % inner ||
+      if (inner >= variable.size || variable.has_prefix || variable.size % inner ||
           (variable.role == RP_ROLE_LANES && !keeps_lanes(kernel, inner)))
         continue;
       if (!splits)
@@ -94,7 +95,7 @@ static bool can_merge(const rp_kernel *kernel, rp_exprs exprs, int outer, int in
   rp_variable a = kernel->variables.at[outer], b = kernel->variables.at[inner];
   bool feeds_lanes =
       a.role == RP_ROLE_REDUCED && b.role == RP_ROLE_LANES && keeps_lanes(kernel, b.size);
-  if (a.role != b.role && !feeds_lanes) return false;
+  if ((a.role != b.role && !feeds_lanes) || a.has_prefix || b.has_prefix) return false;
   for (size_t i = 0; i < exprs.count; i++)
     if (!steps_evenly(exprs.at[i]->index, outer, inner, b.size)) return false;
   for (size_t i = 0; i < kernel->stores.count; i++)
@@ -126,10 +127,14 @@ rp_kernel *rp_build_kernel(const rp_kernel_context *context, rp_description desc
   for (size_t d = 0; d < shape.count; d++)
     if (shape.at[d] > 1)
       RP_PUSH(arena, kernel->variables,
-              (rp_variable){roles ? roles[d] : RP_ROLE_FREE, shape.at[d], d});
+              (rp_variable){roles ? roles[d] : RP_ROLE_FREE, shape.at[d], d,
+                            .has_prefix =
+                                description.prefix_length && d == description.prefix_dimension});
 
   for (int round = 0;; round++) {
     description.describe(kernel, point_of_variables(kernel, shape.count), description.data);
+    if (description.prefix_length)
+      kernel->prefix_length = rp_scalar_element(kernel->body, description.prefix_length);
     rp_exprs exprs = rp_kernel_exprs(kernel);
     const int64_t *splits = round < SPLITTING_ROUNDS ? find_splits(kernel, exprs) : NULL;
     if (!splits) {

@@ -22,6 +22,7 @@ typedef struct {
   int64_t size;     // 1 once it has been merged into the next.
   size_t dimension; // Of the shape that the kernel was built from.
   int64_t own_size; // Before merging.
+  bool has_prefix;  // It is then a whole dimension, neither split nor merged.
 } rp_variable;
 
 typedef struct {
@@ -64,7 +65,8 @@ typedef struct {
   // stores' indices do nothing. No variable that it depends on runs along vectors.
   const rp_expr *guard;
   const rp_scatter_body *scatter;
-  bool is_order_free; // Any order of the lanes gives the same bits.
+  const rp_expr *prefix_length; // Where the variable that has a prefix stops (ir/ir.h), or null.
+  bool is_order_free;           // Any order of the lanes gives the same bits.
 } rp_kernel;
 
 // Adds to the kernel what happens at `point`. It may be called again for a fresh kernel.
@@ -75,6 +77,8 @@ typedef struct {
   rp_dims shape;
   rp_describe *describe;
   const void *data;
+  const rp_value *prefix_length; // Or null.
+  size_t prefix_dimension;
 } rp_description;
 
 // `roles` is by dimension, or null if all are free. Dimensions are split where that takes a

@@ -52,10 +52,21 @@ static void describe_nest(rp_kernel *kernel, const rp_point *point, const void *
   describe_roots(kernel, self->nest, 0, point);
 }
 
+static rp_description with_prefix(rp_description description, const rp_nest *nest,
+                                  rp_dims positions) {
+  const rp_prefix *prefix = nest->prefix;
+  if (!prefix) return description;
+  description.prefix_length = prefix->length;
+  description.prefix_dimension = prefix->kind == RP_PREFIX_OF_TERMS ? nest->shape.count
+                                 : positions.at ? (size_t)positions.at[prefix->dimension]
+                                                : prefix->dimension;
+  return description;
+}
+
 rp_description rp_describe_nest(rp_arena *arena, const rp_nest *nest) {
   ordered_nest *data = RP_NEW(arena, ordered_nest);
   data->nest = nest;
-  return (rp_description){nest->shape, describe_nest, data};
+  return with_prefix((rp_description){nest->shape, describe_nest, data}, nest, data->positions);
 }
 
 rp_kernel *rp_build_nest_kernel(const rp_kernel_context *context, const rp_nest *nest,
@@ -74,7 +85,7 @@ rp_kernel *rp_build_nest_kernel(const rp_kernel_context *context, const rp_nest 
     else roles[i] = order.at[i] == lanes ? RP_ROLE_LANES : RP_ROLE_REDUCED;
   }
   rp_description description = {rp_dims_pick(arena, nest->shape, order), describe_nest, &data};
-  return rp_build_kernel(context, description, roles);
+  return rp_build_kernel(context, with_prefix(description, nest, data.positions), roles);
 }
 
 // Spreads the coordinates from `first` on over an operand's `dimensions`.
@@ -127,5 +138,7 @@ rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nes
     else if (d < left.count - dot->lhs_contracting.count) roles[d] = RP_ROLE_ROW;
     else roles[d] = d < nest->shape.count ? RP_ROLE_COLUMN : RP_ROLE_REDUCED;
   }
-  return rp_build_kernel(context, (rp_description){shape, describe_matmul, nest}, roles);
+  return rp_build_kernel(
+      context, with_prefix((rp_description){shape, describe_matmul, nest}, nest, (rp_dims){0}),
+      roles);
 }

@@ -20,7 +20,7 @@ enum {
   RP_SHARED_BYTES_PER_NS = 24,
   RP_MEMORY_BYTES_PER_NS = 8,
   // A matmul copies its right operand into panels at this rate.
-  RP_PACKED_BYTES_PER_NS = 12,
+  RP_PACKED_BYTES_PER_NS = 6,
   // What a program can count on of the shared cache.
   RP_SHARED_CACHE_BYTES = 16 << 20,
 

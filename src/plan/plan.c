@@ -20,6 +20,8 @@ rp_plan *rp_plan_again(const rp_plan *earlier, const uint32_t *barriers) {
       .placements = RP_NEW_ARRAY(arena, rp_placement, module->value_count),
       .functions = RP_NEW_ARRAY(arena, rp_function_plan, module->functions.count),
   };
+  for (size_t i = 0; i < module->prefixes.count; i++)
+    rp_placement_of(plan, module->prefixes.at[i].result)->prefix = &module->prefixes.at[i];
   rp_choose_homes(plan, plan->register_copies);
   rp_make_steps(plan);
   rp_buffer_tables *tables = NULL;

@@ -58,6 +58,7 @@ typedef struct {
   RP_LIST(const rp_node *) roots;
   const rp_node *reduction; // The first `reduce` root; the others reduce in the same way.
   const rp_node *matmul;    // The first root, if it is a dot_general. The rest are its epilogue.
+  const rp_prefix *prefix;  // That of all its roots, or of its matmul. Or null.
   rp_reads reads;
   int64_t op_count, function_count; // At each point: all ops, and the elementary functions.
 } rp_nest;
@@ -65,7 +66,7 @@ typedef struct {
 typedef enum {
   RP_STEP_SCALARS, // `node`, element by element, into registers.
   RP_STEP_COPY,    // `source` to the result of `node`. Nothing, if they share a slot.
-  RP_STEP_KERNEL,  // One of `nests`, or a chain of them that runs row by row.
+  RP_STEP_KERNEL,  // One of `nests`, or several that run row by row.
   RP_STEP_NODE,    // `node`, which has a lowering of its own.
 } rp_step_kind;
 
@@ -105,6 +106,7 @@ typedef struct {
   rp_step *step; // Null for a parameter, a constant and a fused value.
   const rp_nest *nest;
   rp_slot *slot;
+  const rp_prefix *prefix; // Of its node, or null.
 } rp_placement;
 
 // A value in memory, and a time for which it is needed there.

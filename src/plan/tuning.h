@@ -63,6 +63,8 @@ enum {
   // Reading a run of a larger array also fetches the ends of cache lines, and what follows them.
   RP_WASTED_BYTES_PER_RUN = 128,
   RP_GUESSED_TRIPS = 100,
+  // In shorter rows, a mask leaves too little to skip.
+  RP_SHORTEST_MASKED_ROW = 256,
   // Each round may tile along one more axis, and visits at most this many nodes.
   RP_TILING_ROUNDS = 3,
   RP_TILING_BUDGET = 50 * 1000,

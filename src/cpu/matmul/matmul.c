@@ -22,6 +22,9 @@ typedef struct {
   rp_expr *product;   // What the epilogue reads.
   rp_exprs operand_exprs;
   int left_lanes, unroll;
+  const rp_prefix *prefix; // Or null.
+  rp_index prefix_position;
+  bool has_column_prefix; // Nothing reads the result past it, and it is along the panels.
   // These count from the start of the tensors, so users shift the memory's address back to suit.
   rp_index panel_row, left_column;
   // The thread's own memory holds the panels, then the left operand's tile, then the sums.
@@ -77,6 +80,7 @@ static void derive_kernels(matmul *self, const rp_target *target) {
       self, plus_variable(self, rp_index_constant(0), t->column, 1), t->row, t->group_columns);
   self->epilogue = derive_kernel(self, rp_variable_bit(t->row) | rp_variable_bit(t->column));
   self->epilogue.stores = t->kernel->stores;
+  if (self->has_column_prefix) self->epilogue.prefix_length = t->kernel->prefix_length;
   self->epilogue_loops =
       rp_vectorise_as(&self->epilogue, target, (rp_vector_demand){t->column, t->group_columns});
 
@@ -100,6 +104,7 @@ typedef struct task {
   rp_emitter *emitter;
   rp_loop_range ranges[RP_MAX_VARIABLES], group, chunk;
   rp_ref is_first_block, is_last_block;
+  rp_ref prefix_length;
   rp_address panel, left;
   rp_ref row_sums, sums; // Of the first element of the row of tiles, and of the tile.
 
@@ -197,8 +202,11 @@ static void emit_over_panels(task *self, void (*emit_panel)(task *)) {
   const rp_tiling *t = self->t;
   bool is_single = t->group_columns == t->panel_columns;
   rp_counted loop = {.position = self->group.begin};
+  rp_ref end = self->group.end;
+  if (self->matmul->has_column_prefix)
+    end = rp_loop_binary(self->f, RP_LOOP_MIN, end, self->prefix_length);
   if (!is_single)
-    loop = rp_counted_begin(self->f, self->group.begin, self->group.end, t->panel_columns, NULL, 0);
+    loop = rp_counted_begin(self->f, self->group.begin, end, t->panel_columns, NULL, 0);
   rp_ref columns = rp_loop_binary(self->f, RP_LOOP_SUB, loop.position, self->group.begin);
   rp_ref offset =
       rp_with_constant(self->f, RP_LOOP_MUL, columns, self->matmul->panel_bytes / t->panel_columns);
@@ -294,6 +302,23 @@ static rp_loop_access sum_access(const task *self, int accumulator) {
   return (rp_loop_access){.base = self->sums, .offset_bytes = at * t->element_bytes};
 }
 
+// Whether the tile at the current row and column lies before the end of a prefix of the result. A
+// tile that starts in the prefix's last block would read past it, and has only zeros to add.
+static rp_ref has_terms(task *self) {
+  const matmul *plan = self->matmul;
+  rp_loop *f = self->f;
+  if (!plan->prefix || plan->prefix->kind == RP_PREFIX_OF_TERMS || plan->has_column_prefix)
+    return rp_emit_constant(f, RP_I1, 1, 1);
+  rp_bind(self->emitter, self->t->row, self->first_row, 0);
+  rp_bind(self->emitter, self->t->column, self->first_column, 0);
+  rp_ref end = self->prefix_length;
+  if (plan->prefix->kind == RP_PREFIX_OF_SUMS)
+    end = rp_loop_select(f, rp_with_constant(f, RP_LOOP_LE, end, plan->prefix_position.max),
+                         rp_with_constant(f, RP_LOOP_SUB, end, RP_PREFIX_BLOCK), end);
+  return rp_loop_binary(f, RP_LOOP_LT, rp_emit_outer_terms(self->emitter, plan->prefix_position, 0),
+                        end);
+}
+
 static void start_sums(task *self) {
   const rp_tiling *t = self->t;
   const rp_expr *initial = t->kernel->matmul.initial;
@@ -330,6 +355,13 @@ static void emit_tile(task *self, int64_t columns) {
   }
   bool is_whole = self->rows == t->tile_rows && columns == t->panel_columns;
   self->ahead_bytes = is_whole && self->matmul->unroll > 1 ? distance_to_later_row(self) : 0;
+  uint64_t always;
+  rp_ref is_live = has_terms(self);
+  bool may_skip = !rp_loop_is_constant(f, is_live, &always);
+  if (may_skip) {
+    rp_loop_if(f, rp_loop_unary(f, RP_LOOP_NOT, is_live), false);
+    rp_loop_else(f, self->accumulators, (size_t)count);
+  }
   rp_enter_scope(self->emitter);
   // An address adds its most recently bound term last. That should be the contraction's, so that
   // the rest of the sum is loop-invariant.
@@ -338,6 +370,7 @@ static void emit_tile(task *self, int64_t columns) {
   emit_sweep(self, (sweep){multiply_step, (size_t)count, is_whole ? self->matmul->unroll : 1},
              t->blocked);
   rp_leave_scope(self->emitter);
+  if (may_skip) rp_loop_end_if(f, self->accumulators, (size_t)count);
   for (int i = 0; i < count; i++)
     rp_emit_store(f, element, self->accumulators[i], sum_access(self, i));
 }
@@ -360,10 +393,15 @@ static void multiply_panel(task *self) {
 
 static void emit_row_of_tiles(task *self, int64_t rows) {
   self->rows = (int)rows;
-  if (self->t->packs_left) {
+  self->first_column = self->group.begin;
+  rp_ref is_live = has_terms(self);
+  if (self->t->packs_left && rp_when(self->f, is_live)) {
+    rp_enter_scope(self->emitter);
     const matmul *plan = self->matmul;
     self->left.inner = before_block(self, local_memory(self, plan->left_offset), left_stride(plan));
     emit_sweep(self, (sweep){pack_left_column, 0, 1}, self->t->blocked);
+    rp_leave_scope(self->emitter);
+    rp_end_when(self->f, is_live);
   }
   emit_over_panels(self, multiply_panel);
 }
@@ -417,12 +455,15 @@ static void emit_blocks(task *self, int variable) {
   const rp_tiling *t = self->t;
   rp_loop *f = self->f;
   int64_t size = rp_size_of(t, variable), step = variable == t->blocked ? t->run : 1;
-  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, size), step, NULL, 0);
+  bool has_prefix = t->kernel->variables.at[variable].has_prefix;
+  rp_ref end = has_prefix ? self->prefix_length : rp_loop_i64(f, size);
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), end, step, NULL, 0);
   rp_loop_range range = run_from(f, loop.position, step, size);
+  if (has_prefix) range.end = rp_loop_binary(f, RP_LOOP_MIN, range.end, end);
   self->is_first_block = rp_loop_binary(f, RP_LOOP_AND, self->is_first_block,
                                         rp_with_constant(f, RP_LOOP_EQ, range.begin, 0));
   self->is_last_block = rp_loop_binary(f, RP_LOOP_AND, self->is_last_block,
-                                       rp_with_constant(f, RP_LOOP_EQ, range.end, size));
+                                       rp_loop_binary(f, RP_LOOP_EQ, range.end, end));
   if (variable == t->blocked) {
     self->ranges[variable] = range;
     emit_block(self);
@@ -438,6 +479,7 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
   const rp_tiling *t = &plan->tiling;
   rp_loop *f = frame->f;
   task self = {.matmul = plan, .t = t, .f = f, .emitter = rp_emitter_new(frame, plan->graph)};
+  if (plan->prefix) self.prefix_length = rp_emit(self.emitter, t->kernel->prefix_length);
   rp_counted loop = rp_counted_begin(f, begin, end, 1, NULL, 0);
   self.is_first_block = self.is_last_block = rp_emit_constant(f, RP_I1, 1, 1);
 
@@ -448,7 +490,13 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
                         t->row_tiles);
   self.group = run_from(f, bind_coordinates(&self, &number, &range, t->column, t->group_columns),
                         t->group_columns, rp_size_of(t, t->column));
-  emit_blocks(&self, t->first_reduced);
+  rp_ref is_read = plan->has_column_prefix
+                       ? rp_loop_binary(f, RP_LOOP_LT, self.group.begin, self.prefix_length)
+                       : rp_emit_constant(f, RP_I1, 1, 1);
+  if (rp_when(f, is_read)) {
+    emit_blocks(&self, t->first_reduced);
+    rp_end_when(f, is_read);
+  }
   rp_counted_end(&loop, NULL, 0);
 }
 
@@ -475,8 +523,15 @@ void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
   self.element = self.product->element;
   self.left_lanes =
       rp_lanes_for(t->tile_rows, lowerer->target->vector_bytes / (int)t->element_bytes);
+  self.prefix = nest->prefix;
+  for (int v = 0; v < t->first_reduced; v++) {
+    if (!kernel->variables.at[v].has_prefix) continue;
+    self.prefix_position = rp_index_variable(self.graph, v, rp_size_of(t, v));
+    self.has_column_prefix = v == t->column && self.prefix->kind == RP_PREFIX_OF_POINTS;
+  }
   self.unroll = RP_MAX_UNROLL;
-  while (rp_size_of(t, rp_last_reduced(t)) % self.unroll ||
+  while ((self.prefix && RP_PREFIX_BLOCK % self.unroll) ||
+         rp_size_of(t, rp_last_reduced(t)) % self.unroll ||
          (t->blocked == rp_last_reduced(t) && t->run % self.unroll))
     self.unroll--;
   derive_kernels(&self, lowerer->target);

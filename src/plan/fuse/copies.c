@@ -106,5 +106,13 @@ rp_value_list rp_insert_copies(rp_module *module, bool has_registers) {
     b.location = NULL;
     function->body = rp_close_region(&b, results);
   }
+  size_t kept = 0;
+  for (size_t i = 0; i < module->prefixes.count; i++) {
+    rp_prefix prefix = module->prefixes.at[i];
+    prefix.result = prefix.result->renamed;
+    prefix.length = prefix.length->renamed;
+    if (prefix.result) module->prefixes.at[kept++] = prefix;
+  }
+  module->prefixes.count = kept;
   return self.register_copies;
 }

@@ -58,8 +58,15 @@ static bool reads_contiguously(const rp_node *reduce) {
   return rp_lane_dimension(reduce) == (rp_dims_has(reduce->attrs->dimensions, last) ? last : -1);
 }
 
+static bool have_same_points(const rp_nest *target, const rp_nest *added) {
+  const rp_prefix *a = target->prefix, *b = added->prefix;
+  if (a && a->kind != RP_PREFIX_OF_POINTS) a = NULL;
+  if (a && b ? a->dimension != b->dimension || a->length != b->length : a != b) return false;
+  return rp_dims_equal(target->shape, added->shape);
+}
+
 static bool can_share_loops(const rp_nest *target, const rp_nest *added) {
-  if (!rp_dims_equal(target->shape, added->shape) || target->roots.count >= RP_MAX_NEST_ROOTS ||
+  if (!have_same_points(target, added) || target->roots.count >= RP_MAX_NEST_ROOTS ||
       target->op_count + added->op_count > RP_MAX_NEST_OPS)
     return false;
   if (target->reduction && added->reduction)

@@ -104,6 +104,8 @@ static rp_nest *make_nest(step_maker *self, const rp_node *node) {
     nest->shape = node->results.at[0]->type.shape;
     read_operands(self, node, nest->shape.count, true);
   }
+  nest->prefix = rp_placement_of(self->plan, node->results.at[0])->prefix;
+  if (nest->prefix) read_value(self, (rp_read){nest->prefix->length});
   nest->reads = self->reads;
   nest->op_count = self->op_count;
   nest->function_count = self->function_count;

@@ -126,7 +126,7 @@ static void add_input(recomputer *self, const cut *at, const rp_value *value) {
   bool is_live = state->is_read_at_peak || state->is_read_later || state->is_kept;
   bool is_small = bytes <= rp_type_bytes(made->cloned.at[0]->type) / RP_SMALL_INPUT;
   if (!state->is_cloned && placement->home != RP_HOME_FUSED &&
-      (is_live || is_small || !can_clone(value->node))) {
+      (is_live || is_small || !can_clone(value->node) || placement->prefix)) {
     RP_PUSH(self->arena, made->kept, value);
     if (!is_live) made->kept_bytes = rp_saturating_add(made->kept_bytes, bytes);
   } else {
@@ -150,7 +150,7 @@ static bool only_waits(const recomputer *self, const rp_block *block, const rp_v
   const value_state *state = state_of(self, value);
   return placement->home == RP_HOME_MEMORY && placement->slot->is_temporary &&
          placement->slot->life.first >= block->time.first && state->is_read_later &&
-         !state->is_read_at_peak && can_clone(value->node);
+         !state->is_read_at_peak && can_clone(value->node) && !placement->prefix;
 }
 
 // Chooses the values that cost least for each byte saved. Returns whether there are any.

@@ -244,8 +244,10 @@ static rp_value *initial_value(const tile_builder *self, const rp_value *exporte
   b->location = node->location;
   if (!is_total(self->tiler, exported))
     return rp_build(b, RP_OP_UNDEFINED, (rp_values){0}, NULL, exported->type);
-  if (node->op == RP_OP_DOT_GENERAL) return rp_build_bits(b, exported->type, 0);
-  // It is a scalar, unless an earlier round made it a total.
+  // An earlier round may have made the node continue a total already.
+  if (node->op == RP_OP_DOT_GENERAL)
+    return node->operands.count > 2 ? whole_of(self, node->operands.at[2])
+                                    : rp_build_bits(b, exported->type, 0);
   rp_value *initial = whole_of(self, node->operands.at[node->results.count + exported->index]);
   return rp_rank(initial) ? initial
                           : rp_build_broadcast(b, initial, (rp_dims){0}, exported->type.shape);

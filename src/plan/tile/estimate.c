@@ -169,6 +169,25 @@ static double copies_ns(const estimator *self) {
   return rp_shared_ns(self->kernel_threads, total);
 }
 
+// The share of the work that is left once tiles skip what a mask discards. The mask is taken to be
+// a triangle, so tiles of rows do the steps along its diagonal, and all below them.
+static double unmasked_share(const estimator *self, bool will_tile_again) {
+  enum { LATER_TILES = 8 };
+  for (size_t i = 0; i < self->region->members.count; i++) {
+    const rp_node *node = self->region->members.at[i];
+    if (!rp_masked_operand(node)) continue;
+    const rp_node *view = rp_made_by(node->operands.at[0], RP_OP_VIEW);
+    int dim = rp_cut_of(self->tiler, node)->dims[0];
+    rp_dims shape = node->operands.at[0]->type.shape;
+    if (dim + 1 == (int)shape.count) return 1;
+    if (view && view->attrs->view.source_dims.at[dim] < 0)
+      return will_tile_again ? (1 + 1.0 / LATER_TILES) / 2 : 1;
+    double height = fmin((double)shape.at[dim] / (double)shape.at[shape.count - 1], 1);
+    return 1 - height * (1 - self->share) / 2;
+  }
+  return 1;
+}
+
 static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
                        bool may_tile_again) {
   int64_t tiles = rp_ceil_div(region->units, tile);
@@ -182,6 +201,7 @@ static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
   if (may_tile_again && tile == 1)
     self.most_tile_bytes = (double)region->tiler->options.processor.target->l2_bytes;
   double each_ns = nodes_ns(&self, region->members.at, region->members.count);
+  each_ns *= unmasked_share(&self, may_tile_again && tile == 1);
   if (tiles > 1) each_ns += copies_ns(&self);
   return rp_tasks_ns(at_once, tiles, each_ns) +
          rp_allocation_ns(RP_VALUES_AT_ONCE * self.largest_bytes);

@@ -118,6 +118,13 @@ int64_t rp_independent_counter(const rp_tiler *self, const rp_node *loop);
 // Whether the loop stores to all of carried value `k`, and never reads it.
 bool rp_overwrites_whole(const rp_tiler *self, const rp_node *loop, size_t k);
 
+// masks.c
+
+// For a `select` that puts a constant in place of part of a product: the product's operand. Or 0.
+size_t rp_masked_operand(const rp_node *node);
+// Makes loops over tiles stop where such a mask keeps nothing more. `uses` is set.
+void rp_skip_masked_tails(rp_module *module);
+
 // estimate.c
 
 typedef struct {

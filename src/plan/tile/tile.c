@@ -270,4 +270,5 @@ void rp_tile_module(rp_module *module, rp_tile_options options) {
   for (size_t f = 0; f < module->functions.count; f++)
     drop_initial_values(&round.tiler, module->functions.at[f]->body);
   rp_remove_dead_code(module);
+  rp_skip_masked_tails(module);
 }
