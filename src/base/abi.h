@@ -100,4 +100,5 @@ struct rp_context {
   void (*routine_for)(rp_context *, rp_task_function *, const void *closure, int64_t tasks,
                       int64_t cost_ns);
   void (*scatter)(rp_context *, const rp_scatter_call *);
+  int64_t threads; // The most that may share a loop. No result may depend on it.
 };

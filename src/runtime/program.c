@@ -110,6 +110,7 @@ static void exchange(rp_context *context, int64_t site, void *const *buffers) {
 
 void rp_run_prepare(rp_run *run, const rp_program *program, void *const *buffers) {
   bool fits_workers = program->stack_bytes <= RP_THREAD_STACK_BYTES - RP_STACK_RESERVE_BYTES;
+  int threads = fits_workers ? program->options.threads : 1;
   *run = (rp_run){
       .context = {.buffers = buffers,
                   .constants = program->constants,
@@ -123,9 +124,10 @@ void rp_run_prepare(rp_run *run, const rp_program *program, void *const *buffers
                   .allocate = allocate,
                   .release = release,
                   .mark = mark,
-                  .routine_for = routine_for},
+                  .routine_for = routine_for,
+                  .threads = threads},
       .program = program,
-      .pool = {.threads = fits_workers ? program->options.threads : 1,
+      .pool = {.threads = threads,
                .keep_subnormals = program->options.keep_subnormals,
                .local_bytes = program->local_bytes,
                .cost_ns = program->cost_ns},

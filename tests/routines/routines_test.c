@@ -36,7 +36,7 @@ static void release(rp_context *context, void *memory, size_t bytes) {
 }
 
 static rp_context context = {
-    .routine_for = run_backwards, .allocate = allocate, .release = release};
+    .routine_for = run_backwards, .allocate = allocate, .release = release, .threads = 3};
 
 static void *zeros(int64_t count, int64_t item_bytes) {
   void *memory = calloc((size_t)count, (size_t)item_bytes);
@@ -59,7 +59,7 @@ static int64_t less_entry(const void *closure, int64_t i, int64_t j) {
   return ((const entry *)closure)[i].key < ((const entry *)closure)[j].key;
 }
 
-enum { KEY_PATTERNS = 6 };
+enum { KEY_PATTERNS = 10 };
 
 static uint64_t patterned_key(int pattern, int64_t i) {
   switch (pattern) {
@@ -68,13 +68,20 @@ static uint64_t patterned_key(int pattern, int64_t i) {
   case 2: return UINT64_MAX - (uint64_t)i;
   case 3: return next_random() & 0xc000000100000103u;
   case 4: return (UINT64_C(1) << 63) + next_random() % (UINT64_C(1) << 34) - 1000;
+  case 5: return next_random() >> next_random() % 64;          // Crowded at every scale.
+  case 6: return i == 3 ? UINT64_MAX : next_random() % 100000; // All but one in one bin.
+  case 7: return i % 16 && i % 27 ? next_random() % 70000 : next_random();   // Misleads a sample.
+  case 8: return i % 8 ? UINT64_MAX - next_random() % 3 : next_random() % 2; // In one column.
   default: return UINT64_MAX;
   }
 }
 
 // A `key_bytes` of zero sorts with a comparator.
 static void test_sort(int64_t length, int64_t count, int64_t key_bytes, int pattern) {
-  int64_t rows = length < 1000 ? 4 : 2, position_bytes = pattern % 2 ? 4 : 8, wrong = 0;
+  int64_t rows = length < 1000    ? 4
+                 : length < 10000 ? 2
+                                  : 1,
+          position_bytes = pattern % 2 ? 4 : 8, wrong = 0;
   entry *entries = zeros(rows * length, sizeof *entries);
   char *keys = zeros(rows * length, 8), *positions = zeros(rows * count, position_bytes);
   for (int64_t i = 0; i < rows * length; i++) {
@@ -111,6 +118,23 @@ static void test_inconsistent_order(int64_t length) {
     CHECK(positions[i] >= 0 && positions[i] < length && seen[positions[i]]++ == i / length);
   free(positions);
   free(seen);
+}
+
+static void test_sort_without_memory(int64_t count) {
+  enum { LENGTH = 30000 };
+  uint32_t *keys = zeros(LENGTH, 4), *positions = zeros(count, 4);
+  for (int64_t i = 0; i < LENGTH; i++) keys[i] = (uint32_t)patterned_key(6, i);
+  int64_t limit = 0;
+  do {
+    allocations_left = limit++;
+    context.is_stopped = 0;
+    rp_argsort(&context, &(rp_argsort_call){1, LENGTH, count, 4, 4, keys, positions});
+    CHECK(live_bytes == 0);
+  } while (context.is_stopped);
+  CHECK(limit > 2);
+  allocations_left = -1;
+  free(keys);
+  free(positions);
 }
 
 enum { FORWARD, INVERSE, REAL_FORWARD, REAL_INVERSE };
@@ -230,7 +254,8 @@ static void test_fft_without_memory(int64_t type, int64_t length) {
 }
 
 int main(void) {
-  static const int64_t sort_lengths[] = {1, 2, 7, 8, 9, 95, 96, 97, 201, 600, 4095, 4096, 9001};
+  static const int64_t sort_lengths[] = {1,  2,  7,   8,   9,    16,   17,   32,  33,
+                                         64, 97, 201, 600, 2048, 2049, 4097, 9001};
   for (size_t i = 0; i < RP_COUNT_OF(sort_lengths); i++) {
     int64_t length = sort_lengths[i];
     for (int variant = 0; variant < 3 * KEY_PATTERNS; variant++) {
@@ -240,6 +265,16 @@ int main(void) {
     }
     test_inconsistent_order(length);
   }
+  for (int pattern = 0; pattern < KEY_PATTERNS; pattern++) {
+    context.threads = 1 + pattern % 3 * 7;
+    test_sort(50001, 50001, 4 + pattern / 2 % 2 * 4, pattern);
+    test_sort(50001, pattern % 2 ? 3000 : 20000, 8 - pattern / 2 % 2 * 4, pattern);
+    test_sort(50001, 5, 4, pattern);
+  }
+  test_sort(30000, 30000, 0, 1);
+  test_inconsistent_order(21000);
+  test_sort_without_memory(30000);
+  test_sort_without_memory(3000);
 
   for (int64_t length = 1; length <= 66; length++) test_fft(1 + length % 11, length);
   static const int64_t fft_lengths[] = {127,  131,  254,  256,  262,  381,   512,   1000,
