@@ -101,4 +101,9 @@ struct rp_context {
                       int64_t cost_ns);
   void (*scatter)(rp_context *, const rp_scatter_call *);
   int64_t threads; // The most that may share a loop. No result may depend on it.
+
+  // What a routine makes once for a program. `find_table` returns null if it has none of that key.
+  // `keep_table` takes over memory from `allocate`, unless it returns false.
+  const void *(*find_table)(rp_context *, int64_t key);
+  bool (*keep_table)(rp_context *, int64_t key, void *memory, size_t size_bytes);
 };

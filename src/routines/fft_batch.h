@@ -6,12 +6,16 @@
 
 #include "routines/fft_roots.h"
 #include "routines/routines.h"
+#include "routines/vectors.h"
 
-// Every function that takes a vector is inlined, so no calling convention is at stake.
-#pragma GCC diagnostic ignored "-Wpsabi"
-#define INLINE static inline __attribute__((always_inline))
-
-enum { VECTOR_BYTES = 32, LANES = VECTOR_BYTES / sizeof(real), MAX_RADIX = 127 };
+enum {
+  VECTOR_BYTES = 32,
+  LANES = VECTOR_BYTES / sizeof(real),
+  MAX_RADIX = 127,
+  MAX_PANEL = 8,
+  LINE_BYTES = 64,
+  PREFETCHED_ROWS = 8,
+};
 
 typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(16)));
 
@@ -29,10 +33,19 @@ typedef struct {
   int64_t step, signal_step;
 } planes;
 
-INLINE factor factor_at(const rp_roots *roots, int64_t k) {
+static inline factor factor_at(const rp_roots *roots, int64_t k) {
   rp_root root = rp_root_at(roots, k);
   return (factor){(real)root.real, (real)root.imag};
 }
+
+typedef real loose_vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
+
+typedef lane_number picks __attribute__((vector_size(VECTOR_BYTES)));
+
+#define MIRRORED(lane, unused) (LANES - 1 - (lane))
+#define EVERY_OTHER(lane, first) (2 * (lane) + (first))
+#define ALTERNATING(lane, first) ((first) + (lane) / 2 + (lane) % 2 * LANES)
+#define FIRST_LANE(lane, unused) ((lane) ? LANES + (lane) : 0)
 
 // By fields, since a compiler may copy a whole struct in pieces narrower than a vector.
 INLINE point get(const point *at) { return (point){at->re, at->im}; }
@@ -55,13 +68,28 @@ typedef struct {
   const point *in;
   point *out;
   int64_t in_step, out_step;
-  const factor *roots; // Of the whole length.
-  int64_t turn;        // Output r is turned by roots[r * turn].
+  const factor *roots; // Of the whole length, `root_step` apart.
+  int64_t root_step;
+  int64_t turn; // Output r is turned by root r * turn,
+  const point
+      *lane_roots;     // or else by element r - 1 of these, if the lanes are parts of one signal.
+  bool has_first_lane; // The signal's own first, whose turn is 0 if `turn` is.
 } butterfly;
 
+INLINE factor root(butterfly b, int64_t k) { return b.roots[k * b.root_step]; }
 INLINE point input(butterfly b, int64_t r) { return get(b.in + r * b.in_step); }
+
+// A turn of 0 is left out, as multiplying by 1 + 0i would not keep an infinity or a negative zero.
 INLINE void put(butterfly b, int64_t r, point value) {
-  if (b.turn) value = turned(value, b.roots[r * b.turn]);
+  if (b.lane_roots) {
+    point all = product(value, get(b.lane_roots + r - 1));
+    if (b.turn || !b.has_first_lane) value = all;
+    else
+      value = (point){SHUFFLE(picks, value.re, all.re, EACH_LANE(FIRST_LANE, 0)),
+                      SHUFFLE(picks, value.im, all.im, EACH_LANE(FIRST_LANE, 0))};
+  } else if (b.turn) {
+    value = turned(value, root(b, r * b.turn));
+  }
   set(b.out + r * b.out_step, value);
 }
 
@@ -113,11 +141,11 @@ INLINE void odd_radix(butterfly b, int radix, point *sums, point *differences) {
   set(b.out, total);
 #pragma GCC unroll 2
   for (int k = 1; k <= half; k++) {
-    factor w = b.roots[k * b.in_step];
+    factor w = root(b, k * b.in_step);
     point cosines = sum(first, scaled(get(sums), w.re)), sines = scaled(get(differences), w.im);
     for (int r = 1, power = k; r < half; r++) {
       power += power + k < radix ? k : k - radix;
-      w = b.roots[power * b.in_step];
+      w = root(b, power * b.in_step);
       cosines = sum(cosines, scaled(get(sums + r), w.re));
       sines = sum(sines, scaled(get(differences + r), w.im));
     }
@@ -128,13 +156,15 @@ INLINE void odd_radix(butterfly b, int radix, point *sums, point *differences) {
 
 // One decimation in frequency. `b.out_step` is the product of the earlier radices.
 INLINE void stage(butterfly b, int radix, point *sums, point *differences) {
-  for (; b.turn < b.in_step; b.turn += b.out_step, b.out += (radix - 1) * b.out_step)
+  for (; b.turn < b.in_step; b.turn += b.out_step, b.out += (radix - 1) * b.out_step) {
     for (int64_t q = 0; q < b.out_step; q++, b.in++, b.out++) {
       if (radix == 2) radix_two(b);
       else if (radix == 4) radix_four(b);
       else if (radix == 8) radix_eight(b);
       else odd_radix(b, radix, sums, differences);
     }
+    if (b.lane_roots) b.lane_roots += radix - 1;
+  }
 }
 
 // The next radix for a length, or zero if its prime factors are all too large.
@@ -146,25 +176,21 @@ static int radix_for(int64_t length) {
   return 0;
 }
 
-// The transforms of `signals` signals in each of `groups` groups.
+// Some or all of the stages of a transform of `length * root_step` points, whose roots these are.
+// They are its last stages, or else, if there are `lane_roots`, its first.
 typedef struct {
-  rp_context *context;
-  int64_t length, signals, groups;
-  planes in, out;
-  int64_t in_group_step, out_group_step;
-  real scale;
-  // If these are given, output k of signal s is turned by root k * s.
-  const rp_roots *twist;
-  const point *lane_twists; // For each k, the roots of the first signals.
+  int64_t length;
   const factor *roots;
-} batch;
+  int64_t root_step;
+  const point *lane_roots; // `length` for each vector of signals, in the order of their use.
+} stages;
 
-// Returns whichever of the two arrays has the result.
-INLINE point *transform_lanes(const batch *job, point *from, point *to) {
+INLINE point *run_stages(stages s, bool has_first_lane, point *from, point *to) {
   point sums[MAX_RADIX / 2], differences[MAX_RADIX / 2], few_sums[2], few_differences[2];
-  for (int64_t done = 1; done < job->length;) {
-    int radix = radix_for(job->length / done);
-    butterfly b = {from, to, job->length / radix, done, job->roots, 0};
+  for (int64_t done = 1; done < s.length;) {
+    int radix = radix_for(s.length * (s.lane_roots ? s.root_step : 1) / done);
+    butterfly b = {from,        to, s.length / radix, done,          s.roots,
+                   s.root_step, 0,  s.lane_roots,     has_first_lane};
     switch (radix) {
     case 2: stage(b, 2, NULL, NULL); break;
     case 3: stage(b, 3, few_sums, few_differences); break;
@@ -174,6 +200,7 @@ INLINE point *transform_lanes(const batch *job, point *from, point *to) {
     default: stage(b, radix, sums, differences); break;
     }
     done *= radix;
+    if (s.lane_roots) s.lane_roots += s.length / done * (radix - 1);
     point *result = to;
     to = from;
     from = result;
@@ -181,24 +208,41 @@ INLINE point *transform_lanes(const batch *job, point *from, point *to) {
   return from;
 }
 
-typedef real loose_vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(real))));
+// Each returns whichever of the two arrays has the result.
+__attribute__((noinline)) VECTORISED static point *run_last_stages(const stages *s, point *from,
+                                                                   point *to) {
+  return run_stages((stages){s->length, s->roots, s->root_step}, false, from, to);
+}
 
-#ifdef __clang__
-#define SHUFFLE(x, y, ...) __builtin_shufflevector(x, y, __VA_ARGS__)
-#else
-typedef lane_number picks __attribute__((vector_size(VECTOR_BYTES)));
-#define SHUFFLE(x, y, ...) __builtin_shuffle(x, y, (picks){__VA_ARGS__})
-#endif
+__attribute__((noinline)) VECTORISED static point *run_first_stages(stages s, int64_t first,
+                                                                    point *from, point *to) {
+  s.lane_roots += first / LANES * s.length;
+  return run_stages(s, first == 0, from, to);
+}
 
-#define MIRRORED(lane, unused) (LANES - 1 - (lane))
+// The transforms of `signals` signals in each of `groups` groups.
+typedef struct {
+  rp_context *context;
+  int64_t length, signals, groups;
+  planes in, out;
+  int64_t in_group_step, out_group_step;
+  real scale;
+  stages stages;
+  // If these are given, output k of signal s is turned by root k * s.
+  const rp_roots *twist;
+  const point *lane_twists; // For each k, the roots of the first signals.
+  planes chirp, filter;     // If these are given, the stages are those of a convolution.
+  int64_t panel;            // How many vectors of signals one task takes.
+} batch;
+
 #define LOW_BLOCKS(lane, size) ((lane) & (size) ? LANES + (lane) - (size) : (lane))
 #define HIGH_BLOCKS(lane, size) ((lane) & (size) ? LANES + (lane) : ((lane) + (size)) % LANES)
-#define EXCHANGE_BLOCKS(rows, size)                                        \
-  _Pragma("GCC unroll 8") for (int i = 0; i + (size) < LANES; i++) {       \
-    if (i & (size)) continue;                                              \
-    vector low = (rows)[i], high = (rows)[i + (size)];                     \
-    (rows)[i] = SHUFFLE(low, high, EACH_LANE(LOW_BLOCKS, size));           \
-    (rows)[i + (size)] = SHUFFLE(low, high, EACH_LANE(HIGH_BLOCKS, size)); \
+#define EXCHANGE_BLOCKS(rows, size)                                               \
+  _Pragma("GCC unroll 8") for (int i = 0; i + (size) < LANES; i++) {              \
+    if (i & (size)) continue;                                                     \
+    vector low = (rows)[i], high = (rows)[i + (size)];                            \
+    (rows)[i] = SHUFFLE(picks, low, high, EACH_LANE(LOW_BLOCKS, size));           \
+    (rows)[i + (size)] = SHUFFLE(picks, low, high, EACH_LANE(HIGH_BLOCKS, size)); \
   }
 
 // Transposes a square. Each side's rows are `step` elements apart.
@@ -219,7 +263,7 @@ INLINE void read_lanes(vector *value, const real *from, int64_t step, int64_t la
     gathered = *(const loose_vector *)from;
   } else if (lanes == LANES && step == -1) {
     gathered = *(const loose_vector *)(from + 1 - LANES);
-    gathered = SHUFFLE(gathered, gathered, EACH_LANE(MIRRORED, 0));
+    gathered = SHUFFLE(picks, gathered, gathered, EACH_LANE(MIRRORED, 0));
   } else if (lanes == LANES) {
 #pragma GCC unroll 8
     for (int lane = 0; lane < LANES; lane++) gathered[lane] = from[lane * step];
@@ -237,7 +281,7 @@ INLINE void write_lanes(real *to, int64_t step, int64_t lanes, const vector *val
   if (lanes == LANES && step == 1) {
     *(loose_vector *)to = *value;
   } else if (lanes == LANES && step == -1) {
-    *(loose_vector *)(to + 1 - LANES) = SHUFFLE(*value, *value, EACH_LANE(MIRRORED, 0));
+    *(loose_vector *)(to + 1 - LANES) = SHUFFLE(picks, *value, *value, EACH_LANE(MIRRORED, 0));
   } else if (lanes == LANES) {
 #pragma GCC unroll 8
     for (int lane = 0; lane < LANES; lane++) to[lane * step] = (*value)[lane];
@@ -248,12 +292,23 @@ INLINE void write_lanes(real *to, int64_t step, int64_t lanes, const vector *val
 
 INLINE point read_point(planes from, int64_t offset, int64_t step, int64_t lanes) {
   point value;
+  if (lanes == LANES && step == 2 && from.im == from.re + 1) {
+    const loose_vector *pairs = (const loose_vector *)(from.re + offset);
+    return (point){SHUFFLE(picks, pairs[0], pairs[1], EACH_LANE(EVERY_OTHER, 0)),
+                   SHUFFLE(picks, pairs[0], pairs[1], EACH_LANE(EVERY_OTHER, 1))};
+  }
   read_lanes(&value.re, from.re + offset, step, lanes);
   read_lanes(&value.im, from.im + offset, step, lanes);
   return value;
 }
 
 INLINE void write_point(planes to, int64_t offset, int64_t step, int64_t lanes, point value) {
+  if (lanes == LANES && step == 2 && to.im == to.re + 1) {
+    loose_vector *pairs = (loose_vector *)(to.re + offset);
+    pairs[0] = SHUFFLE(picks, value.re, value.im, EACH_LANE(ALTERNATING, 0));
+    pairs[1] = SHUFFLE(picks, value.re, value.im, EACH_LANE(ALTERNATING, LANES / 2));
+    return;
+  }
   write_lanes(to.re + offset, step, lanes, &value.re);
   write_lanes(to.im + offset, step, lanes, &value.im);
 }
@@ -275,59 +330,103 @@ INLINE int64_t move_squares(planes x, int64_t start, point *work, int64_t length
   return count;
 }
 
-// All of a vector's signals are read before any is written, so input and output may be the same.
-INLINE void transform_vector(const batch *job, int64_t group, int64_t first, point *work) {
-  int64_t length = job->length, lanes = rp_min(LANES, job->signals - first);
-  planes in = job->in, out = job->out;
-  int64_t start = group * job->in_group_step + first * in.signal_step;
-  int64_t moved = lanes == LANES ? move_squares(in, start, work, length, true) : 0;
-  for (int64_t k = moved; k < length; k++)
-    set(work + k, read_point(in, start + k * in.step, in.signal_step, lanes));
-  point *result = transform_lanes(job, work, work + length);
+// Neighbouring vectors of signals, each in an array of its own. Where the signals are a matrix's
+// columns, they move together, so that each visit to a row uses whole cache lines.
+typedef struct {
+  int64_t first, signals;
+  point *vectors[MAX_PANEL], *spare;
+} panel;
+
+INLINE void prefetch_row(planes x, int64_t at, int64_t signals) {
+  for (int64_t i = 0; i < signals * x.signal_step; i += LINE_BYTES / sizeof(real)) {
+    __builtin_prefetch(x.re + at + i);
+    __builtin_prefetch(x.im + at + i);
+  }
+}
+
+INLINE void move_panel(const panel *p, planes x, int64_t start, int64_t length, bool is_read) {
+  start += p->first * x.signal_step;
+  int64_t whole = p->signals / LANES, rest = p->signals % LANES, moved = 0;
+  int64_t vector_step = LANES * x.signal_step;
+  for (int64_t v = 0; v < whole; v++)
+    moved = move_squares(x, start + v * vector_step, p->vectors[v], length, is_read);
+  // The hardware does not prefetch from one page to the next.
+  int64_t ahead = x.step > LINE_BYTES && x.signal_step <= 2 ? PREFETCHED_ROWS : length;
+  for (int64_t k = moved; k < length; k++) {
+    int64_t at = start + k * x.step;
+    if (k + ahead < length) prefetch_row(x, at + ahead * x.step, p->signals);
+    for (int64_t v = 0; v < whole; v++, at += vector_step)
+      if (is_read) set(p->vectors[v] + k, read_point(x, at, x.signal_step, LANES));
+      else write_point(x, at, x.signal_step, LANES, get(p->vectors[v] + k));
+  }
+  for (int64_t k = 0, at = start + whole * vector_step; rest && k < length; k++, at += x.step)
+    if (is_read) set(p->vectors[whole] + k, read_point(x, at, x.signal_step, rest));
+    else write_point(x, at, x.signal_step, rest, get(p->vectors[whole] + k));
+}
+
+INLINE point swapped(point a) { return (point){a.im, a.re}; }
+INLINE factor factor_in(planes x, int64_t k) { return (factor){x.re[k], x.im[k]}; }
+
+// What `transform_by_chirp` does in steps, with the same bits.
+INLINE point *convolve(const batch *job, point *from, point *to) {
+  int64_t length = job->length, padded = job->stages.length;
+  for (int64_t k = 0; k < length; k++)
+    set(from + k, turned(get(from + k), factor_in(job->chirp, k)));
+  memset(from + length, 0, (size_t)(padded - length) * sizeof *from);
+  point *x = run_last_stages(&job->stages, from, to);
+  for (int64_t k = 0; k < padded; k++)
+    set(x + k, swapped(turned(get(x + k), factor_in(job->filter, k))));
+  x = run_last_stages(&job->stages, x, x == from ? to : from);
+  for (int64_t k = 0; k < length; k++)
+    set(x + k, turned(swapped(get(x + k)), factor_in(job->chirp, k)));
+  return x;
+}
+
+INLINE point *transform_vector(const batch *job, int64_t first, point *from, point *to) {
+  int64_t length = job->length;
+  point *result = job->chirp.re            ? convolve(job, from, to)
+                  : job->stages.lane_roots ? run_first_stages(job->stages, first, from, to)
+                                           : run_last_stages(&job->stages, from, to);
   for (int64_t k = 1; job->twist && k < length; k++) {
     point twist = turned(get(job->lane_twists + k), factor_at(job->twist, k * first));
     set(result + k, product(get(result + k), twist));
   }
   for (int64_t k = 0; job->scale != 1 && k < length; k++)
     set(result + k, scaled(get(result + k), job->scale));
-  start = group * job->out_group_step + first * out.signal_step;
-  if (out.step == 2 && out.re == out.im + 1) {
-    for (int64_t k = 0; k < length; k++) set(result + k, (point){result[k].im, result[k].re});
-    out = (planes){out.im, out.re, out.step, out.signal_step};
-  }
-  moved = lanes == LANES ? move_squares(out, start, result, length, false) : 0;
-  for (int64_t k = moved; k < length; k++)
-    write_point(out, start + k * out.step, out.signal_step, lanes, get(result + k));
+  return result;
 }
 
-INLINE void transform_vectors(const batch *job, int64_t begin, int64_t end) {
-  rp_context *context = job->context;
-  size_t bytes = 2 * (size_t)job->length * sizeof(point);
-  point *work = context->allocate(context, bytes);
+// All of a panel's signals are read before any is written, so input and output may be the same.
+INLINE void transform_panel(const batch *job, int64_t group, panel *p) {
+  planes out = job->out;
+  bool swaps = out.re == out.im + 1 && (out.step == 2 || out.signal_step == 2);
+  if (swaps) out = (planes){out.im, out.re, out.step, out.signal_step};
+  move_panel(p, job->in, group * job->in_group_step, job->length, true);
+  for (int64_t v = 0; v * LANES < p->signals; v++) {
+    point *result = transform_vector(job, p->first + v * LANES, p->vectors[v], p->spare);
+    if (result == p->spare) p->spare = p->vectors[v];
+    p->vectors[v] = result;
+    for (int64_t k = 0; swaps && k < job->length; k++) set(result + k, swapped(get(result + k)));
+  }
+  move_panel(p, out, group * job->out_group_step, job->length, false);
+}
+
+VECTORISED static void transform_panels(const void *closure, int64_t begin, int64_t end,
+                                        void *local) {
+  (void)local;
+  const batch job = *(const batch *)closure;
+  // A few points more, or the arrays of a power of two would compete for the same cache sets.
+  int64_t array_points = job.stages.length + 3;
+  size_t bytes = (size_t)((job.panel + 1) * array_points) * sizeof(point);
+  point *work = job.context->allocate(job.context, bytes);
   if (!work) return;
-  int64_t vectors = rp_ceil_div(job->signals, LANES);
-  for (int64_t task = begin; task < end && !context->is_stopped; task++)
-    transform_vector(job, task / vectors, task % vectors * LANES, work);
-  context->release(context, work, bytes);
+  panel p = {.spare = work + job.panel * array_points};
+  for (int64_t v = 0; v < job.panel; v++) p.vectors[v] = work + v * array_points;
+  int64_t width = job.panel * LANES, panels = rp_ceil_div(job.signals, width);
+  for (int64_t task = begin; task < end && !job.context->is_stopped; task++) {
+    p.first = task % panels * width;
+    p.signals = rp_min(width, job.signals - p.first);
+    transform_panel(&job, task / panels, &p);
+  }
+  job.context->release(job.context, work, bytes);
 }
-
-// Defines NAME_kernel(), which returns the best build of NAME(job, begin, end) for this CPU.
-#define KERNEL_BUILD(name, build)                                                        \
-  static void name##_##build(const void *job, int64_t begin, int64_t end, void *local) { \
-    (void)local;                                                                         \
-    name(job, begin, end);                                                               \
-  }
-#ifdef __x86_64__
-#define KERNEL(name)                                                      \
-  KERNEL_BUILD(name, plain)                                               \
-  __attribute__((target("avx2")))                                         \
-  KERNEL_BUILD(name, avx2) static rp_task_function *name##_kernel(void) { \
-    return __builtin_cpu_supports("avx2") ? name##_avx2 : name##_plain;   \
-  }
-#else
-#define KERNEL(name)        \
-  KERNEL_BUILD(name, plain) \
-  static rp_task_function *name##_kernel(void) { return name##_plain; }
-#endif
-
-KERNEL(transform_vectors)

@@ -1,5 +1,4 @@
-// Roots of unity, from two tables of about the square root of their number. Making them is cheap
-// enough to do on every call.
+// Roots of unity, from two tables of about the square root of their number.
 #pragma once
 
 #include "base/basics.h"

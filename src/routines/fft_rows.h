@@ -5,45 +5,13 @@
 // An inverse is a forward transform with the planes exchanged.
 #pragma once
 
-#include "routines/fft_batch.h"
+#include "routines/fft_tables.h"
 
 enum {
   SPLIT_IF_FEW_MIN = 256, // From this length, splitting a signal beats leaving lanes idle.
-  SPLIT_MIN = 8192,       // From this one, a vector of signals outgrows the cache.
-  MAX_BLOCKS = 24,        // More than the deepest path takes.
+  SPLIT_MIN = 8192,       // From this one, a vector of signals outgrows the cache. It decides bits.
   TASK_ELEMENTS = 4096,
 };
-
-// The memory of one call, all released at its end.
-typedef struct {
-  rp_context *context;
-  struct {
-    void *memory;
-    size_t bytes;
-  } blocks[MAX_BLOCKS];
-  int count;
-} workspace;
-
-static void *take(workspace *space, int64_t count, size_t item_bytes) {
-  size_t bytes = (size_t)rp_saturating_multiply(count, (int64_t)item_bytes);
-  void *memory = space->context->allocate(space->context, bytes);
-  if (!memory) return NULL;
-  space->blocks[space->count].memory = memory;
-  space->blocks[space->count++].bytes = bytes;
-  return memory;
-}
-
-static bool take_planes(workspace *space, int64_t rows, int64_t length, planes *out) {
-  real *memory = take(space, rp_saturating_multiply(rows, length), 2 * sizeof(real));
-  if (memory) *out = (planes){memory, memory + rows * length, 1, length};
-  return memory != NULL;
-}
-
-static bool take_roots(workspace *space, int64_t order, rp_roots *out) {
-  void *memory = take(space, 1, rp_roots_bytes(order));
-  if (memory) *out = rp_roots_in(memory, order);
-  return memory != NULL;
-}
 
 static planes exchanged(planes x) { return (planes){x.im, x.re, x.step, x.signal_step}; }
 
@@ -53,14 +21,13 @@ static void spread(workspace *space, rp_task_function *kernel, const void *job, 
 }
 
 static bool run_batch(workspace *space, batch job) {
-  rp_roots roots;
-  factor *table = take(space, job.length, sizeof *table);
-  if (!table || !take_roots(space, job.length, &roots)) return false;
-  for (int64_t k = 0; k < job.length; k++) table[k] = factor_at(&roots, k);
+  int64_t vectors = rp_ceil_div(job.signals, LANES), all = job.groups * vectors;
+  int64_t cost_ns = all * job.stages.length * (job.chirp.re ? 4 : 2) * LANES;
+  bool has_columns = job.out.step > LINE_BYTES || job.in.step > LINE_BYTES;
   job.context = space->context;
-  job.roots = table;
-  int64_t tasks = job.groups * rp_ceil_div(job.signals, LANES);
-  spread(space, transform_vectors_kernel(), &job, tasks, tasks * job.length * 2 * LANES);
+  job.panel = has_columns ? MAX_PANEL : 1;
+  while (job.panel > 1 && all < 2 * job.panel * job.context->threads) job.panel /= 2;
+  spread(space, transform_panels, &job, job.groups * rp_ceil_div(vectors, job.panel), cost_ns);
   return !space->context->is_stopped;
 }
 
@@ -71,68 +38,84 @@ typedef struct {
   real scale;
 } transform;
 
-// A divisor near the square root, as far as radices allow, or 0 if there is a large prime factor.
-static int64_t balanced_divisor(int64_t length) {
-  int radices[64], count = 0;
-  for (int64_t rest = length; rest > 1; rest /= radices[count++]) {
-    radices[count] = radix_for(rest);
-    if (!radices[count]) return 0;
-  }
-  int64_t parts[] = {1, 1};
-  while (count) parts[parts[1] < parts[0]] *= radices[--count];
-  return rp_min(parts[0], parts[1]);
+// Element j of a signal is at row j / width, column j % width. The columns are transformed and
+// stored as rows; the new columns are transformed. The batches come with their stages.
+static bool transform_split(workspace *space, transform t, batch first, stages second) {
+  int64_t height = first.stages.length, width = second.length;
+  // Rows a power of two apart would compete for the same cache sets.
+  int64_t pitch = height % 128 ? height : height + LINE_BYTES / (int64_t)sizeof(real);
+  planes middle;
+  if (!first.stages.roots || !second.roots || !take_planes(space, t.rows, width * pitch, &middle))
+    return false;
+  first.length = height;
+  first.signals = width;
+  first.groups = t.rows;
+  first.in = (planes){t.in.re, t.in.im, width * t.in.step, t.in.step};
+  first.out = (planes){middle.re, middle.im, 1, pitch};
+  first.in_group_step = t.in.signal_step;
+  first.out_group_step = middle.signal_step;
+  first.scale = 1;
+  batch last = {.length = width,
+                .signals = height,
+                .groups = t.rows,
+                .in = {middle.re, middle.im, pitch, 1},
+                .out = {t.out.re, t.out.im, height * t.out.step, t.out.step},
+                .in_group_step = middle.signal_step,
+                .out_group_step = t.out.signal_step,
+                .scale = t.scale,
+                .stages = second};
+  bool has_run = run_batch(space, first) && run_batch(space, last);
+  give_back_last(space);
+  return has_run;
 }
 
-// Element j of a signal is at row j / width, column j % width. The columns are transformed, twisted
-// and stored as rows; the new columns are transformed.
-static bool transform_split(workspace *space, transform t, int64_t width) {
-  int64_t height = t.length / width;
-  rp_roots roots;
-  planes middle;
-  point *lane_twists = take(space, height, sizeof *lane_twists);
-  if (!lane_twists || !take_roots(space, t.length, &roots) ||
-      !take_planes(space, t.rows, t.length, &middle))
-    return false;
-  for (int64_t k = 0; k < height; k++)
-    for (int lane = 0; lane < LANES; lane++) {
-      factor w = factor_at(&roots, lane < width ? k * lane : 0);
-      lane_twists[k].re[lane] = w.re;
-      lane_twists[k].im[lane] = w.im;
-    }
-  batch first = {.length = height,
-                 .signals = width,
-                 .groups = t.rows,
-                 .in = {t.in.re, t.in.im, width * t.in.step, t.in.step},
-                 .out = {middle.re, middle.im, 1, height},
-                 .in_group_step = t.in.signal_step,
-                 .out_group_step = t.length,
-                 .scale = 1,
-                 .twist = &roots,
-                 .lane_twists = lane_twists};
-  batch second = {.length = width,
-                  .signals = height,
-                  .groups = t.rows,
-                  .in = {middle.re, middle.im, height, 1},
-                  .out = {t.out.re, t.out.im, height * t.out.step, t.out.step},
-                  .in_group_step = t.length,
-                  .out_group_step = t.out.signal_step,
-                  .scale = t.scale};
-  return run_batch(space, first) && run_batch(space, second);
+// Two whole transforms with a twist between them, which needs only small tables.
+static bool transform_long(workspace *space, transform t) {
+  int64_t width = balanced_divisor(t.length);
+  const twist_table *twists = twists_of(space, t.length);
+  if (!twists) return false;
+  batch first = {.stages = all_stages(space, t.length / width),
+                 .twist = &twists->roots,
+                 .lane_twists = twists->lanes};
+  return transform_split(space, t, first, all_stages(space, width));
+}
+
+// The very operations of the whole transform, in another order, so that the bits do not depend on
+// the number of rows.
+static bool transform_across_lanes(workspace *space, transform t) {
+  int64_t height = first_stages_length(t.length), width = t.length / height;
+  const factor *roots = all_stages(space, t.length).roots;
+  const point *lane_roots = lane_roots_of(space, t.length);
+  return lane_roots &&
+         transform_split(space, t, (batch){.stages = {height, roots, width, lane_roots}},
+                         (stages){width, roots, height});
+}
+
+static bool is_split(int64_t rows, int64_t length) {
+  return length >= (2 * rows <= LANES ? SPLIT_IF_FEW_MIN : SPLIT_MIN);
+}
+
+// One signal in each lane.
+static batch batch_of(transform t, stages s) {
+  return (batch){.length = t.length,
+                 .signals = t.rows,
+                 .groups = 1,
+                 .in = t.in,
+                 .out = t.out,
+                 .scale = t.scale,
+                 .stages = s};
 }
 
 static bool transform_smooth(workspace *space, transform t) {
-  if (t.length >= (2 * t.rows <= LANES ? SPLIT_IF_FEW_MIN : SPLIT_MIN))
-    return transform_split(space, t, balanced_divisor(t.length));
-  return run_batch(space, (batch){.length = t.length,
-                                  .signals = t.rows,
-                                  .groups = 1,
-                                  .in = t.in,
-                                  .out = t.out,
-                                  .scale = t.scale});
+  if (t.length >= SPLIT_MIN) return transform_long(space, t);
+  if (is_split(t.rows, t.length)) return transform_across_lanes(space, t);
+  stages s = all_stages(space, t.length);
+  return s.roots && run_batch(space, batch_of(t, s));
 }
 
 typedef enum {
-  COPY,      // Times `weights` and `scale`, if there are weights. A null plane is left out.
+  COPY, // Times `weights` and `scale`, if there are weights. A null plane is left out.
+  CLEAR,
   MIRROR,    // The whole spectrum of a real signal of odd length, from its first half.
   UNTANGLE,  // From the spectrum of a real signal's pairs to its own, for elements k and half - k.
   INTERTWINE // The reverse.
@@ -186,27 +169,47 @@ INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t
 INLINE void step_elements(const row_step *step, int64_t row, int64_t k, int64_t lanes) {
   int64_t in = row * step->in.signal_step, out = row * step->out.signal_step;
   if (step->kind == COPY) copy_elements(step, in, out, k, lanes);
+  else if (step->kind == CLEAR) write_point(step->out, out + k, 1, lanes, (point){0});
   else if (step->kind == MIRROR) mirror_elements(step, in, out, k, lanes);
   else pair_elements(step, in, out, k, lanes);
 }
 
-INLINE void step_rows(const row_step *job, int64_t begin, int64_t end) {
-  row_step step = *job;
-  int64_t pieces = rp_ceil_div(step.count, TASK_ELEMENTS);
+// Elements 0 and half of a real signal's spectrum are real, and make element 0 of its pairs'.
+INLINE void pair_ends(const row_step *step, int64_t row) {
+  const real *in_re = step->in.re + row * step->in.signal_step;
+  real *re = step->out.re + row * step->out.signal_step;
+  real *im = step->out.im + row * step->out.signal_step;
+  real first = in_re[0];
+  if (step->kind == INTERTWINE) {
+    re[0] = (first + in_re[step->half]) / 2;
+    im[0] = (first - in_re[step->half]) / 2;
+    return;
+  }
+  real second = step->in.im[row * step->in.signal_step];
+  re[0] = first + second;
+  re[step->half] = first - second;
+  im[0] = im[step->half] = 0;
+}
+
+static int64_t pieces_of(const row_step *step) {
+  return rp_max(rp_ceil_div(step->count, TASK_ELEMENTS), 1);
+}
+
+VECTORISED static void step_rows(const void *closure, int64_t begin, int64_t end, void *local) {
+  (void)local;
+  const row_step step = *(const row_step *)closure;
+  int64_t pieces = pieces_of(&step);
   for (int64_t task = begin; task < end; task++) {
     int64_t row = task / pieces, k = task % pieces * TASK_ELEMENTS;
     int64_t stop = rp_min(k + TASK_ELEMENTS, step.count);
+    if (!k && step.half) pair_ends(&step, row);
     for (; k + LANES <= stop; k += LANES) step_elements(&step, row, k, LANES);
-    if (k < stop) step_elements(&step, row, k, stop - k);
+    for (; k < stop; k++) step_elements(&step, row, k, 1);
   }
 }
 
-KERNEL(step_rows)
-
 static void run_step(workspace *space, int64_t rows, row_step step) {
-  if (step.count > 0)
-    spread(space, step_rows_kernel(), &step, rows * rp_ceil_div(step.count, TASK_ELEMENTS),
-           rows * step.count / 2);
+  spread(space, step_rows, &step, rows * pieces_of(&step), rows * (step.count + LANES) / 2);
 }
 
 // The least 2^a 3^b 5^c, with few odd factors, that is no less.
@@ -221,28 +224,55 @@ static int64_t smooth_length(int64_t least) {
   return best;
 }
 
-// Bluestein's: jk = (j^2 + k^2 - (k - j)^2) / 2 turns the sum into a convolution with a chirp.
-static bool transform_by_chirp(workspace *space, transform t) {
-  int64_t padded = smooth_length(2 * t.length - 1);
-  planes chirp, work;
+static int64_t padded_length(int64_t length) { return smooth_length(2 * length - 1); }
+
+// A chirp's table is the chirp, and then the spectrum of the filter.
+static planes chirp_in(const real *table, int64_t length) {
+  return (planes){(real *)table, (real *)table + length, 1};
+}
+
+static planes filter_in(const real *table, int64_t length) {
+  return chirp_in(table + 2 * length, padded_length(length));
+}
+
+static bool fill_chirp(workspace *space, void *table, int64_t length) {
+  int64_t padded = padded_length(length);
+  planes chirp = chirp_in(table, length), filter = filter_in(table, length);
   rp_roots roots;
-  if (!take_planes(space, 1, t.length, &chirp) || !take_planes(space, t.rows + 1, padded, &work) ||
-      !take_roots(space, 2 * t.length, &roots))
-    return false;
-  memset(work.re, 0, 2 * (size_t)(t.rows + 1) * (size_t)padded * sizeof(real));
-  planes filter = {work.re + t.rows * padded, work.im + t.rows * padded, 1, padded};
-  for (int64_t k = 0, square = 0; k < t.length; k++) {
+  if (!take_roots(space, 2 * length, &roots)) return false;
+  memset(filter.re, 0, 2 * (size_t)padded * sizeof(real));
+  for (int64_t k = 0, square = 0; k < length; k++) {
     factor w = factor_at(&roots, square);
     int64_t opposite = k ? padded - k : 0;
     chirp.re[k] = filter.re[k] = filter.re[opposite] = w.re;
     chirp.im[k] = w.im;
     filter.im[k] = filter.im[opposite] = -w.im;
     square += 2 * k + 1;
-    if (square >= 2 * t.length) square -= 2 * t.length;
+    if (square >= 2 * length) square -= 2 * length;
   }
+  give_back_last(space);
+  return transform_smooth(space, (transform){1, padded, filter, filter, 1 / (real)padded});
+}
+
+// Bluestein's: jk = (j^2 + k^2 - (k - j)^2) / 2 turns the sum into a convolution with a chirp.
+static bool transform_by_chirp(workspace *space, transform t) {
+  int64_t padded = padded_length(t.length);
+  const real *table =
+      table_of(space, CHIRP, t.length, 2 * (size_t)(t.length + padded) * sizeof(real), fill_chirp);
+  if (!table) return false;
+  planes chirp = chirp_in(table, t.length), filter = filter_in(table, t.length), work;
+  if (!is_split(t.rows, padded)) {
+    batch job = batch_of(t, all_stages(space, padded));
+    job.chirp = chirp;
+    job.filter = filter;
+    return job.stages.roots && run_batch(space, job);
+  }
+  if (!take_planes(space, t.rows, padded, &work)) return false;
+  planes padding = {work.re + t.length, work.im + t.length, 1, padded};
   run_step(space, t.rows, (row_step){COPY, t.length, t.in, work, chirp, 1});
-  if (!transform_smooth(space, (transform){t.rows + 1, padded, work, work, 1})) return false;
-  run_step(space, t.rows, (row_step){COPY, padded, work, work, filter, 1 / (real)padded});
+  run_step(space, t.rows, (row_step){CLEAR, padded - t.length, .out = padding});
+  if (!transform_smooth(space, (transform){t.rows, padded, work, work, 1})) return false;
+  run_step(space, t.rows, (row_step){COPY, padded, work, work, filter, 1});
   if (!transform_smooth(space, (transform){t.rows, padded, exchanged(work), exchanged(work), 1}))
     return false;
   run_step(space, t.rows, (row_step){COPY, t.length, work, t.out, chirp, t.scale});
@@ -257,20 +287,12 @@ static bool inverse(workspace *space, int64_t rows, int64_t length, planes in, p
   return forward(space, (transform){rows, length, exchanged(in), exchanged(out), 1 / (real)length});
 }
 
-// The step between a real signal's spectrum and that of its pairs, but for element 0.
+// The step between a real signal's spectrum and that of its pairs.
 static bool pair_up(workspace *space, int64_t rows, row_step step) {
-  rp_roots roots;
   step.count = step.half / 2;
-  if (!take_planes(space, 1, step.count + 1, &step.weights) ||
-      !take_roots(space, 2 * step.half, &roots))
-    return false;
-  for (int64_t k = 0; k <= step.count; k++) {
-    factor w = factor_at(&roots, k);
-    step.weights.re[k] = w.re;
-    step.weights.im[k] = w.im;
-  }
-  run_step(space, rows, step);
-  return true;
+  step.weights = pair_weights_of(space, step.half);
+  if (step.weights.re) run_step(space, rows, step);
+  return step.weights.re != NULL;
 }
 
 static planes in_pairs(planes signal) {
@@ -285,16 +307,11 @@ static void real_forward(workspace *space, int64_t rows, int64_t length, planes 
     run_step(space, rows, (row_step){COPY, length, in, work});
     if (!forward(space, (transform){rows, length, work, work, 1})) return;
     run_step(space, rows, (row_step){COPY, half + 1, work, out});
-    for (int64_t row = 0; row < rows; row++) out.im[row * out.signal_step] = 0;
+    run_step(space, rows, (row_step){CLEAR, 1, .out = {out.im, out.im, 1, out.signal_step}});
     return;
   }
   if (!forward(space, (transform){rows, half, in_pairs(in), out, 1})) return;
   pair_up(space, rows, (row_step){.kind = UNTANGLE, .in = out, .out = out, .half = half});
-  for (int64_t at = 0; at < rows * out.signal_step; at += out.signal_step) {
-    out.re[at + half] = out.re[at] - out.im[at];
-    out.re[at] += out.im[at];
-    out.im[at] = out.im[at + half] = 0;
-  }
 }
 
 // The imaginary parts that a real signal's spectrum cannot have are ignored.
@@ -307,11 +324,6 @@ static void real_inverse(workspace *space, int64_t rows, int64_t length, planes 
     if (inverse(space, rows, length, work, work))
       run_step(space, rows, (row_step){COPY, length, work, out});
     return;
-  }
-  for (int64_t row = 0; row < rows; row++) {
-    real first = in.re[row * in.signal_step], last = in.re[row * in.signal_step + half];
-    work.re[row * half] = (first + last) / 2;
-    work.im[row * half] = (first - last) / 2;
   }
   if (pair_up(space, rows, (row_step){.kind = INTERTWINE, .in = in, .out = work, .half = half}))
     inverse(space, rows, half, work, in_pairs(out));
@@ -330,6 +342,5 @@ static void run_fft(rp_context *context, const rp_fft_call *call) {
   case REAL_FORWARD: real_forward(&space, rows, length, in, out); break;
   default: real_inverse(&space, rows, length, in, out); break;
   }
-  for (int i = space.count - 1; i >= 0; i--)
-    context->release(context, space.blocks[i].memory, space.blocks[i].bytes);
+  while (space.count) give_back_last(&space);
 }

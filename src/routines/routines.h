@@ -1,8 +1,9 @@
 // Plain C that generated code calls through its context (base/abi.h).
 //
-// A routine keeps no state, spreads its rows with `routine_for`, and takes memory from the
-// context. If that fails, or the execution is stopped, it returns early and its output is garbage.
-// Results depend on neither the number of threads, the instruction set nor the system's libm.
+// A routine spreads its work with `routine_for`, and takes memory and tables from the context. If
+// that fails, or the execution is stopped, it returns early and its output is garbage. A row's
+// result depends on neither the other rows and their number, the number of threads, the instruction
+// set nor the system's libm.
 #pragma once
 
 #include "base/abi.h"

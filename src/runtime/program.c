@@ -31,6 +31,7 @@ void rp_program_release(rp_program *program) {
   if (program->release_calls) program->release_calls(program->calls);
   if (program->code) rp_pages_unmap(program->code, program->code_bytes);
   rp_deallocate(program->constant_data, program->constant_bytes);
+  rp_tables_destroy(&program->tables);
   rp_free((void *)program->constants);
   rp_arena_destroy(&program->arena);
   rp_free(program);
@@ -99,6 +100,18 @@ static void release(rp_context *context, void *memory, size_t size_bytes) {
   rp_deallocate(memory, size_bytes);
 }
 
+static rp_tables *tables_of(rp_context *context) {
+  return (rp_tables *)&((rp_run *)context)->program->tables;
+}
+
+static const void *find_table(rp_context *context, int64_t key) {
+  return rp_tables_find(tables_of(context), key);
+}
+
+static bool keep_table(rp_context *context, int64_t key, void *memory, size_t size_bytes) {
+  return rp_tables_keep(tables_of(context), key, memory, size_bytes);
+}
+
 static void mark(rp_context *context, int64_t step, int64_t begins) {
   rp_run *run = (rp_run *)context;
   if (run->program->profile) rp_profile_mark(run->program->profile, &run->cursor, step, begins);
@@ -125,7 +138,9 @@ void rp_run_prepare(rp_run *run, const rp_program *program, void *const *buffers
                   .release = release,
                   .mark = mark,
                   .routine_for = routine_for,
-                  .threads = threads},
+                  .threads = threads,
+                  .find_table = find_table,
+                  .keep_table = keep_table},
       .program = program,
       .pool = {.threads = threads,
                .keep_subnormals = program->options.keep_subnormals,

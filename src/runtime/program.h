@@ -1,7 +1,7 @@
 // A compiled program, and how it runs on plain memory.
 //
-// A program does not change once built. It is reference counted, and any number of threads may run
-// it at once.
+// A program does not change once built, but for its routines' tables. It is reference counted, and
+// any number of threads may run it at once.
 #pragma once
 
 #include "base/abi.h"
@@ -12,6 +12,7 @@
 #include "runtime/exchange.h"
 #include "runtime/pool.h"
 #include "runtime/profile.h"
+#include "runtime/tables.h"
 
 // A parameter or a result.
 typedef struct {
@@ -41,6 +42,7 @@ typedef struct {
   char *constant_data;
   size_t constant_count, constant_bytes, scratch_bytes, local_bytes, stack_bytes;
 
+  rp_tables tables;
   rp_profile *profile; // Null unless its code marks steps.
   rp_work work;
   int64_t cost_ns; // INT64_MAX if it may never end.

@@ -42,4 +42,6 @@ enum {
   RP_CACHED_BLOCKS = 4096,
   RP_CACHE_SLACK_BYTES = 64 << 20,
   RP_HUGE_PAGE_BYTES = 2 << 20,
+
+  RP_KEPT_TABLE_BYTES = 128 << 20, // In all programs. Tables past this are made for each call.
 };

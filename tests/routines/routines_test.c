@@ -35,8 +35,41 @@ static void release(rp_context *context, void *memory, size_t bytes) {
   free(memory);
 }
 
-static rp_context context = {
-    .routine_for = run_backwards, .allocate = allocate, .release = release, .threads = 3};
+static struct {
+  int64_t key;
+  void *memory;
+  size_t bytes;
+} tables[32];
+static size_t table_count, table_limit = RP_COUNT_OF(tables), tables_made;
+
+static const void *find_table(rp_context *context, int64_t key) {
+  (void)context;
+  for (size_t i = 0; i < table_count; i++)
+    if (tables[i].key == key) return tables[i].memory;
+  return NULL;
+}
+
+static bool keep_table(rp_context *context, int64_t key, void *memory, size_t bytes) {
+  CHECK(!context->is_stopped && !find_table(context, key));
+  tables_made++;
+  if (table_count >= table_limit) return false;
+  tables[table_count].key = key;
+  tables[table_count].memory = memory;
+  tables[table_count++].bytes = bytes;
+  return true;
+}
+
+static void drop_tables(void) {
+  for (; table_count; table_count--)
+    release(NULL, tables[table_count - 1].memory, tables[table_count - 1].bytes);
+}
+
+static rp_context context = {.routine_for = run_backwards,
+                             .allocate = allocate,
+                             .release = release,
+                             .threads = 3,
+                             .find_table = find_table,
+                             .keep_table = keep_table};
 
 static void *zeros(int64_t count, int64_t item_bytes) {
   void *memory = calloc((size_t)count, (size_t)item_bytes);
@@ -224,6 +257,7 @@ static void test_fft(int64_t rows, int64_t length) {
     free_call(call);
   }
   free(circle);
+  drop_tables();
 }
 
 static void test_fft_ignores_schedule(int64_t rows, int64_t length) {
@@ -232,11 +266,49 @@ static void test_fft_ignores_schedule(int64_t rows, int64_t length) {
   again.out_real = zeros(count, 4);
   rp_fft(&context, &call);
   task_size += 1000;
+  context.threads += 60;
+  size_t made = tables_made;
   rp_fft(&context, &again);
+  CHECK(tables_made == made);
   task_size -= 1000;
+  context.threads -= 60;
+  drop_tables();
   CHECK(memcmp(call.out_real, again.out_real, (size_t)count * 4) == 0);
   free(again.out_real);
   free_call(call);
+}
+
+static void *row_of(const void *plane, int64_t row, int64_t length, int64_t float_bytes) {
+  return plane ? (char *)plane + row * length * float_bytes : NULL;
+}
+
+// The last row is of negative zeros, whose signs show a needless multiplication.
+static void test_fft_row_alone(int64_t length) {
+  enum { ROWS = 9 };
+  for (int variant = 0; variant < 8; variant++) {
+    int64_t bytes = variant % 2 ? 8 : 4;
+    rp_fft_call all = new_call(variant / 2, ROWS, length, bytes);
+    int64_t in = in_length(&all), out = out_length(&all);
+    for (int plane = 0; plane < 2; plane++) {
+      char *last = row_of(plane ? all.in_imag : all.in_real, ROWS - 1, in, bytes);
+      for (int64_t i = 0; last && i < in * bytes; i++) last[i] = (char)((i + 1) % bytes ? 0 : 0x80);
+    }
+    rp_fft(&context, &all);
+    rp_fft_call room = new_call(all.type, 1, length, bytes), one = room;
+    for (int64_t row = 2; row < ROWS; row += 6) {
+      one.in_real = row_of(all.in_real, row, in, bytes);
+      one.in_imag = row_of(all.in_imag, row, in, bytes);
+      rp_fft(&context, &one);
+      size_t size = (size_t)(out * bytes);
+      CHECK_MESSAGE(
+          !memcmp(one.out_real, row_of(all.out_real, row, out, bytes), size) &&
+              (!one.out_imag || !memcmp(one.out_imag, row_of(all.out_imag, row, out, bytes), size)),
+          "variant %d, length %d, row %d", variant, (int)length, (int)row);
+    }
+    free_call(all);
+    free_call(room);
+  }
+  drop_tables();
 }
 
 static void test_fft_without_memory(int64_t type, int64_t length) {
@@ -246,6 +318,7 @@ static void test_fft_without_memory(int64_t type, int64_t length) {
     allocations_left = limit++;
     context.is_stopped = 0;
     rp_fft(&context, &call);
+    drop_tables();
     CHECK(live_bytes == 0);
   } while (context.is_stopped);
   CHECK(limit > 2);
@@ -281,8 +354,14 @@ int main(void) {
                                         1001, 2018, 4099, 8192, 8258, 16129, 30030, 65536};
   for (size_t i = 0; i < RP_COUNT_OF(fft_lengths); i++) {
     test_fft(1, fft_lengths[i]);
-    if (fft_lengths[i] < 10000) test_fft(9, fft_lengths[i]);
+    if (fft_lengths[i] >= 10000) continue;
+    test_fft(9, fft_lengths[i]);
+    test_fft_row_alone(fft_lengths[i]);
   }
+  table_limit = 0;
+  test_fft(1, 1009);
+  test_fft(2, 8258);
+  table_limit = RP_COUNT_OF(tables);
   test_fft_ignores_schedule(37, 100);
   test_fft_ignores_schedule(2, 20014);
   for (int64_t type = FORWARD; type <= REAL_INVERSE; type++) {
