@@ -12,8 +12,11 @@ SHORTHANDS = [
     ["loop/math_ops.h", "loop/math_parts.h", "kernel/elements_parts.h"],
     ["opt/expand/formula.h"],
 ]
-# Their includer chooses a float type, and all that they define is private to it.
-TEMPLATES = ["routines/fft_batch.h", "routines/fft_rows.h"]
+# Their includer chooses a type, and all that they define is private to it.
+TEMPLATES = [
+    *(f"routines/fft_{part}.h" for part in ("batch", "tables", "rows")),
+    *(f"routines/sort_{part}.h" for part in ("block", "buckets", "select")),
+]
 
 
 @pytest.mark.parametrize("shorthand", SHORTHANDS, ids=["loop", "opt"])
