@@ -4,6 +4,7 @@
 #include "cpu/interleave.h"
 #include "cpu/scalars.h"
 #include "cpu/transpose.h"
+#include "cpu/tuning.h"
 #include "ir/analysis.h"
 #include "loop/counted.h"
 
@@ -11,6 +12,7 @@
 typedef struct {
   rp_ref base;
   int64_t offset, width;
+  int64_t spacing; // If not zero, the values are this far apart instead.
 } strip;
 
 typedef struct {
@@ -32,7 +34,8 @@ static int part_lanes(const rp_vector_loops *loops) {
 static void bind_part(loop_emitter *self, int variable, strip whole, int part, int lanes) {
   int64_t start = (int64_t)part * lanes;
   if (variable >= 0)
-    rp_bind_lanes(self->emitter, variable, whole.base, whole.offset + start, lanes,
+    rp_bind_lanes(self->emitter, variable, whole.base,
+                  whole.offset + start * rp_max(whole.spacing, 1), lanes,
                   (int)rp_min(whole.width - start, lanes));
 }
 
@@ -108,6 +111,13 @@ static void emit_jammed(loop_emitter *self) {
   self->emitter = first;
 }
 
+static void prefetch_stream(loop_emitter *self) {
+  const rp_expr *load = self->loops->streamed;
+  rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
+  access.offset_bytes += RP_PREFETCHED_BYTES * (self->strip.spacing ? 1 : RP_MAX_UNROLL);
+  rp_loop_prefetch(self->f, access);
+}
+
 // Does one vector of points, for every part of the strip.
 static void emit_points(loop_emitter *self, int lane_part) {
   const rp_vector_loops *loops = self->loops;
@@ -118,6 +128,7 @@ static void emit_points(loop_emitter *self, int lane_part) {
   }
   for (int part = 0; part < self->parts; part++) {
     bind_strip_part(self, part);
+    if (loops->streamed && !lane_part && (!part || self->strip.spacing)) prefetch_stream(self);
     rp_ref *running = running_values(self, part, lane_part);
     provide_running(self, running);
     for (size_t i = 0; i < loops->kernel->accumulators.count; i++) {
@@ -367,7 +378,12 @@ static void emit_loops(loop_emitter *self, int variable) {
     bool has_interior = variable == loops->strip_variable && self->interior.answers;
     rp_ref holds = has_interior ? rp_emit_interior_holds(self->emitter, loops, &self->interior) : 0;
     rp_counted loop = rp_counted_begin(f, range.begin, end, step, NULL, 0);
-    emit_either_iteration(self, variable, (strip){loop.position, 0, step}, holds);
+    strip points = {loop.position, 0, step};
+    if (loops->streamed && variable == loops->strip_variable && step > 1 && !has_interior &&
+        !length && loops->streamed->depends & rp_variable_bit(variable))
+      points =
+          (strip){rp_with_constant(f, RP_LOOP_UDIV, loop.position, step), 0, step, whole / step};
+    emit_either_iteration(self, variable, points, holds);
     rp_counted_end(&loop, NULL, 0);
     rp_end_when(f, has_whole);
   }

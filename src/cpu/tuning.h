@@ -20,6 +20,9 @@ enum {
   RP_STRIPS_PER_EDGE = 16,
   // Each result has its own accumulator, so unrolling across results hides more latency.
   RP_MAX_REDUCTION_UNROLL = 8,
+  // A sum streams an operand of this size, and prefetches this far ahead in it.
+  RP_MIN_STREAMED_BYTES = 48 << 10,
+  RP_PREFETCHED_BYTES = 1024,
   // Transposing in registers repeats the body once a lane, so only short bodies get it.
   RP_MAX_TRANSPOSED_OPS = 32,
   // A short last dimension is unrolled only in a kernel this long, with a body this small.

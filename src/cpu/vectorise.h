@@ -16,6 +16,9 @@ typedef struct {
   int lane_variable;       // The one whose role is lanes. An iteration covers `lane_parts` vectors.
   int lanes, strip_parts, lane_parts;
   bool is_jammed; // The parts of a strip take turns, an expression each.
+  // The load of a large matrix whose rows are summed in lanes, or null. It is prefetched, and the
+  // parts of a strip lie far apart in it: memory serves a few long streams best.
+  const rp_expr *streamed;
   int64_t cost_ns;
 } rp_vector_loops;
 

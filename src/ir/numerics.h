@@ -63,10 +63,14 @@ enum {
   // operand. Up to the second, a sum along that operand's rows beats a tile.
   RP_FEW_ROWS = 16,
   RP_SUMMED_ROWS = 4,
-  // Such an operand counts as weights from this many elements in each matrix.
+  // Such an operand counts as weights from this many elements in each matrix, and along each side.
   RP_LEAST_WEIGHTS = 1 << 14,
+  RP_LEAST_WEIGHTS_SIDE = 64,
   // A sum down the columns of weights takes this many rows at a time, so memory is read in order.
+  // That pays from this many elements in a row, and in all.
   RP_STREAMED_CHAIN = 32,
+  RP_LEAST_STREAMED_ROW = 128,
+  RP_LEAST_STREAMED_WEIGHTS = 1 << 16,
 
   // A convolution of a dilated input is split into phases from this many multiplications, or
   // elements of the dilated input. Their sums are shorter, and so are cut into other blocks.

@@ -18,6 +18,10 @@ enum {
   // The most ops that are recomputed by several readers, and by one that broadcasts them.
   RP_DUPLICATED_OPS = 8,
   RP_REPEATED_OPS = 3,
+  // Up to this size, what a sum of products reads many times is stored, however cheap.
+  RP_MAX_STAGED_ELEMENTS = 64 << 10,
+  // A value is unpacked if each element comes from fewer stored bytes than this.
+  RP_MOST_PACKED_BYTES = 3,
 
   // Each reader of a fused value gets its own copy of the code.
   RP_MAX_FUSED_READERS = 6,

@@ -9,15 +9,18 @@
 #include "loop/counted.h"
 #include "plan/memory/storage.h"
 
-enum { CACHED_BYTES = 1 << 19 }; // A smaller operand is not prefetched.
+enum {
+  CACHED_BYTES = 1 << 19, // A smaller operand is not prefetched.
+  LINE_BYTES = 64,
+};
 
 typedef struct {
   rp_tiling tiling;
   rp_arena *arena;
   rp_graph *graph;
   rp_element element;
-  rp_kernel pack, epilogue;
-  rp_vector_loops pack_loops, epilogue_loops;
+  rp_kernel pack, unpack, epilogue;
+  rp_vector_loops pack_loops, unpack_loops, epilogue_loops;
   bool packs_by_rows; // The pack kernel is of one row of a panel, rather than of the panel.
   rp_expr *product;   // What the epilogue reads.
   rp_exprs operand_exprs;
@@ -27,6 +30,7 @@ typedef struct {
   bool has_column_prefix; // Nothing reads the result past it, and it is along the panels.
   // These count from the start of the tensors, so users shift the memory's address back to suit.
   rp_index panel_row, left_column;
+  rp_index next_tile; // Passes evenly over the next tile's streamed rows, in one sweep.
   // The thread's own memory holds the panels, then the left operand's tile, then the sums.
   int64_t panel_bytes, left_offset, sums_offset;
 } matmul;
@@ -57,8 +61,36 @@ static rp_index packed_index(const matmul *self, int64_t stride) {
   return index;
 }
 
+// In the stored tile of the left operand, the distance between two steps of the contraction.
 static int64_t left_stride(const matmul *self) {
-  return rp_round_up(self->tiling.tile_rows, self->left_lanes);
+  return self->tiling.unpacks_left ? 1 : rp_round_up(self->tiling.tile_rows, self->left_lanes);
+}
+
+// And between two rows. An odd number of cache lines keeps them out of each other's sets.
+static int64_t left_row_stride(const matmul *self) {
+  int64_t line = LINE_BYTES / self->tiling.element_bytes;
+  return self->tiling.unpacks_left ? (rp_ceil_div(self->tiling.panel_depth, line) | 1) * line : 1;
+}
+
+static bool stores_left(const rp_tiling *t) { return t->packs_left || t->unpacks_left; }
+
+static void derive_unpack(matmul *self, const rp_target *target) {
+  const rp_tiling *t = &self->tiling;
+  int last = rp_last_reduced(t);
+  self->unpack = derive_kernel(self, rp_variable_bit(t->row) | rp_variables_from(t->blocked));
+  rp_index index = plus_variable(self, self->left_column, t->row, left_row_stride(self));
+  RP_PUSH(self->arena, self->unpack.stores, (rp_store){.index = index, .value = t->left});
+  int64_t length = t->blocked == last ? t->run : rp_size_of(t, last);
+  self->unpack_loops = rp_vectorise_as(&self->unpack, target, (rp_vector_demand){last, length});
+}
+
+static rp_index next_tile_index(const matmul *self) {
+  const rp_tiling *t = &self->tiling;
+  rp_index index = t->streamed->index;
+  for (int v = t->first_reduced; v <= rp_last_reduced(t); v++)
+    index = plus_variable(self, index, v, rp_index_scale(index, v) * (t->tile_rows - 1));
+  return rp_index_add(self->graph, index, rp_index_constant(rp_index_scale(index, t->row)),
+                      t->tile_rows);
 }
 
 static void derive_pack(matmul *self, const rp_target *target, uint64_t reduced) {
@@ -85,11 +117,13 @@ static void derive_kernels(matmul *self, const rp_target *target) {
       rp_vectorise_as(&self->epilogue, target, (rp_vector_demand){t->column, t->group_columns});
 
   rp_exprs operands = {0};
-  if (!t->packs_left) RP_PUSH(self->arena, operands, t->left);
+  if (!stores_left(t)) RP_PUSH(self->arena, operands, t->left);
   if (!t->packs_right) RP_PUSH(self->arena, operands, t->right);
   self->operand_exprs = rp_reachable(self->graph, operands);
   self->panel_row = packed_index(self, t->panel_columns);
   self->left_column = packed_index(self, left_stride(self));
+  if (t->unpacks_left) derive_unpack(self, target);
+  if (t->streamed) self->next_tile = next_tile_index(self);
   if (!t->packs_right) return;
   derive_pack(self, target, rp_variables_from(t->blocked));
   self->packs_by_rows = self->pack_loops.transposed_variable < 0;
@@ -155,7 +189,7 @@ typedef struct {
 static rp_ref distance_to_later_row(const task *self) {
   const rp_tiling *t = self->t;
   const rp_expr *left = t->left;
-  if (t->packs_left || left->kind != RP_EXPR_LOAD || left->operand_count ||
+  if (t->packs_left || t->streamed || left->kind != RP_EXPR_LOAD || left->operand_count ||
       left->index.max < CACHED_BYTES / t->element_bytes ||
       rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
     return 0;
@@ -172,6 +206,18 @@ static void prefetch_left(task *self) {
   rp_loop_access access = rp_emit_access(self->emitter, &left->address, left->element, left->index);
   access.base = rp_loop_binary(self->f, RP_LOOP_ADD, access.base, self->ahead_bytes);
   rp_loop_prefetch(self->f, access);
+}
+
+// The next tile's rows follow this one's in memory, and are fetched in order while it is
+// multiplied.
+static void prefetch_next_tile(task *self, int steps) {
+  const rp_expr *load = self->t->streamed;
+  rp_bind(self->emitter, self->t->row, self->first_row, 0);
+  rp_loop_access access =
+      rp_emit_access(self->emitter, &load->address, load->element, self->matmul->next_tile);
+  int64_t bytes = (int64_t)steps * self->t->tile_rows * rp_element_bytes(load->element);
+  for (; bytes > 0; bytes -= LINE_BYTES, access.offset_bytes += LINE_BYTES)
+    rp_loop_prefetch(self->f, access);
 }
 
 static void emit_sweep(task *self, sweep how, int variable) {
@@ -191,6 +237,7 @@ static void emit_sweep(task *self, sweep how, int variable) {
   for (int i = 0; i < step; i++) {
     rp_bind(self->emitter, variable, loop.position, i);
     if (is_last && !i && how.accumulator_count && self->ahead_bytes) prefetch_left(self);
+    if (is_last && !i && how.accumulator_count && t->streamed) prefetch_next_tile(self, step);
     if (is_last) how.emit_step(self);
     else emit_sweep(self, how, variable + 1);
   }
@@ -277,9 +324,10 @@ static rp_ref right_vector(task *self, int j) {
 
 static rp_ref left_element(task *self, int i) {
   const matmul *plan = self->matmul;
-  if (self->t->packs_left)
-    return rp_emit_load(self->f, plan->element, 1,
-                        packed_access(self, &self->left, plan->left_column, i));
+  if (stores_left(self->t))
+    return rp_emit_load(
+        self->f, plan->element, 1,
+        packed_access(self, &self->left, plan->left_column, i * left_row_stride(plan)));
   rp_bind(self->emitter, self->t->row, self->first_row, i);
   return rp_emit(self->emitter, self->t->left);
 }
@@ -391,14 +439,21 @@ static void multiply_panel(task *self) {
   emit_both_sizes(self, self->t->column, self->first_column, self->t->panel_columns, emit_tile);
 }
 
+static void unpack_left(task *self) {
+  matmul *plan = self->matmul;
+  const rp_tiling *t = self->t;
+  plan->unpack.stores.at[0].address.inner =
+      moved(self, self->left.inner, self->first_row, -left_row_stride(plan));
+  self->ranges[t->row] = run_from(self->f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
+  rp_emit_loops(self->emitter, &plan->unpack_loops, self->ranges);
+}
+
 static void emit_row_of_tiles(task *self, int64_t rows) {
   self->rows = (int)rows;
   self->first_column = self->group.begin;
   rp_ref is_live = has_terms(self);
   if (self->t->packs_left && rp_when(self->f, is_live)) {
     rp_enter_scope(self->emitter);
-    const matmul *plan = self->matmul;
-    self->left.inner = before_block(self, local_memory(self, plan->left_offset), left_stride(plan));
     emit_sweep(self, (sweep){pack_left_column, 0, 1}, self->t->blocked);
     rp_leave_scope(self->emitter);
     rp_end_when(self->f, is_live);
@@ -436,6 +491,9 @@ static void emit_block(task *self) {
     self->row_sums = moved(self, self->row_sums,
                            rp_loop_binary(f, RP_LOOP_SUB, tiles.position, self->chunk.begin),
                            t->tile_rows * t->group_columns);
+  if (stores_left(t))
+    self->left.inner = before_block(self, local_memory(self, plan->left_offset), left_stride(plan));
+  if (t->unpacks_left) unpack_left(self);
   emit_both_sizes(self, t->row, self->first_row, t->tile_rows, emit_row_of_tiles);
 
   if (rp_when(f, self->is_last_block)) {
@@ -508,6 +566,7 @@ static int64_t lay_out_local_memory(matmul *self) {
   if (t->packs_right) self->panel_bytes = (t->panel_depth + 1) * step_bytes;
   self->left_offset = rp_aligned_size(t->group_columns / t->panel_columns * self->panel_bytes);
   int64_t left_bytes = t->packs_left ? t->panel_depth * left_stride(self) * t->element_bytes : 0;
+  if (t->unpacks_left) left_bytes = t->tile_rows * left_row_stride(self) * t->element_bytes;
   self->sums_offset = self->left_offset + rp_aligned_size(left_bytes);
   int64_t sum_rows = (rp_is_blocked(t) ? t->chunk_tiles : 1) * t->tile_rows;
   return self->sums_offset + sum_rows * t->group_columns * t->element_bytes;

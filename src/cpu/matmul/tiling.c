@@ -2,8 +2,11 @@
 
 #include <stdlib.h>
 
+#include "ir/numerics.h"
+
 enum {
   FMA_CHAINS = 8, // Independent sums that keep two FMA units of latency four busy.
+  CACHE_WAY_BYTES = 4096,
   CACHE_WAYS = 8, // More rows of the left operand than this may evict each other.
   // Wider panels divide unevenly among threads, which costs up to 15% on an Ice Lake.
   MOST_PANEL_ROW_BYTES = 256,
@@ -53,6 +56,25 @@ static rp_variable_role role_of(const rp_tiling *t, int variable) {
   return t->kernel->variables.at[variable].role;
 }
 
+// The load in `expr` with the most elements, or null.
+static const rp_expr *largest_load(const rp_tiling *t, const rp_expr *expr) {
+  rp_graph *graph = &t->kernel->body->graph;
+  rp_exprs roots = {0};
+  RP_PUSH(graph->arena, roots, expr);
+  rp_exprs all = rp_reachable(graph, roots);
+  const rp_expr *largest = NULL;
+  for (size_t i = 0; i < all.count; i++)
+    if (all.at[i]->kind == RP_EXPR_LOAD && (!largest || all.at[i]->index.max > largest->index.max))
+      largest = all.at[i];
+  return largest;
+}
+
+// Whether the rows of the left operand along `variable` all fall in one set of the cache.
+static bool has_aliased_rows(const rp_tiling *t, int variable) {
+  return t->left->kind == RP_EXPR_LOAD &&
+         rp_index_scale(t->left->index, variable) * t->element_bytes % CACHE_WAY_BYTES == 0;
+}
+
 // Picks the variable whose values are a tile's rows, and the tile's size.
 static void choose_tile(rp_tiling *t, const rp_target *target) {
   int64_t vectors = rp_ceil_div(rp_size_of(t, t->column), t->lanes);
@@ -63,6 +85,7 @@ static void choose_tile(rp_tiling *t, const rp_target *target) {
     if (role_of(t, v) != RP_ROLE_ROW || size == 1) continue;
     for (int width = (int)rp_min(vectors, widest); width > 0; width--) {
       int64_t most = (target->vector_registers - width - 2) / width;
+      if (has_aliased_rows(t, v)) most = rp_min(most, CACHE_WAYS);
       for (int rows = (int)rp_min(rp_min(most, size), RP_MAX_TILE_ROWS); rows > 0; rows--) {
         int64_t whole_tiles = size / rows;
         double time = ((double)whole_tiles * (double)row_time(rows, vectors, width) +
@@ -197,5 +220,10 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   int64_t stride = llabs(rp_index_scale(t.left->index, rp_last_reduced(&t))) * t.element_bytes;
   t.packs_left =
       runs_along(t.left, t.row) && stride >= FAR_BYTES && t.group_columns > t.panel_columns;
+  const rp_expr *load = largest_load(&t, t.left);
+  if (!load || !runs_along(load, rp_last_reduced(&t))) return t;
+  t.unpacks_left = t.left->kind == RP_EXPR_OP;
+  if (rp_size_of(&t, t.column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)
+    t.streamed = load;
   return t;
 }

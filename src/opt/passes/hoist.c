@@ -64,7 +64,11 @@ static void assess(hoister *h, const rp_node *node, size_t level, size_t floor) 
   int64_t bytes = rp_type_bytes(rp_result_type(node));
   bool is_cheap =
       rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) && !rp_op_is(node->op, RP_COSTLY);
-  facts.is_worth_moving = !is_index_arithmetic(node) &&
+  // Bytes that are only masked or shifted are packed weights. Each part would be another copy.
+  rp_element element = rp_result_type(node).element;
+  bool unpacks = is_cheap && rp_is_integer(element) && rp_element_bytes(element) == 1 &&
+                 bytes >= RP_LEAST_WEIGHTS / 2 && 2 * bytes > facts.footprint;
+  facts.is_worth_moving = !is_index_arithmetic(node) && !unpacks &&
                           (!is_cheap || bytes <= rp_max(facts.footprint, RP_FREELY_HOISTED_BYTES));
   facts.footprint = facts.is_worth_moving ? bytes : rp_min(bytes, facts.footprint);
   for (size_t i = 0; i < node->results.count; i++) h->facts[node->results.at[i]->id] = facts;

@@ -3,17 +3,14 @@
 
 #include "ir/numerics.h"
 #include "opt/shapes.h"
+#include "opt/simplify/products.h"
 #include "opt/simplify/ranges.h"
 #include "opt/simplify/simplify.h"
 
-typedef struct {
-  rp_value *value;
-  rp_dims batch, free, contracting;
-} factor;
-
-static factor factor_of(rp_arena *arena, rp_value *value, rp_dims batch, rp_dims contracting) {
+rp_multiplicand rp_multiplicand_of(rp_arena *arena, rp_value *value, rp_dims batch,
+                                   rp_dims contracting) {
   rp_dims free = rp_dims_others(arena, rp_rank(value), rp_dims_join(arena, batch, contracting));
-  return (factor){value, batch, free, contracting};
+  return (rp_multiplicand){value, batch, free, contracting};
 }
 
 static int64_t extent(const rp_value *x, rp_dims dimensions) {
@@ -22,7 +19,7 @@ static int64_t extent(const rp_value *x, rp_dims dimensions) {
   return product;
 }
 
-static rp_dot dot_of(factor x, factor y) {
+static rp_dot dot_of(rp_multiplicand x, rp_multiplicand y) {
   return (rp_dot){x.batch, y.batch, x.contracting, y.contracting};
 }
 
@@ -56,17 +53,18 @@ static rp_dims renumber(rp_arena *arena, rp_dims dimensions, rp_dims kept) {
   return positions;
 }
 
-static factor without_unit_dims(rp_builder *b, factor x) {
+static rp_multiplicand without_unit_dims(rp_builder *b, rp_multiplicand x) {
   rp_dims shape = x.value->type.shape, kept = {rp_dims_new(b->arena, shape.count).at, 0};
   for (size_t d = 0; d < shape.count; d++)
     if (shape.at[d] != 1) kept.at[kept.count++] = (int64_t)d;
-  return factor_of(b->arena, rp_build_keeping(b, x.value, kept), renumber(b->arena, x.batch, kept),
-                   renumber(b->arena, x.contracting, kept));
+  return rp_multiplicand_of(b->arena, rp_build_keeping(b, x.value, kept),
+                            renumber(b->arena, x.batch, kept),
+                            renumber(b->arena, x.contracting, kept));
 }
 
-// The dimensions of `x` from the largest stride in memory to the smallest. Of two with the same
-// stride, a free one comes last: it can be a vector without a sum across lanes.
-static rp_dims memory_order(rp_arena *arena, factor x) {
+// Of two dimensions with the same stride, a free one comes last: it can be a vector without a sum
+// across lanes.
+rp_dims rp_memory_order(rp_arena *arena, rp_multiplicand x) {
   rp_value *base = rp_view_base(x.value);
   rp_dims order = rp_dims_range(arena, 0, rp_rank(x.value));
   if (base == x.value) return order;
@@ -86,8 +84,8 @@ static rp_dims memory_order(rp_arena *arena, factor x) {
 }
 
 // Views a factor in the shape of the product, where its dimensions stand at the given places.
-static rp_value *spread(rp_builder *b, factor x, rp_dims batch, rp_dims free, rp_dims contracting,
-                        rp_dims shape) {
+static rp_value *spread(rp_builder *b, rp_multiplicand x, rp_dims batch, rp_dims free,
+                        rp_dims contracting, rp_dims shape) {
   rp_arena *arena = b->arena;
   rp_dims own = rp_dims_join(arena, x.batch, rp_dims_join(arena, x.free, x.contracting));
   rp_dims places = rp_dims_join(arena, batch, rp_dims_join(arena, free, contracting));
@@ -96,23 +94,36 @@ static rp_value *spread(rp_builder *b, factor x, rp_dims batch, rp_dims free, rp
   return rp_build_broadcast(b, x.value, dimensions, shape);
 }
 
-// The product has the dimensions of `x` in the order given, and then the free ones of `y`. The
-// result has the batch, the free dimensions of `x`, and those of `y`.
-static rp_value *multiply_and_sum(rp_builder *b, factor x, factor y, rp_dims order) {
+rp_value *rp_multiply_and_sum(rp_builder *b, const rp_multiplicand *xs, const rp_multiplicand *ys,
+                              size_t count, rp_dims order, size_t outer) {
+  rp_multiplicand x = xs[0], y = ys[0];
   rp_arena *arena = b->arena;
-  rp_dims shape = rp_dims_join(arena, rp_dims_pick(arena, x.value->type.shape, order),
-                               rp_dims_pick(arena, y.value->type.shape, y.free));
+  // The free dimensions of `y` are numbered on from those of `x`.
+  rp_dims added = rp_dims_range(arena, (int64_t)order.count, y.free.count);
+  rp_dims inner = {order.at + outer, order.count - outer};
+  order = rp_dims_join(arena, (rp_dims){order.at, outer}, rp_dims_join(arena, added, inner));
+  rp_dims sizes = rp_dims_pick(arena, y.value->type.shape, y.free);
+  rp_dims shape = rp_dims_pick(arena, rp_dims_join(arena, x.value->type.shape, sizes), order);
   rp_dims batch = renumber(arena, x.batch, order), rows = renumber(arena, x.free, order);
   rp_dims summed = renumber(arena, x.contracting, order);
-  rp_dims columns = rp_dims_range(arena, (int64_t)order.count, y.free.count);
-  rp_value *left = spread(b, x, batch, rows, summed, shape);
-  rp_value *right = spread(b, y, batch, columns, summed, shape);
-  rp_value *zero = rp_build_bits(b, rp_scalar_type(left->type.element), 0);
-  rp_value *sum =
-      rp_build_reduce(b, RP_OP_ADD, rp_build_binary(b, RP_OP_MULTIPLY, left, right), zero, summed);
+  rp_dims columns = renumber(arena, added, order);
+  rp_value *terms = NULL;
+  for (size_t i = 0; i < count; i++) {
+    rp_value *left = spread(b, xs[i], batch, rows, summed, shape);
+    rp_value *right = spread(b, ys[i], batch, columns, summed, shape);
+    terms = i ? rp_build(b, RP_OP_FMA, RP_VALUES(left, right, terms), NULL, terms->type)
+              : rp_build_binary(b, RP_OP_MULTIPLY, left, right);
+  }
+  rp_value *zero = rp_build_bits(b, rp_scalar_type(x.value->type.element), 0);
+  rp_value *sum = rp_build_reduce(b, RP_OP_ADD, terms, zero, summed);
   rp_dims wanted = rp_dims_join(arena, batch, rp_dims_join(arena, rows, columns));
   return rp_build_transpose(b, sum,
                             renumber(arena, wanted, rp_dims_others(arena, shape.count, summed)));
+}
+
+static rp_value *multiply_and_sum(rp_builder *b, rp_multiplicand x, rp_multiplicand y,
+                                  rp_dims order) {
+  return rp_multiply_and_sum(b, &x, &y, 1, order, order.count);
 }
 
 rp_value *rp_build_swapped_dot(rp_builder *b, rp_value *x, rp_value *y, rp_dot dot,
@@ -136,13 +147,14 @@ static int64_t small_magnitude(const rp_value *x) {
   return rp_max(-range.least, range.most);
 }
 
-static rp_value *float_part(rp_builder *b, factor x, int64_t start, int64_t size) {
+static rp_value *float_part(rp_builder *b, rp_multiplicand x, int64_t start, int64_t size) {
   rp_value *part = rp_build_slice_in_dim(b, x.value, x.contracting.at[0], start, size, 1);
   return convert_factor(b, part, RP_F32);
 }
 
 // Small integers are multiplied faster as floats, whose sums are exact up to 2^24.
-static rp_value *multiply_as_floats(rp_builder *b, factor x, factor y, int64_t depth) {
+static rp_value *multiply_as_floats(rp_builder *b, rp_multiplicand x, rp_multiplicand y,
+                                    int64_t depth) {
   enum { EXACT_SUM = 1 << 24, MAX_PARTS = 16 };
   int64_t largest = small_magnitude(x.value) * small_magnitude(y.value);
   int64_t size = x.value->type.shape.at[x.contracting.at[0]];
@@ -159,11 +171,14 @@ static rp_value *multiply_as_floats(rp_builder *b, factor x, factor y, int64_t d
   return rp_build_convert(b, sum, x.value->type.element);
 }
 
-static rp_value *choose_form(rp_builder *b, factor x, factor y) {
+static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
   int64_t rows = extent(x.value, x.free), columns = extent(y.value, y.free);
   int64_t depth = extent(x.value, x.contracting);
-  if (columns == 1) return multiply_and_sum(b, x, y, memory_order(b->arena, x));
-  if (rows == 1) return multiply_and_sum(b, y, x, memory_order(b->arena, y));
+  bool is_float = rp_is_float(x.value->type.element);
+  if (is_float && rp_are_weights(b->arena, x, y)) return rp_multiply_weights(b, x, y, true);
+  if (is_float && rp_are_weights(b->arena, y, x)) return rp_multiply_weights(b, y, x, false);
+  if (columns == 1) return multiply_and_sum(b, x, y, rp_memory_order(b->arena, x));
+  if (rows == 1) return multiply_and_sum(b, y, x, rp_memory_order(b->arena, y));
   if (depth <= RP_UNTILED_DEPTH ||
       rp_saturating_multiply(rows * columns, depth) <= RP_UNTILED_WORK) {
     rp_dims order = rp_dims_join(b->arena, x.batch, rp_dims_join(b->arena, x.free, x.contracting));
@@ -178,8 +193,10 @@ static rp_value *choose_form(rp_builder *b, factor x, factor y) {
 rp_value *rp_simplify_dot(rp_builder *b, const rp_node *node) {
   const rp_dot *dot = &node->attrs->dot;
   rp_type type = rp_result_type(node);
-  factor x = factor_of(b->arena, node->operands.at[0], dot->lhs_batch, dot->lhs_contracting);
-  factor y = factor_of(b->arena, node->operands.at[1], dot->rhs_batch, dot->rhs_contracting);
+  rp_multiplicand x =
+      rp_multiplicand_of(b->arena, node->operands.at[0], dot->lhs_batch, dot->lhs_contracting);
+  rp_multiplicand y =
+      rp_multiplicand_of(b->arena, node->operands.at[1], dot->rhs_batch, dot->rhs_contracting);
   if (rp_is_empty(x.value)) return rp_build_integer(b, type, 0);
 
   rp_element lhs = x.value->type.element, rhs = y.value->type.element;

@@ -24,6 +24,8 @@ typedef struct {
   bool is_reshaped, is_summed_product;
   bool is_read_often; // By a matmul or by each tile, so more often than `points` says.
   bool is_for_oversized;
+  bool is_in_summed_product;
+  bool is_streamed; // By a matmul with few columns, which can unpack its left operand as it reads.
 } demand;
 
 typedef struct {
@@ -205,6 +207,8 @@ static void add_demand(demand *to, const demand *from) {
   to->is_reshaped |= from->is_reshaped;
   to->is_summed_product |= from->is_summed_product;
   to->is_read_often |= from->is_read_often;
+  to->is_streamed |= from->is_streamed;
+  to->is_in_summed_product |= from->is_in_summed_product;
   to->is_for_oversized |= from->is_for_oversized;
 }
 
@@ -242,12 +246,37 @@ static bool is_computed_seldom(const rp_value *value, const demand *wanted) {
   return points <= (wanted->repeats ? count / RP_SPARSE_READ : count);
 }
 
+// Whether a large value is cheaply made from narrower ones, as dequantised weights are, for a
+// reader that takes each element only a few times. Storing it would move several times the bytes.
+static bool is_unpacked_in_place(const value_facts *facts, const rp_node *node,
+                                 const demand *wanted) {
+  int64_t count = rp_type_count(node->results.at[0]->type);
+  return rp_op_is(node->op, RP_ELEMENTWISE) && facts->ops <= RP_DUPLICATED_OPS &&
+         count >= RP_LEAST_WEIGHTS / 2 && facts->loaded_bytes / RP_MOST_PACKED_BYTES < count &&
+         wanted->reader_count == 1 && !wanted->is_read_often &&
+         wanted->readers[0].points / RP_SUMMED_ROWS <= count;
+}
+
+// Whether a sum of products reads a small value so often that it should be a plain load: a vector
+// that meets each row of a matrix.
+static bool is_worth_staging(const fuser *self, const rp_node *node, const demand *wanted) {
+  int64_t count = node->results.count ? rp_type_count(node->results.at[0]->type) : 0;
+  if (!wanted->is_in_summed_product || count < RP_LEAST_WEIGHTS_SIDE ||
+      count > RP_MAX_STAGED_ELEMENTS || self->plan->module->is_unoptimized ||
+      wanted->readers[0].points / RP_LEAST_WEIGHTS_SIDE < count)
+    return false;
+  if (node->op != RP_OP_VIEW) return rp_op_is(node->op, RP_ELEMENTWISE);
+  rp_dims steps = node->attrs->view.steps;
+  return steps.at[steps.count - 1] > 1;
+}
+
 static bool should_fuse(const fuser *self, const rp_node *node, const demand *wanted,
                         bool is_tiny) {
   if (wanted->is_summed_product) return true;
   if (!is_pointwise(node->op) || node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_COPY ||
       wanted->depth > RP_MAX_FUSED_DEPTH || takes_part_of_overwritten(self, node))
     return false;
+  if (is_worth_staging(self, node, wanted)) return false;
   if (is_index_arithmetic(node->op)) return true;
   if (is_tiny || self->plan->module->is_unoptimized) return false;
   if (node->op == RP_OP_DYNAMIC_SLICE) return true;
@@ -257,6 +286,8 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
 
   const rp_value *value = node->results.at[0];
   const value_facts *facts = &self->facts[value->id];
+  if (!facts->products && is_unpacked_in_place(facts, node, wanted)) return true;
+  if (wanted->is_streamed) return false;
   // As the later product's epilogue it frees the earlier, so a sum of many keeps only one.
   if (facts->products > 1) return false;
   if (node->op == RP_OP_CONCATENATE && (node->operands.count > RP_FUSED_CONCATENATE_OPERANDS ||
@@ -277,13 +308,28 @@ static int64_t points_asked(const rp_node *node, size_t k) {
   return rp_type_count((walks_result ? node->results.at[0] : node->operands.at[k])->type);
 }
 
+// With few columns, one pass over the left operand serves them all.
+static bool streams_left_operand(const rp_node *dot) {
+  const rp_value *right = dot->operands.at[1];
+  int64_t columns = 1;
+  for (size_t d = 0; d < rp_rank(right); d++)
+    if (!rp_dims_has(dot->attrs->dot.rhs_batch, (int64_t)d) &&
+        !rp_dims_has(dot->attrs->dot.rhs_contracting, (int64_t)d))
+      columns *= right->type.shape.at[d];
+  return columns <= RP_FEW_ROWS;
+}
+
 // What `node` asks of operand `k`, when `wanted` is asked of it.
 static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fused) {
   wanted.depth++;
   if (!is_fused) wanted.readers[0].points = points_asked(node, k);
   wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);
+  wanted.is_in_summed_product |=
+      wanted.is_summed_product ||
+      (node->op == RP_OP_REDUCE && k == 0 && rp_made_by(node->operands.at[0], RP_OP_FMA));
   wanted.is_copied = node->op == RP_OP_COPY || (wanted.is_copied && rp_keeps_bytes(node));
   wanted.is_reshaped = wanted.is_copied && node->op != RP_OP_COPY;
+  wanted.is_streamed &= !rp_op_is(node->op, RP_ELEMENTWISE);
   if (rp_op_is(node->op, RP_ELEMENTWISE) || node->op == RP_OP_COPY) return wanted;
 
   rp_type from = node->operands.at[k]->type;
@@ -304,8 +350,9 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   case RP_OP_REDUCE: wanted.copies *= (int)terms; break;
   case RP_OP_DOT_GENERAL:
     // The left operand is read in the innermost loop. The right one is packed first.
-    wanted.repeats = wanted.is_read_often = true;
-    wanted.is_by_address = k != 1;
+    wanted.is_streamed = k == 0 && streams_left_operand(node);
+    wanted.repeats = wanted.is_read_often = !wanted.is_streamed;
+    wanted.is_by_address = k != 1 && !wanted.is_streamed;
     break;
   default: break;
   }
