@@ -26,7 +26,7 @@ static bool run_batch(workspace *space, batch job) {
   bool has_columns = job.out.step > LINE_BYTES || job.in.step > LINE_BYTES;
   job.context = space->context;
   job.panel = has_columns ? MAX_PANEL : 1;
-  while (job.panel > 1 && all < 2 * job.panel * job.context->threads) job.panel /= 2;
+  while (job.panel > 1 && all < 4 * job.panel * job.context->threads) job.panel /= 2;
   spread(space, transform_panels, &job, job.groups * rp_ceil_div(vectors, job.panel), cost_ns);
   return !space->context->is_stopped;
 }

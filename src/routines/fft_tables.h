@@ -116,11 +116,12 @@ static const point *lane_roots_of(workspace *space, int64_t length) {
   return table_of(space, LANE_ROOTS, length, bytes, fill_lane_roots);
 }
 
-// A divisor near the square root, as far as radices allow, or 0 if there is a large prime factor.
+// A divisor near the square root, as far as its primes allow, or 0 if there is a large prime
+// factor.
 static int64_t balanced_divisor(int64_t length) {
   int radices[64], count = 0;
   for (int64_t rest = length; rest > 1; rest /= radices[count++]) {
-    radices[count] = radix_for(rest);
+    radices[count] = rest % 2 ? radix_for(rest) : 2;
     if (!radices[count]) return 0;
   }
   int64_t parts[] = {1, 1};

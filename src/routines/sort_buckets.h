@@ -96,17 +96,19 @@ static void count_keys(const void *closure, int64_t begin, int64_t end, void *lo
   }
 }
 
-static void assign_places(deal *d) {
-  uint32_t total = 0;
-  for (int64_t bucket = 0; bucket < d->buckets; bucket++) {
-    d->starts[bucket] = total;
-    for (int64_t part = 0; part < d->parts; part++) {
-      uint32_t *place = &d->places[part * d->buckets + bucket], count = *place;
-      *place = total;
-      total += count;
-    }
+// Part by part, as the counts lie in memory. `starts` holds each bucket's size, then its end, and
+// at last its start.
+static void assign_places(const deal *d) {
+  int64_t buckets = d->buckets;
+  uint32_t *starts = memset(d->starts, 0, (size_t)buckets * sizeof *starts);
+  for (int64_t part = 0; part < d->parts; part++)
+    for (int64_t b = 0; b < buckets; b++) starts[b] += d->places[part * buckets + b];
+  for (int64_t b = 1; b < buckets; b++) starts[b] += starts[b - 1];
+  starts[buckets] = starts[buckets - 1];
+  for (int64_t part = d->parts; part-- > 0;) {
+    uint32_t *places = d->places + part * buckets;
+    for (int64_t b = 0; b < buckets; b++) places[b] = starts[b] -= places[b];
   }
-  d->starts[d->buckets] = total;
 }
 
 // A batch's places are found before any key moves. Otherwise each load of a place would wait for
