@@ -4,7 +4,7 @@
 #include "ir/collectives.h"
 #include "kernel/emit.h"
 
-enum { SORT_NS_PER_ELEMENT = 10, FFT_NS_PER_ELEMENT = 5, CUSTOM_CALL_NS = 1000 };
+enum { SORT_NS_PER_ELEMENT = 8, FFT_NS_PER_FLOAT = 3, CUSTOM_CALL_NS = 1000 };
 
 static rp_ref address_of(rp_lowerer *self, const rp_value *value) {
   rp_address address = rp_address_of(&self->kernels, value);
@@ -90,7 +90,8 @@ void rp_lower_argsort(rp_lowerer *self, const rp_node *node) {
       RP_WORD(rp_argsort_call, closure) = closure,
   };
   rp_call_routine(self, offsetof(rp_context, argsort), record, sizeof(rp_argsort_call));
-  add_cost(self, rp_type_count(keys), SORT_NS_PER_ELEMENT);
+  add_cost(self, rp_type_count(keys), 1); // Those that are not wanted are only looked at.
+  add_cost(self, rp_type_count(has_keys ? positions : keys), SORT_NS_PER_ELEMENT);
 }
 
 static rp_ref plane(rp_lowerer *self, rp_values planes, size_t which) {
@@ -111,5 +112,5 @@ void rp_lower_fft(rp_lowerer *self, const rp_node *node) {
       RP_WORD(rp_fft_call, out_imag) = plane(self, node->results, 1),
   };
   rp_call_routine(self, offsetof(rp_context, fft), record, sizeof(rp_fft_call));
-  add_cost(self, rp_type_count(input), FFT_NS_PER_ELEMENT);
+  add_cost(self, rp_type_count(input), FFT_NS_PER_FLOAT * (int64_t)node->operands.count);
 }

@@ -359,6 +359,7 @@ static int64_t useful_threads(int64_t cost_ns) {
 static void post_job(job *j, int workers, int64_t cost_ns) {
   bool is_alone = peek(&pool.holders) == 1 && !peek(&pool.scheduled_tasks);
   int awake = (int)rp_min(j->shares, useful_threads(cost_ns));
+  if (awake < j->shares) j->patience = j->shares; // Many shares have only thieves.
   if (is_alone) {
     // A needless store would take the line from the workers' caches.
     for (int share = 1; share < j->shares; share++)
