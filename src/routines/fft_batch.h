@@ -15,6 +15,7 @@ enum {
   MAX_PANEL = 8,
   LINE_BYTES = 64,
   PREFETCHED_ROWS = 8,
+  PREFETCHED_BYTES = 256,
 };
 
 typedef real vector __attribute__((vector_size(VECTOR_BYTES), aligned(16)));
@@ -313,6 +314,11 @@ INLINE void write_point(planes to, int64_t offset, int64_t step, int64_t lanes, 
   write_lanes(to.im + offset, step, lanes, &value.im);
 }
 
+INLINE void prefetch(const real *at, bool is_read) {
+  if (is_read) __builtin_prefetch(at, 0);
+  else __builtin_prefetch(at, 1);
+}
+
 // Moves the first elements of a whole vector of signals as squares, if each signal is contiguous or
 // has its planes interleaved. Returns how many.
 INLINE int64_t move_squares(planes x, int64_t start, point *work, int64_t length, bool is_read) {
@@ -323,9 +329,15 @@ INLINE int64_t move_squares(planes x, int64_t start, point *work, int64_t length
     real *outside = (plane ? x.im : x.re) + start;
     real *inside = (real *)work + (int64_t)plane * LANES;
     int64_t inside_step = is_paired ? LANES : 2 * LANES;
-    for (int64_t k = 0; k < count * x.step; k += LANES)
+    for (int64_t k = 0; k < count * x.step; k += LANES) {
+      // Stores wait for their lines in turn, which is slow if another core has them.
+      int64_t ahead = k + PREFETCHED_BYTES / (int64_t)sizeof(real);
+      if (!is_read && k % (2 * LANES) == 0 && ahead < count * x.step)
+#pragma GCC unroll 8
+        for (int i = 0; i < LANES; i++) prefetch(outside + i * x.signal_step + ahead, false);
       if (is_read) transpose(inside + k * inside_step, inside_step, outside + k, x.signal_step);
       else transpose(outside + k, x.signal_step, inside + k * inside_step, inside_step);
+    }
   }
   return count;
 }
@@ -337,10 +349,10 @@ typedef struct {
   point *vectors[MAX_PANEL], *spare;
 } panel;
 
-INLINE void prefetch_row(planes x, int64_t at, int64_t signals) {
+INLINE void prefetch_row(planes x, int64_t at, int64_t signals, bool is_read) {
   for (int64_t i = 0; i < signals * x.signal_step; i += LINE_BYTES / sizeof(real)) {
-    __builtin_prefetch(x.re + at + i);
-    __builtin_prefetch(x.im + at + i);
+    prefetch(x.re + at + i, is_read);
+    if (x.signal_step == 1) prefetch(x.im + at + i, is_read);
   }
 }
 
@@ -354,7 +366,7 @@ INLINE void move_panel(const panel *p, planes x, int64_t start, int64_t length, 
   int64_t ahead = x.step > LINE_BYTES && x.signal_step <= 2 ? PREFETCHED_ROWS : length;
   for (int64_t k = moved; k < length; k++) {
     int64_t at = start + k * x.step;
-    if (k + ahead < length) prefetch_row(x, at + ahead * x.step, p->signals);
+    if (k + ahead < length) prefetch_row(x, at + ahead * x.step, p->signals, is_read);
     for (int64_t v = 0; v < whole; v++, at += vector_step)
       if (is_read) set(p->vectors[v] + k, read_point(x, at, x.signal_step, LANES));
       else write_point(x, at, x.signal_step, LANES, get(p->vectors[v] + k));

@@ -157,6 +157,13 @@ INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t
   point near = read_point(step->in, in + k + 1, 1, lanes);
   point far = read_point(step->in, in + step->half - k - 1, -1, lanes);
   point weight = read_point(step->weights, k + 1, 1, lanes);
+  int64_t ahead = k + 2 * (int64_t)(PREFETCHED_BYTES / sizeof(real));
+  if (lanes == LANES && 2 * ahead < step->half) { // Another core may have written them.
+    prefetch(step->out.re + out + ahead, false);
+    prefetch(step->out.im + out + ahead, false);
+    prefetch(step->out.re + out + step->half - ahead, false);
+    prefetch(step->out.im + out + step->half - ahead, false);
+  }
   far.im = -far.im;
   if (step->kind == INTERTWINE) weight.re = -weight.re;
   point even = sum(near, far), odd = product(difference(near, far), weight);

@@ -1,9 +1,10 @@
 // What the routines' vector code has in common.
 #pragma once
 
-// Generated code, which is their only caller, needs AVX2 itself.
+// Generated code, which is their only caller, needs AVX2 itself. The few such CPUs that lack a
+// prefetch for writing ignore it.
 #ifdef __x86_64__
-#define VECTORISED __attribute__((target("avx2")))
+#define VECTORISED __attribute__((target("avx2,prfchw")))
 #else
 #define VECTORISED
 #endif
