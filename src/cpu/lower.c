@@ -133,6 +133,7 @@ static void lower_node(rp_lowerer *self, const rp_step *step) {
     unpack_registers(self, lower_branches(self, step, 0, node->region_count).at, node->results);
     break;
   case RP_OP_CONCATENATE:
+  case RP_OP_PAD:
   case RP_OP_DYNAMIC_UPDATE_SLICE: rp_lower_parts(self, step); break;
   case RP_OP_SCATTER: rp_lower_scatter(self, node); break;
   case RP_OP_SCAN: rp_run_kernel(self, node, rp_build_scan_kernel(&self->kernels, node)); break;

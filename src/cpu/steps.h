@@ -17,7 +17,7 @@ void rp_lower_nests(rp_lowerer *self, const rp_step *step);
 // Builds and runs a kernel whose points are all free.
 void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description description,
                         bool reads_registers);
-// A concatenate, a dynamic_update_slice, or a copy that really moves bytes.
+// A concatenate, a pad, a dynamic_update_slice, or a copy that really moves bytes.
 void rp_lower_parts(rp_lowerer *self, const rp_step *step);
 
 // copies.c

@@ -46,7 +46,7 @@ static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int var
       ops += rp_op_instructions(expr->op.op, expr->op.operand, expr->op.result);
       break;
     case RP_EXPR_LOAD:
-      ops += access_ops(expr->index, variable, active, !expr->operand_count);
+      ops += access_ops(expr->index, variable, active, true);
       break;
     case RP_EXPR_QUOTIENT: ops += QUOTIENT_OPS; break;
     case RP_EXPR_VARIABLE:

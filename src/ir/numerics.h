@@ -48,10 +48,13 @@ enum {
   // tile. It becomes a multiply and a reduce, which sums in another order than a matmul's chain.
   RP_UNTILED_WORK = 64,
   RP_UNTILED_DEPTH = 2,
+  RP_UNTILED_SIDE = 4, // Likewise if neither the depth nor the columns are more.
   // Tiles are vectors along the columns. So a product with fewer columns than this and at least
   // that many rows is transposed, which decides the strides that a later sum over it goes by.
   RP_ENOUGH_COLUMNS = 8,
   RP_TRANSPOSED_ROWS = 16,
+  // A contracted dimension of this size is summed innermost if it is the densest in memory.
+  RP_SHORTEST_INNER_DEPTH = 16,
 
   // A group of a ragged product is covered by windows of up to this many sizes. They are multiples
   // of a step, which is whole tiles of rows.

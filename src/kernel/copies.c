@@ -1,4 +1,5 @@
-// The kernels that store a value part by part: copies, concatenations and updates of a slice.
+// The kernels that store a value part by part: copies, concatenations, dilations and updates of
+// a slice.
 #include "ir/analysis.h"
 #include "kernel/steps.h"
 
@@ -6,7 +7,7 @@
 typedef struct {
   const rp_node *node;
   rp_dims start;
-  size_t operand;
+  const rp_value *operand;
 } part;
 
 static void add_part(rp_arena *arena, rp_descriptions *parts, rp_dims shape, rp_describe *describe,
@@ -77,11 +78,12 @@ static void describe_operand(rp_kernel *kernel, const rp_point *point, const voi
   for (size_t d = 0; d < point->rank; d++) {
     if (node->op == RP_OP_DYNAMIC_UPDATE_SLICE)
       at[d] = rp_index_add(&body->graph, at[d], rp_dynamic_start(body, node, d), 1);
-    else if ((int64_t)d == node->attrs->dimension)
-      at[d] = rp_index_shift(&body->graph, at[d], self->start.at[d]);
+    else
+      at[d] = rp_index_add(&body->graph, rp_index_constant(self->start.at[d]), at[d],
+                           node->op == RP_OP_PAD ? node->attrs->pad.interior.at[d] + 1 : 1);
   }
   rp_add_store(kernel, &kernel->stores, node->results.at[0], rp_point_of(body, at, point->rank),
-               rp_element_at(body, node->operands.at[self->operand], point));
+               rp_element_at(body, self->operand, point));
 }
 
 // Parts that differ only along a short last dimension are interleaved in one pass over the result.
@@ -97,20 +99,43 @@ static void describe_interleaving(rp_kernel *kernel, const rp_point *point, cons
   }
 }
 
-static void add_concatenate(rp_arena *arena, const rp_node *node, rp_descriptions *parts) {
+// Adds the operands of `joined`, from `next->start` on.
+static void add_operands(const rp_plan *plan, const rp_node *joined, part *next,
+                         rp_descriptions *parts) {
+  int64_t d = joined->attrs->dimension;
+  for (size_t k = 0; k < joined->operands.count; k++) {
+    const rp_value *operand = next->operand = joined->operands.at[k];
+    if (rp_made_by(operand, RP_OP_CONCATENATE) && operand->node->attrs->dimension == d &&
+        operand->uses == 1 && rp_placement_of(plan, operand)->home == RP_HOME_FUSED) {
+      add_operands(plan, operand->node, next, parts);
+      continue;
+    }
+    add_part(plan->arena, parts, operand->type.shape, describe_operand, *next);
+    next->start.at[d] += operand->type.shape.at[d];
+  }
+}
+
+static void add_concatenate(const rp_plan *plan, const rp_node *node, rp_descriptions *parts) {
   enum { LONGEST_INTERLEAVED = 4 };
   rp_dims shape = node->results.at[0]->type.shape;
   int64_t d = node->attrs->dimension;
-  part next = {node, rp_dims_new(arena, shape.count)};
-  if (d + 1 == (int64_t)shape.count && shape.at[d] <= LONGEST_INTERLEAVED) {
-    add_part(arena, parts, (rp_dims){shape.at, shape.count - 1}, describe_interleaving, next);
-    return;
-  }
-  for (; next.operand < node->operands.count; next.operand++) {
-    rp_dims operand_shape = node->operands.at[next.operand]->type.shape;
-    add_part(arena, parts, operand_shape, describe_operand, next);
-    next.start.at[d] += operand_shape.at[d];
-  }
+  part next = {node, rp_dims_new(plan->arena, shape.count)};
+  if (d + 1 == (int64_t)shape.count && shape.at[d] <= LONGEST_INTERLEAVED)
+    add_part(plan->arena, parts, (rp_dims){shape.at, shape.count - 1}, describe_interleaving, next);
+  else add_operands(plan, node, &next, parts);
+}
+
+static void describe_padding(rp_kernel *kernel, const rp_point *point, const void *data) {
+  const rp_node *node = ((const part *)data)->node;
+  rp_add_store(kernel, &kernel->stores, node->results.at[0], point,
+               rp_scalar_element(kernel->body, node->operands.at[1]));
+}
+
+static void add_pad(rp_arena *arena, const rp_node *node, rp_descriptions *parts) {
+  const rp_value *operand = node->operands.at[0];
+  add_part(arena, parts, node->results.at[0]->type.shape, describe_padding, (part){node});
+  add_part(arena, parts, operand->type.shape, describe_operand,
+           (part){node, node->attrs->pad.low, operand});
 }
 
 rp_descriptions rp_describe_parts(const rp_kernel_context *context, const rp_step *step) {
@@ -118,9 +143,10 @@ rp_descriptions rp_describe_parts(const rp_kernel_context *context, const rp_ste
   const rp_node *node = step->node;
   rp_descriptions parts = {0};
   if (step->kind == RP_STEP_COPY) add_copy(context, step, &parts);
-  else if (node->op == RP_OP_CONCATENATE) add_concatenate(arena, node, &parts);
+  else if (node->op == RP_OP_CONCATENATE) add_concatenate(context->plan, node, &parts);
+  else if (node->op == RP_OP_PAD) add_pad(arena, node, &parts);
   else
     add_part(arena, &parts, node->operands.at[1]->type.shape, describe_operand,
-             (part){node, .operand = 1});
+             (part){node, .operand = node->operands.at[1]});
   return parts;
 }

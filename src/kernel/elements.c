@@ -20,13 +20,23 @@ static rp_loop_width stored_width(rp_element element) {
   return bytes == 1 ? RP_BYTE : bytes == 2 ? RP_SHORT : RP_FULL;
 }
 
-rp_ref rp_emit_load(rp_loop *f, rp_element element, int lanes, rp_loop_access access) {
-  access.width = stored_width(element);
-  rp_loop_kind kind = element == RP_I1 ? RP_LOOP_I32 : rp_held_kind(element);
-  rp_ref value = rp_loop_load(f, (rp_loop_type){kind, lanes}, access);
+static rp_ref from_stored(rp_loop *f, rp_element element, rp_ref value) {
   if (element == RP_I1) return less(f, pattern(f, value, 0), value);
   int bits = rp_element_bits(element);
   return bits < 8 ? rp_emit_extend(f, value, bits, rp_is_signed(element)) : value;
+}
+
+rp_ref rp_emit_load(rp_loop *f, rp_element element, int lanes, rp_loop_access access) {
+  access.width = stored_width(element);
+  rp_loop_kind kind = element == RP_I1 ? RP_LOOP_I32 : rp_held_kind(element);
+  return from_stored(f, element, rp_loop_load(f, (rp_loop_type){kind, lanes}, access));
+}
+
+rp_ref rp_emit_top_element(rp_loop *f, rp_element element, rp_ref word) {
+  rp_loop_width width = stored_width(element);
+  bool is_signed = width == RP_SIGNED_BYTE || width == RP_SIGNED_SHORT;
+  uint64_t below = 32 - 8 * (uint64_t)rp_element_bytes(element);
+  return from_stored(f, element, with_bits(f, is_signed ? RP_LOOP_SAR : RP_LOOP_SHR, word, below));
 }
 
 void rp_emit_store(rp_loop *f, rp_element element, rp_ref value, rp_loop_access access) {

@@ -58,15 +58,27 @@ static rp_ref divide_through_floats(rp_loop *f, rp_element element, rp_ref x, rp
                            : rp_loop_convert(f, quotient, RP_LOOP_I32);
 }
 
+// For up to 16 bits. The factor is a little too large, so that a whole quotient is reached, but by
+// far less than the distance of any other from the next integer.
+static rp_ref divide_by_reciprocal(rp_loop *f, rp_ref x, int32_t divisor) {
+  rp_ref real = rp_loop_convert(f, x, RP_LOOP_F32);
+  rp_ref factor = rp_loop_float(f, rp_loop_type_of(f, real), (1 + 0x1p-20) / divisor);
+  return rp_loop_convert(f, mul(f, real, factor), RP_LOOP_I32);
+}
+
 // The quotient, wrapped. It is unspecified, but no trap, for a divisor of zero.
 static rp_ref divide(rp_loop *f, rp_element element, rp_ref x, rp_ref y) {
   bool is_signed = rp_is_signed(element);
   rp_ref one = pattern(f, y, 1), divisor = choose(f, is_value(f, y, 0), one, y);
   if (is_signed) divisor = choose(f, is_value(f, y, -1), one, divisor);
   uint64_t constant;
-  rp_ref quotient = lanes_of(f, x) == 1 || is_wide(f, x) || rp_loop_is_constant(f, y, &constant)
-                        ? rp_loop_binary(f, is_signed ? RP_LOOP_SDIV : RP_LOOP_UDIV, x, divisor)
-                        : divide_through_floats(f, element, x, divisor);
+  bool is_constant = rp_loop_is_constant(f, divisor, &constant), is_vector = lanes_of(f, x) > 1;
+  rp_ref quotient;
+  if (is_vector && is_constant && rp_element_bits(element) <= 16)
+    quotient = divide_by_reciprocal(f, x, (int32_t)constant);
+  else if (is_vector && !is_constant && !is_wide(f, x))
+    quotient = divide_through_floats(f, element, x, divisor);
+  else quotient = rp_loop_binary(f, is_signed ? RP_LOOP_SDIV : RP_LOOP_UDIV, x, divisor);
   if (!is_signed) return quotient;
   return choose(f, is_value(f, y, -1), wrapped(f, element, opposite(f, x)), quotient);
 }

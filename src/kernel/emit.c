@@ -172,13 +172,8 @@ static bound_index bind_index(rp_emitter *self, rp_index index) {
 static rp_ref lane_offsets(rp_emitter *self, const bound_index *bound, rp_loop_kind kind) {
   rp_ref atoms = bound->lane_atoms ? rp_loop_convert(self->f, bound->lane_atoms, kind) : 0;
   if (!bound->lane_stride) return atoms;
-  uint64_t steps[RP_MAX_LANES];
-  for (int i = 0; i < self->lanes; i++) {
-    steps[i] = (uint64_t)i * (uint64_t)bound->lane_stride;
-    if (kind == RP_LOOP_I32) steps[i] = (uint32_t)steps[i];
-  }
   return sum(self->f, atoms,
-             rp_loop_constant_lanes(self->f, (rp_loop_type){kind, self->lanes}, steps));
+             rp_lane_steps(self->f, (rp_loop_type){kind, self->lanes}, bound->lane_stride));
 }
 
 // An I64 scalar, or a vector of `kind`.
@@ -242,54 +237,42 @@ rp_loop_access rp_emit_access(rp_emitter *self, const rp_address *address, rp_el
 
 static int idle_from(int active, int lanes) { return active < lanes ? active : 0; }
 
-// Loads the run that holds all the lanes' elements, and shuffles them into place.
-static rp_ref load_strided(rp_emitter *self, rp_element element, rp_loop_access access,
-                           int stride) {
-  int lanes = self->lanes, reach = (self->active - 1) * stride;
-  int lowest = reach < 0 ? reach : 0, length = (reach < 0 ? -reach : reach) + 1;
-  access.offset_bytes += (int64_t)lowest * rp_element_bytes(element);
-  rp_ref result = 0;
-  for (int start = 0; start < length; start += lanes) {
-    // The last part overlaps the one before, since a partial load costs more than a whole one.
-    int overlap = start ? (int)rp_max(start + lanes - length, 0) : 0;
-    access.offset_bytes -= (int64_t)overlap * rp_element_bytes(element);
-    access.count = idle_from(length, lanes);
-    rp_ref part = rp_emit_load(self->f, element, lanes, access);
-    access.offset_bytes += (int64_t)lanes * rp_element_bytes(element);
-    if (start == 0 && length > lanes) {
-      result = part; // The first two parts share a shuffle.
-      continue;
-    }
-    int picks[RP_MAX_LANES];
-    for (int i = 0; i < lanes; i++) {
-      int at = i * stride - lowest;
-      if (i >= self->active || at >= start + lanes) picks[i] = -1;
-      else if (start && at >= start) picks[i] = lanes + at - start + overlap;
-      else picks[i] = start <= lanes ? at : i;
-    }
-    result = rp_loop_shuffle(self->f, result ? result : part, part, picks);
-  }
-  return result;
+// Whether a guarded load is better done by rp_load_strided_within than simply with a mask.
+static bool is_costly_to_mask(const rp_emitter *self, const rp_expr *load, int64_t stride) {
+  int64_t count = load->operands[0]->number;
+  bool strays = load->index.min < -self->lanes || load->index.max > count + self->lanes;
+  return strays || stride != 1 || rp_element_bytes(load->element) < 4;
 }
 
 static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
+  rp_loop *f = self->f;
   bound_index bound = bind_index(self, load->index);
-  int64_t stride = bound.lane_stride;
-  bool is_guarded = load->operand_count != 0;
-  bool is_shuffled = !bound.lane_atoms && !is_guarded && stride != 0 && stride != 1 &&
-                     stride >= -RP_MAX_SHUFFLED_STRIDE && stride <= RP_MAX_SHUFFLED_STRIDE;
-  bool is_scattered = bound.lane_atoms || (stride != 0 && stride != 1 && !is_shuffled);
-  rp_loop_access access = locate(self, &load->address, load->element, &bound, is_scattered);
-  if (is_guarded) access.mask = rp_emit(self, load->operands[0]);
+  rp_ref mask = load->operand_count ? self->emitted[load->operands[0]->id] : 0;
+  uint64_t is_inside = true;
+  if (mask && rp_loop_is_constant(f, mask, &is_inside)) mask = 0;
+  if (!is_inside) return rp_emit_constant(f, load->element, 0, 1);
 
+  rp_strided vector = {load->element, self->lanes, self->active, bound.lane_stride,
+                       lane_index_kind(self)};
+  bool is_regular = vector.stride && !bound.lane_atoms;
+  if (mask && is_regular && bound.count && is_costly_to_mask(self, load, vector.stride)) {
+    bound.lane_stride = 0;
+    return rp_load_strided_within(f, vector, rp_frame_access(self->frame, &load->address),
+                                  bound_value(self, &bound, RP_LOOP_I64),
+                                  load->operands[0]->number);
+  }
+
+  bool is_scattered = bound.lane_atoms || (mask && is_regular && vector.stride != 1);
+  rp_loop_access access = locate(self, &load->address, load->element, &bound, is_scattered);
   const rp_slot *slot = load->address.slot;
+  access.mask = mask;
   access.is_invariant = slot &&
                         (slot->kind == RP_SLOT_ARGUMENT || slot->kind == RP_SLOT_CONSTANT) &&
-                        !is_guarded && !bound.count && !bound.lane_atoms;
-  if (is_shuffled) return load_strided(self, load->element, access, (int)stride);
-  if (!stride && !is_scattered) return rp_emit_load(self->f, load->element, 1, access);
+                        !load->operand_count && !bound.count && !bound.lane_atoms;
+  if (is_regular && !mask) return rp_load_strided(f, vector, access);
+  if (!vector.stride && !is_scattered) return rp_emit_load(f, load->element, 1, access);
   access.count = idle_from(self->active, self->lanes);
-  return rp_emit_load(self->f, load->element, self->lanes, access);
+  return rp_emit_load(f, load->element, self->lanes, access);
 }
 
 void rp_emit_store_at(rp_emitter *self, const rp_address *address, rp_element element,

@@ -5,9 +5,7 @@
 #pragma once
 
 #include "kernel/expr.h"
-
-// Loads up to this far apart are contiguous loads and shuffles, rather than a gather.
-enum { RP_MAX_SHUFFLED_STRIDE = 4 };
+#include "kernel/strided.h"
 
 typedef struct {
   rp_ref base; // May be zero.

@@ -35,7 +35,7 @@ typedef enum {
   RP_EXPR_PLACEHOLDER, // Whatever the emitter is given.
   RP_EXPR_INDEX,       // `index`, as an integer.
   RP_EXPR_IN_RANGE,    // Whether 0 <= `index` < `number`.
-  RP_EXPR_LOAD,        // Element `index` from `address`; zero unless operands[0], if there is one.
+  RP_EXPR_LOAD,        // Element `index` from `address`. Any value where an operands[0] is false.
   RP_EXPR_OP,
 } rp_expr_kind;
 
@@ -115,7 +115,7 @@ const rp_expr *rp_expr_register(rp_graph *graph, rp_element element, rp_ref oute
 rp_expr *rp_expr_placeholder(rp_graph *graph, rp_element element, uint64_t depends);
 const rp_expr *rp_expr_index(rp_graph *graph, rp_element element, rp_index index);
 const rp_expr *rp_expr_in_range(rp_graph *graph, rp_index index, int64_t size);
-// An index outside the `count` elements loads nothing, so pads and their like need no other guard.
+// Memory outside the `count` elements is not read, so pads and their like need no other guard.
 const rp_expr *rp_expr_load(rp_graph *graph, rp_element element, rp_address address, rp_index index,
                             int64_t count, bool is_volatile);
 // `attrs` must last.

@@ -19,7 +19,7 @@ rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nes
 
 // copies.c
 
-// What a copy, a concatenate or a dynamic_update_slice stores, part by part.
+// What a copy, a concatenate, a pad or a dynamic_update_slice stores, part by part and in order.
 rp_descriptions rp_describe_parts(const rp_kernel_context *context, const rp_step *step);
 
 // updates.c

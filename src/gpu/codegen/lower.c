@@ -74,6 +74,7 @@ static void lower_node(rp_gpu_lowerer *self, const rp_step *step) {
   case RP_OP_WHILE: lower_while(self, step); break;
   case RP_OP_CASE: lower_case(self, step); break;
   case RP_OP_CONCATENATE:
+  case RP_OP_PAD:
   case RP_OP_DYNAMIC_UPDATE_SLICE: lower_parts(self, step); break;
   case RP_OP_SCATTER:
     rp_gpu_run_scatter(self, node, rp_build_scatter_kernel(&self->kernels, node, 1));

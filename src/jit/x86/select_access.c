@@ -9,9 +9,11 @@ static bool has_exact_size(const rp_inst *inst) {
 bool rp_x86_has_access(bool has_avx512, const rp_inst *insts, const rp_inst *inst) {
   bool is_masked = inst->args[RP_ARG_MASK];
   if (inst->lanes == 1) return !is_masked;
-  if (rp_is_indexed(insts, inst))
-    return inst->width == RP_FULL && inst->count > 2 && (has_avx512 || inst->op == RP_LOOP_LOAD);
-  return has_avx512 || (is_masked ? inst->width == RP_FULL : has_exact_size(inst));
+  if (!rp_is_indexed(insts, inst))
+    return has_avx512 || (is_masked ? inst->width == RP_FULL : has_exact_size(inst));
+  // At known offsets, a move for each lane is faster than a gather or a scatter.
+  if (!is_masked && rp_inst_has_lanes(&insts[inst->args[RP_ARG_INDEX]])) return false;
+  return inst->width == RP_FULL && inst->count > 2 && (has_avx512 || inst->op == RP_LOOP_LOAD);
 }
 
 // The lanes that the access touches, with none set beyond its type's.

@@ -49,8 +49,31 @@ static rp_value *unpacked(rp_builder *b, rp_value *packed, rp_type type) {
   return joined(b, (rp_parts){re, rp_build_view(b, packed, view, type.shape)});
 }
 
+// Whether `part` is that part of the complex number which `whole` holds packed.
+static bool is_unpacked_part(const rp_value *part, const rp_value *whole, int64_t which) {
+  size_t rank = rp_rank(part);
+  if (!rp_made_by(part, RP_OP_VIEW) || part->node->operands.at[0] != whole ||
+      rp_rank(whole) != rank + 1 || whole->type.shape.at[rank] != 2)
+    return false;
+  rp_view view = part->node->attrs->view;
+  for (size_t d = 0; d < rank; d++)
+    if (view.source_dims.at[d] != (int64_t)d || view.steps.at[d] != 1 ||
+        part->type.shape.at[d] != whole->type.shape.at[d])
+      return false;
+  return view.offsets.at[rank] == which;
+}
+
+// What a complex `x` was unpacked from, or null.
+static rp_value *packed_source(rp_value *x) {
+  rp_value *whole = rp_view_base(part_of(x, 0));
+  return is_unpacked_part(part_of(x, 0), whole, 0) && is_unpacked_part(part_of(x, 1), whole, 1)
+             ? whole
+             : NULL;
+}
+
 static rp_value *packed(rp_builder *b, rp_value *x) {
   if (!is_complex(x)) return x;
+  if (packed_source(x)) return packed_source(x);
   rp_dims shape = rp_dims_join(b->arena, x->type.shape, RP_DIMS(1));
   rp_value *re = rp_build_reshape(b, part_of(x, 0), shape);
   rp_value *im = rp_build_reshape(b, part_of(x, 1), shape);
@@ -162,10 +185,10 @@ static bool is_separable(const rp_node *node) {
          op == RP_OP_NEGATE || op == RP_OP_SELECT;
 }
 
-static rp_value *copy_part(rp_builder *b, const rp_node *node, int part) {
-  rp_values operands = rp_values_new(b->arena, node->operands.count);
-  for (size_t i = 0; i < operands.count; i++) operands.at[i] = part_of(node->operands.at[i], part);
-  rp_type type = part_type(rp_result_type(node)), scalar = rp_scalar_type(type.element);
+// A separable op, on real operands.
+static rp_value *copy_real(rp_builder *b, const rp_node *node, rp_values operands,
+                           const rp_attrs *attrs, rp_type type) {
+  rp_type scalar = rp_scalar_type(type.element);
   rp_region *combiner = NULL;
   if (node->region_count && keeps_second(node->regions[0])) {
     rp_values parameters = rp_open_region(b, (rp_type[]){scalar, scalar}, 2)->parameters;
@@ -173,8 +196,38 @@ static rp_value *copy_part(rp_builder *b, const rp_node *node, int part) {
   } else if (node->region_count) {
     combiner = rp_build_combiner(b, RP_OP_ADD, type.element);
   }
-  rp_node_spec spec = {node->op, operands, node->attrs, &type, 1, &combiner, node->region_count};
+  rp_node_spec spec = {node->op, operands, attrs, &type, 1, &combiner, node->region_count};
   return rp_build_node(b, &spec).at[0];
+}
+
+static rp_value *copy_part(rp_builder *b, const rp_node *node, int part) {
+  rp_values operands = rp_values_new(b->arena, node->operands.count);
+  for (size_t i = 0; i < operands.count; i++) operands.at[i] = part_of(node->operands.at[i], part);
+  return copy_real(b, node, operands, node->attrs, part_type(rp_result_type(node)));
+}
+
+// Changing a part of a packed value leaves it packed, so that the rest need not move. Null for
+// other ops. Views need no such rule, as those of the two parts join again.
+static rp_value *copy_packed(rp_builder *b, const rp_node *node) {
+  rp_arena *arena = b->arena;
+  rp_op op = node->op;
+  bool keeps_packing = op == RP_OP_DYNAMIC_UPDATE_SLICE || op == RP_OP_SCATTER ||
+                       op == RP_OP_RESHAPE || op == RP_OP_CONCATENATE;
+  if (!keeps_packing || !is_complex(node->operands.at[0])) return NULL;
+  for (size_t i = 0; i < (op == RP_OP_CONCATENATE ? node->operands.count : 1); i++)
+    if (!packed_source(node->operands.at[i])) return NULL;
+
+  rp_values operands = passed(b, node->operands, PACKED);
+  rp_attrs attrs = *node->attrs;
+  if (op == RP_OP_SCATTER) {
+    attrs.indexing.window_dims = rp_dims_join(arena, attrs.indexing.window_dims,
+                                              RP_DIMS((int64_t)rp_rank(node->operands.at[2])));
+  } else if (op == RP_OP_DYNAMIC_UPDATE_SLICE) {
+    rp_type index = operands.count > 2 ? operands.at[2]->type : rp_scalar_type(RP_I32);
+    operands = rp_values_join(arena, operands, RP_VALUES(rp_build_integer(b, index, 0)));
+  }
+  rp_type type = rp_result_type(node);
+  return unpacked(b, copy_real(b, node, operands, &attrs, packed_type(arena, type)), type);
 }
 
 static rp_value *split_constant(rp_builder *b, const rp_node *node) {
@@ -308,6 +361,8 @@ static rp_value *split_single(rp_builder *b, const rp_node *node) {
 static bool copy_split(rp_builder *b, const rp_node *node, rp_value **results) {
   if (!has_complex(node->operands) && !has_complex(node->results)) return false;
   if (is_separable(node)) {
+    results[0] = copy_packed(b, node);
+    if (results[0]) return true;
     rp_value *re = copy_part(b, node, 0);
     results[0] = joined(b, (rp_parts){re, copy_part(b, node, 1)});
   } else if (rp_ops[node->op].operands == RP_ANY || node->region_count) {

@@ -7,7 +7,7 @@
 #include "opt/simplify/simplify.h"
 
 // Shorter rows do better side by side in the lanes.
-enum { SHORTEST_ROW = 32 };
+enum { SHORTEST_ROW = 16 };
 
 static bool is_comparison(const rp_value *test, rp_direction direction, const rp_value *x,
                           const rp_value *y) {

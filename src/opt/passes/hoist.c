@@ -77,6 +77,16 @@ static void assess(hoister *h, const rp_node *node, size_t level, size_t floor) 
 // A loop without results has no place for a preheader, and is treated like a branch.
 static bool is_loop(const rp_node *node) { return node->op == RP_OP_WHILE && node->results.count; }
 
+// A custom call takes its operands in memory, so a transpose for one is real work.
+static void note_transposed_operands(hoister *h, const rp_node *call) {
+  for (size_t i = 0; i < call->operands.count; i++) {
+    const rp_value *operand = call->operands.at[i];
+    if (rp_made_by(operand, RP_OP_VIEW) &&
+        rp_type_count(operand->type) == rp_type_count(operand->node->operands.at[0]->type))
+      h->facts[operand->id].is_worth_moving = true;
+  }
+}
+
 static void find_levels(hoister *h, const rp_region *region, size_t level, size_t floor) {
   pin(h, region->parameters, level);
   for (size_t i = 0; i < region->nodes.count; i++) {
@@ -86,6 +96,7 @@ static void find_levels(hoister *h, const rp_region *region, size_t level, size_
       continue;
     }
     pin(h, node->results, level);
+    if (node->op == RP_OP_CUSTOM_CALL) note_transposed_operands(h, node);
     for (size_t r = 0; r < node->region_count; r++)
       find_levels(h, node->regions[r], level + is_loop(node), is_loop(node) ? floor : level);
   }

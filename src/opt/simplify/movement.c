@@ -208,10 +208,20 @@ rp_value *rp_simplify_dynamic_slice(rp_builder *b, const rp_node *node) {
   return rp_build_view(b, x, view, shape);
 }
 
+// update(splat, y) => pad(y), which fuses into its readers. A small update is faster as a fill.
+static rp_value *update_as_pad(rp_builder *b, const rp_node *node) {
+  rp_value *x = node->operands.at[0], *update = node->operands.at[1];
+  rp_dims low, high = rp_dims_copy(b->arena, x->type.shape);
+  if (!rp_splat_source(x) || rp_type_count(update->type) <= rp_type_count(x->type) / 2 ||
+      !known_starts(b->arena, x, update->type.shape, node->operands.at + 2, &low))
+    return NULL;
+  for (size_t d = 0; d < high.count; d++) high.at[d] -= low.at[d] + update->type.shape.at[d];
+  return rp_build_pad(b, update, rp_splat_source(x), low, high, rp_dims_new(b->arena, low.count));
+}
+
 rp_value *rp_simplify_dynamic_update(rp_builder *b, const rp_node *node) {
-  (void)b;
   rp_value *x = node->operands.at[0], *update = node->operands.at[1];
   if (rp_dims_equal(x->type.shape, update->type.shape)) return update;
   bool is_same_splat = rp_splat_source(x) && rp_splat_source(x) == rp_splat_source(update);
-  return rp_is_empty(update) || is_same_splat ? x : NULL;
+  return rp_is_empty(update) || is_same_splat ? x : update_as_pad(b, node);
 }

@@ -62,18 +62,34 @@ static rp_multiplicand without_unit_dims(rp_builder *b, rp_multiplicand x) {
                             renumber(b->arena, x.contracting, kept));
 }
 
+// How far apart in memory the elements that `x` is made from lie, along each of its dimensions.
+// Where it repeats, INT64_MAX. Element-wise ops, such as a conversion, are looked through.
+static rp_dims memory_strides(rp_arena *arena, const rp_value *x, int depth) {
+  enum { SEARCH_DEPTH = 5 };
+  const rp_node *node = depth < SEARCH_DEPTH ? x->node : NULL;
+  if (node && node->op == RP_OP_VIEW) {
+    rp_view view = node->attrs->view;
+    rp_dims inner = memory_strides(arena, node->operands.at[0], depth + 1);
+    rp_dims strides = rp_dims_filled(arena, rp_rank(x), INT64_MAX);
+    for (size_t d = 0; d < strides.count; d++)
+      if (view.source_dims.at[d] >= 0)
+        strides.at[d] =
+            rp_saturating_multiply(llabs(view.steps.at[d]), inner.at[view.source_dims.at[d]]);
+    return strides;
+  }
+  // The first operand that does not repeat stands for all.
+  for (size_t k = 0; node && rp_op_is(node->op, RP_ELEMENTWISE) && k < node->operands.count; k++)
+    if (rp_varying_dims(arena, rp_values_part(node->operands, k, 1)).count == rp_rank(x))
+      return memory_strides(arena, node->operands.at[k], depth + 1);
+  return rp_dims_strides(arena, x->type.shape);
+}
+
 // Of two dimensions with the same stride, a free one comes last: it can be a vector without a sum
 // across lanes.
 rp_dims rp_memory_order(rp_arena *arena, rp_multiplicand x) {
-  rp_value *base = rp_view_base(x.value);
   rp_dims order = rp_dims_range(arena, 0, rp_rank(x.value));
-  if (base == x.value) return order;
-  rp_view view = x.value->node->attrs->view;
-  rp_dims base_strides = rp_dims_strides(arena, base->type.shape);
-  rp_dims strides = rp_dims_filled(arena, order.count, INT64_MAX);
+  rp_dims strides = memory_strides(arena, x.value, 0);
   for (size_t d = 0; d < order.count; d++) {
-    int64_t source = view.source_dims.at[d];
-    if (source >= 0) strides.at[d] = llabs(view.steps.at[d]) * base_strides.at[source];
     bool is_summed = rp_dims_has(x.contracting, (int64_t)d);
     size_t place = d;
     for (; place > 0 && strides.at[order.at[place - 1]] - is_summed < strides.at[d]; place--)
@@ -81,6 +97,23 @@ rp_dims rp_memory_order(rp_arena *arena, rp_multiplicand x) {
     order.at[place] = (int64_t)d;
   }
   return order;
+}
+
+// A matmul's innermost loop is its last contracted dimension. So of those that are long enough for
+// a loop, the one along which the left factor is densest goes last. Null if it is there.
+static rp_value *contract_by_stride(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
+  rp_dims sizes = rp_dims_pick(b->arena, x.value->type.shape, x.contracting);
+  if (sizes.count < 2) return NULL;
+  rp_dims strides = rp_dims_pick(b->arena, memory_strides(b->arena, x.value, 0), x.contracting);
+  size_t last = sizes.count - 1, best = last;
+  for (size_t i = 0; i < last; i++)
+    if (strides.at[i] < strides.at[best] && sizes.at[i] >= RP_SHORTEST_INNER_DEPTH) best = i;
+  if (best == last) return NULL;
+  rp_dims inner = RP_DIMS((int64_t)best);
+  rp_dims order = rp_dims_join(b->arena, rp_dims_others(b->arena, sizes.count, inner), inner);
+  x.contracting = rp_dims_pick(b->arena, x.contracting, order);
+  y.contracting = rp_dims_pick(b->arena, y.contracting, order);
+  return rp_build_dot(b, x.value, y.value, dot_of(x, y), x.value->type.element);
 }
 
 // Views a factor in the shape of the product, where its dimensions stand at the given places.
@@ -179,14 +212,14 @@ static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y
   if (is_float && rp_are_weights(b->arena, y, x)) return rp_multiply_weights(b, y, x, false);
   if (columns == 1) return multiply_and_sum(b, x, y, rp_memory_order(b->arena, x));
   if (rows == 1) return multiply_and_sum(b, y, x, rp_memory_order(b->arena, y));
-  if (depth <= RP_UNTILED_DEPTH ||
+  if (depth <= RP_UNTILED_DEPTH || rp_max(depth, columns) <= RP_UNTILED_SIDE ||
       rp_saturating_multiply(rows * columns, depth) <= RP_UNTILED_WORK) {
     rp_dims order = rp_dims_join(b->arena, x.batch, rp_dims_join(b->arena, x.free, x.contracting));
     return multiply_and_sum(b, x, y, order);
   }
   rp_value *exact = multiply_as_floats(b, x, y, depth);
   if (exact) return exact;
-  if (columns >= RP_ENOUGH_COLUMNS || rows < RP_TRANSPOSED_ROWS) return NULL;
+  if (columns >= RP_ENOUGH_COLUMNS || rows < RP_TRANSPOSED_ROWS) return contract_by_stride(b, x, y);
   return rp_build_swapped_dot(b, x.value, y.value, dot_of(x, y), x.value->type.element);
 }
 

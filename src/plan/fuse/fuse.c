@@ -26,6 +26,12 @@ typedef struct {
   bool is_for_oversized;
   bool is_in_summed_product;
   bool is_streamed; // By a matmul with few columns, which can unpack its left operand as it reads.
+  bool is_copied_in_loop; // One that the value was made outside of.
+  // One more than a dimension whose coordinate every reader knows as it is compiled, or zero.
+  int64_t parted;
+  // Of the nodes that would compute it: the position of the last, and the most points.
+  size_t latest;
+  int64_t most_points;
 } demand;
 
 typedef struct {
@@ -33,7 +39,12 @@ typedef struct {
   int ops;              // To recompute an element from stored values.
   int64_t loaded_bytes; // The sizes of those stored values, added up.
   int products;         // The results of matmuls among them that nothing else reads.
-  bool is_overwritten;  // An op would like to update its bytes in place.
+  size_t position;      // Of its node, counted from 1 through all regions.
+  // The position of the first op that would like to update its bytes in place, or zero.
+  size_t overwritten_at;
+  // Likewise for a larger value, a part of which it is computed from. And half the size of that.
+  size_t stale_at;
+  int64_t part_limit;
   bool is_register_copy;
   const rp_region *scope; // Its region, or the one around the loops over tiles that hold it.
 } value_facts;
@@ -41,6 +52,7 @@ typedef struct {
 typedef struct {
   rp_plan *plan;
   value_facts *facts;
+  size_t position; // Of the node that a walk has reached.
 } fuser;
 
 bool rp_keeps_bytes(const rp_node *node) {
@@ -60,6 +72,12 @@ bool rp_keeps_bytes(const rp_node *node) {
     if (step != stride) return false;
   }
   return true;
+}
+
+bool rp_has_holes(const rp_node *node) {
+  for (size_t d = 0; node->op == RP_OP_PAD && d < node->attrs->pad.interior.count; d++)
+    if (node->attrs->pad.interior.at[d]) return true;
+  return false;
 }
 
 static bool is_index_arithmetic(rp_op op) {
@@ -95,8 +113,8 @@ rp_value_list rp_scalar_captures(const rp_plan *plan, const rp_node *node) {
 }
 
 static void mark_overwritten(fuser *self, const rp_value *value) {
-  while (!self->facts[value->id].is_overwritten) {
-    self->facts[value->id].is_overwritten = true;
+  while (!self->facts[value->id].overwritten_at) {
+    self->facts[value->id].overwritten_at = self->position;
     if (!value->node || !rp_keeps_bytes(value->node)) return;
     value = value->node->operands.at[0];
   }
@@ -117,8 +135,10 @@ static void note_regions(fuser *self, const rp_region *region, const rp_region *
     note_region(self, region->parameters.at[i], region, scope);
   for (size_t i = 0; i < region->nodes.count; i++) {
     const rp_node *node = region->nodes.at[i];
+    self->position++;
     for (size_t k = 0; k < node->results.count; k++) {
       note_region(self, node->results.at[k], region, scope);
+      self->facts[node->results.at[k]->id].position = self->position;
       bool updates = node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_SCATTER ||
                      node->op == RP_OP_WHILE;
       if (updates && rp_type_count(node->results.at[k]->type) > RP_TINY_IN_LOOP)
@@ -151,6 +171,24 @@ static int own_ops(const rp_node *node) {
   }
 }
 
+// A small part of an overwritten value goes stale, and so does element-wise work on it.
+static void note_staleness(fuser *self, const rp_node *node, value_facts *facts) {
+  if (rp_op_is(node->op, RP_REINDEXES)) {
+    const rp_value *whole = node->operands.at[0];
+    facts->part_limit = rp_type_count(whole->type) / 2;
+    if (rp_type_count(node->results.at[0]->type) <= facts->part_limit)
+      facts->stale_at = self->facts[whole->id].overwritten_at;
+  }
+  for (size_t k = 0; rp_op_is(node->op, RP_ELEMENTWISE) && k < node->operands.count; k++) {
+    const value_facts *input = &self->facts[node->operands.at[k]->id];
+    if (input->stale_at <= facts->position ||
+        (facts->stale_at && facts->stale_at <= input->stale_at))
+      continue;
+    facts->stale_at = input->stale_at;
+    facts->part_limit = input->part_limit;
+  }
+}
+
 static void estimate_costs(fuser *self, const rp_region *region) {
   for (size_t i = 0; i < region->parameters.count; i++)
     self->facts[region->parameters.at[i]->id].ops = NOT_CHEAP;
@@ -179,8 +217,9 @@ static void estimate_costs(fuser *self, const rp_region *region) {
       facts->products = products;
       if (rp_op_is(node->op, RP_REINDEXES) && node->op != RP_OP_CONCATENATE)
         facts->loaded_bytes = rp_min(loaded_bytes, rp_type_bytes(node->results.at[k]->type));
-      if (rp_keeps_bytes(node))
-        facts->is_overwritten |= self->facts[node->operands.at[0]->id].is_overwritten;
+      if (rp_keeps_bytes(node) && !facts->overwritten_at)
+        facts->overwritten_at = self->facts[node->operands.at[0]->id].overwritten_at;
+      note_staleness(self, node, facts);
     }
   }
 }
@@ -197,6 +236,10 @@ static void add_reader(demand *to, reader added) {
 }
 
 static void add_demand(demand *to, const demand *from) {
+  to->parted = !to->depth || to->parted == from->parted ? from->parted : 0;
+  to->latest = from->latest > to->latest ? from->latest : to->latest;
+  to->most_points = rp_max(to->most_points, from->most_points);
+  to->is_copied_in_loop |= from->is_copied_in_loop;
   for (int i = 0; i < known_readers(from); i++) add_reader(to, from->readers[i]);
   to->reader_count = (int)rp_max(to->reader_count, from->reader_count);
   to->depth = (int)rp_max(to->depth, from->depth);
@@ -213,11 +256,19 @@ static void add_demand(demand *to, const demand *from) {
 }
 
 // Reading a small part late would keep the whole alive, and turn its in-place update into a copy.
-static bool takes_part_of_overwritten(const fuser *self, const rp_node *node) {
-  if (!rp_op_is(node->op, RP_REINDEXES)) return false;
-  const rp_value *whole = node->operands.at[0];
-  return self->facts[whole->id].is_overwritten &&
-         rp_type_count(node->results.at[0]->type) <= rp_type_count(whole->type) / 2;
+// Only a nest that is small too is sure to stay before the update.
+static bool would_read_late(const value_facts *facts, const demand *wanted) {
+  return facts->stale_at && (wanted->latest >= facts->stale_at || wanted->is_read_often ||
+                             wanted->most_points > facts->part_limit);
+}
+
+static bool is_transpose(const rp_node *node) {
+  return node->op == RP_OP_VIEW && !rp_keeps_bytes(node) &&
+         rp_type_count(node->results.at[0]->type) == rp_type_count(node->operands.at[0]->type);
+}
+
+static bool is_parted(const rp_node *node, const demand *wanted) {
+  return node->op == RP_OP_CONCATENATE && wanted->parted == node->attrs->dimension + 1;
 }
 
 static bool is_worth_recomputing(const value_facts *facts, const rp_value *value,
@@ -274,13 +325,17 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
                         bool is_tiny) {
   if (wanted->is_summed_product) return true;
   if (!is_pointwise(node->op) || node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_COPY ||
-      wanted->depth > RP_MAX_FUSED_DEPTH || takes_part_of_overwritten(self, node))
+      wanted->depth > RP_MAX_FUSED_DEPTH ||
+      would_read_late(&self->facts[node->results.at[0]->id], wanted))
     return false;
   if (is_worth_staging(self, node, wanted)) return false;
-  if (is_index_arithmetic(node->op)) return true;
+  if (is_index_arithmetic(node->op)) return !(wanted->is_copied_in_loop && is_transpose(node));
   if (is_tiny || self->plan->module->is_unoptimized) return false;
   if (node->op == RP_OP_DYNAMIC_SLICE) return true;
   if (wanted->is_by_address) return false;
+  // No reader has to choose between its operands.
+  if (is_parted(node, wanted) && wanted->reader_count == 1) return true;
+  if (wanted->is_copied && rp_has_holes(node)) return false;
   // Stored under its own shape, it can still join its neighbours' nests, and the copy is free.
   if (wanted->is_copied && wanted->is_reshaped) return false;
 
@@ -304,7 +359,8 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
 // How many elements of operand `k` a node asks for when it runs on its own.
 static int64_t points_asked(const rp_node *node, size_t k) {
   bool walks_result = rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) &&
-                      node->op != RP_OP_CONCATENATE && node->op != RP_OP_DYNAMIC_UPDATE_SLICE;
+                      node->op != RP_OP_CONCATENATE && node->op != RP_OP_DYNAMIC_UPDATE_SLICE &&
+                      !rp_has_holes(node);
   return rp_type_count((walks_result ? node->results.at[0] : node->operands.at[k])->type);
 }
 
@@ -319,10 +375,23 @@ static bool streams_left_operand(const rp_node *dot) {
   return columns <= RP_FEW_ROWS;
 }
 
+// The dimension of operand `k` that `node` takes apart as it is compiled, or -1.
+static int64_t parted_dimension(const rp_node *node, size_t k, const demand *wanted,
+                                bool is_fused) {
+  if (node->op == RP_OP_GATHER || node->op == RP_OP_SCATTER)
+    return k == node->results.count ? node->attrs->indexing.index_vector_dim : -1;
+  // A concatenate that is stored takes the operands of another one by one.
+  if (node->op == RP_OP_CONCATENATE && (!is_fused || is_parted(node, wanted)))
+    return rp_made_by(node->operands.at[k], RP_OP_CONCATENATE) ? node->attrs->dimension : -1;
+  return rp_op_is(node->op, RP_ELEMENTWISE) ? wanted->parted - 1 : -1;
+}
+
 // What `node` asks of operand `k`, when `wanted` is asked of it.
 static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fused) {
   wanted.depth++;
-  if (!is_fused) wanted.readers[0].points = points_asked(node, k);
+  if (!is_fused) wanted.most_points = wanted.readers[0].points = points_asked(node, k);
+  bool was_parted = is_parted(node, &wanted);
+  wanted.parted = parted_dimension(node, k, &wanted, is_fused) + 1;
   wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);
   wanted.is_in_summed_product |=
       wanted.is_summed_product ||
@@ -344,8 +413,10 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   int64_t count = node->results.count ? rp_type_count(node->results.at[0]->type) : 0;
   switch (node->op) {
   case RP_OP_VIEW: wanted.repeats |= count > rp_type_count(from); break;
-  case RP_OP_PAD: wanted.repeats |= count / 2 >= rp_type_count(from); break;
-  case RP_OP_CONCATENATE: wanted.repeats |= is_fused; break;
+  case RP_OP_PAD:
+    wanted.repeats |= count / 2 >= rp_type_count(from) && (is_fused || !rp_has_holes(node));
+    break;
+  case RP_OP_CONCATENATE: wanted.repeats |= is_fused && !was_parted; break;
   case RP_OP_GATHER: wanted.repeats |= k == 0 || count > rp_type_count(from); break;
   case RP_OP_REDUCE: wanted.copies *= (int)terms; break;
   case RP_OP_DOT_GENERAL:
@@ -422,8 +493,11 @@ static void choose_homes(fuser *self, const rp_region *region, const rp_region *
     rp_home home = choose_home(self, node, &wanted, is_in_loop);
     for (size_t k = 0; k < node->results.count; k++) set_home(self, node->results.at[k], home);
     bool is_fused = home == RP_HOME_FUSED;
-    if (!is_fused)
+    if (!is_fused) {
       wanted = (demand){.readers = {{(uintptr_t)node}}, .reader_count = 1, .copies = 1};
+      wanted.latest =
+          node->results.count ? self->facts[node->results.at[0]->id].position : SIZE_MAX;
+    }
 
     for (size_t k = 0; k < node->operands.count; k++) {
       demand asked = pass_on(node, k, wanted, is_fused);
@@ -431,11 +505,14 @@ static void choose_homes(fuser *self, const rp_region *region, const rp_region *
       if (rp_placement_of(self->plan, node->operands.at[k])->region != region &&
           node->op != RP_OP_DYNAMIC_SLICE)
         asked.repeats = asked.is_read_often = true;
+      asked.is_copied_in_loop =
+          is_in_loop && asked.is_copied && self->facts[node->operands.at[k]->id].scope != scope;
       ask_for(self, scope, node->operands.at[k], asked);
     }
     rp_value_list captures = rp_scalar_captures(self->plan, node);
     for (size_t k = 0; k < captures.count; k++)
-      ask_for(self, node->regions[0], captures.at[k], (demand){.depth = wanted.depth + 1});
+      ask_for(self, node->regions[0], captures.at[k],
+              (demand){.depth = wanted.depth + 1, .latest = SIZE_MAX});
   }
 }
 

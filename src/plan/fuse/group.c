@@ -193,6 +193,14 @@ static bool try_merge(grouper *self, group *target, rp_nest *added, bool by_rows
   return true;
 }
 
+// Whether a nest sweeps through the value, so that another which does would share its traffic. A
+// reduction may take one of a few interleaved parts, as of a complex number.
+static bool is_swept(const rp_nest *nest, rp_read read) {
+  enum { MOST_PARTS = 4 };
+  int64_t parts = rp_type_count(read.value->type) / rp_max(rp_dims_product(nest->shape), 1);
+  return read.is_flat || (nest->reduction && parts >= 1 && parts <= MOST_PARTS);
+}
+
 // Merges a nest into a producer's kernel, or else into one that reads the same data.
 static group *find_target(grouper *self, rp_nest *added) {
   if (added->matmul || added->reads.count > RP_MAX_COMPARED_READS) return NULL;
@@ -211,7 +219,7 @@ static group *find_target(grouper *self, rp_nest *added) {
   for (size_t i = 0; i < added->reads.count; i++) {
     const value_state *value = &self->values[added->reads.at[i].value->id];
     group *sibling = value->reader_block == self->block ? value->last_reader : NULL;
-    if (sibling && added->reads.at[i].is_flat &&
+    if (sibling && is_swept(added, added->reads.at[i]) &&
         self->order.count - sibling->position <= RP_MAX_SIBLING_DISTANCE &&
         try_merge(self, sibling, added, false))
       return sibling;
@@ -233,7 +241,7 @@ static void add_step(grouper *self, rp_step *step) {
     group *producer = producer_of(self, value);
     if (producer && producer != target) producer->is_pinned = true;
     if (!is_kernel) continue;
-    if (reads->at[i].is_flat) {
+    if (is_swept(step->nests.at[0], reads->at[i])) {
       self->values[value->id].last_reader = target;
       self->values[value->id].reader_block = self->block;
     }

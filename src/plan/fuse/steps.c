@@ -120,8 +120,10 @@ static const rp_value *stored_source(const rp_plan *plan, const rp_node *copy) {
   return rp_placement_of(plan, value)->home == RP_HOME_MEMORY ? value : NULL;
 }
 
-static bool fits_a_nest(rp_op op) {
-  if (op == RP_OP_CONCATENATE || op == RP_OP_DYNAMIC_UPDATE_SLICE) return false;
+static bool fits_a_nest(const rp_node *node) {
+  rp_op op = node->op;
+  if (op == RP_OP_CONCATENATE || op == RP_OP_DYNAMIC_UPDATE_SLICE || rp_has_holes(node))
+    return false;
   return rp_op_is(op, RP_ELEMENTWISE | RP_REINDEXES) || op == RP_OP_IOTA || op == RP_OP_REDUCE ||
          op == RP_OP_DOT_GENERAL;
 }
@@ -154,7 +156,7 @@ static rp_step *make_step(step_maker *self, const rp_node *node) {
     step->kind = RP_STEP_SCALARS;
   } else if (node->op == RP_OP_COPY && (step->source = stored_source(plan, node))) {
     step->kind = RP_STEP_COPY;
-  } else if (fits_a_nest(node->op)) {
+  } else if (fits_a_nest(node)) {
     step->kind = RP_STEP_KERNEL;
   }
 

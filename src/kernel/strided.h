@@ -1,0 +1,26 @@
+// Loads of vectors whose elements lie a constant distance apart. None is a gather by run-time
+// indices, and one that may leave its array needs masks only where it crosses an end.
+#pragma once
+
+#include "kernel/elements.h"
+
+// Loads up to this far apart are contiguous loads and shuffles, rather than a load for each lane.
+enum { RP_MAX_SHUFFLED_STRIDE = 4 };
+
+typedef struct {
+  rp_element element;
+  int lanes, active; // Lanes from `active` on touch no memory.
+  int64_t stride;    // In elements. Not zero.
+  rp_loop_kind index_kind;
+} rp_strided;
+
+// The vector of each lane's distance from the first.
+rp_ref rp_lane_steps(rp_loop *f, rp_loop_type type, int64_t stride);
+
+// `access` is to the element of lane 0.
+rp_ref rp_load_strided(rp_loop *f, rp_strided vector, rp_loop_access access);
+
+// Lane 0 is element `position`, an I64, of the `count` that start at `array`. Lanes outside them
+// are unspecified.
+rp_ref rp_load_strided_within(rp_loop *f, rp_strided vector, rp_loop_access array, rp_ref position,
+                              int64_t count);
