@@ -41,8 +41,10 @@ typedef struct {
 typedef struct {
   int64_t type; // Forward, inverse, real, real inverse: 0 to 3. An inverse divides by `length`.
   int64_t rows, length, float_bytes;
-  const void *in_real, *in_imag; // A real transform's missing plane is null.
-  void *out_real, *out_imag;
+  const void *in; // Complex numbers are interleaved.
+  void *out;
+  // The arrays are [rows, length, columns], and each column is a signal. A real transform has one.
+  int64_t columns;
 } rp_fft_call;
 
 // Positions in a scatter's result, of the first elements of windows.

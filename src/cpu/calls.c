@@ -94,23 +94,21 @@ void rp_lower_argsort(rp_lowerer *self, const rp_node *node) {
   add_cost(self, rp_type_count(has_keys ? positions : keys), SORT_NS_PER_ELEMENT);
 }
 
-static rp_ref plane(rp_lowerer *self, rp_values planes, size_t which) {
-  return which < planes.count ? address_of(self, planes.at[which]) : rp_loop_i64(self->frame.f, 0);
-}
-
 void rp_lower_fft(rp_lowerer *self, const rp_node *node) {
   rp_loop *f = self->frame.f;
   rp_type input = node->operands.at[0]->type;
+  rp_dims outer = {input.shape.at, (size_t)node->attrs->fft.dimension};
+  int64_t floats = node->attrs->fft.type == RP_FFT_REAL ? 1 : 2;
+  int64_t rows = rp_dims_product(outer), points = rp_type_count(input) / floats;
   rp_ref record[] = {
       RP_WORD(rp_fft_call, type) = rp_loop_i64(f, node->attrs->fft.type),
-      RP_WORD(rp_fft_call, rows) = rp_loop_i64(f, rp_type_count(input) / last_size(input)),
+      RP_WORD(rp_fft_call, rows) = rp_loop_i64(f, rows),
       RP_WORD(rp_fft_call, length) = rp_loop_i64(f, node->attrs->fft.lengths.at[0]),
       RP_WORD(rp_fft_call, float_bytes) = rp_loop_i64(f, rp_element_bytes(input.element)),
-      RP_WORD(rp_fft_call, in_real) = plane(self, node->operands, 0),
-      RP_WORD(rp_fft_call, in_imag) = plane(self, node->operands, 1),
-      RP_WORD(rp_fft_call, out_real) = plane(self, node->results, 0),
-      RP_WORD(rp_fft_call, out_imag) = plane(self, node->results, 1),
+      RP_WORD(rp_fft_call, in) = address_of(self, node->operands.at[0]),
+      RP_WORD(rp_fft_call, out) = address_of(self, node->results.at[0]),
+      RP_WORD(rp_fft_call, columns) = rp_loop_i64(f, points / rows / input.shape.at[outer.count]),
   };
   rp_call_routine(self, offsetof(rp_context, fft), record, sizeof(rp_fft_call));
-  add_cost(self, rp_type_count(input), FFT_NS_PER_FLOAT * (int64_t)node->operands.count);
+  add_cost(self, rp_type_count(input), FFT_NS_PER_FLOAT);
 }

@@ -141,7 +141,7 @@ static void lower_node(rp_lowerer *self, const rp_step *step) {
   case RP_OP_CUSTOM_CALL: rp_lower_custom_call(self, node); break;
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: rp_lower_argsort(self, node); break;
-  case RP_OP_FFT_PLANES: rp_lower_fft(self, node); break;
+  case RP_OP_FFT_ALONG: rp_lower_fft(self, node); break;
   case RP_OP_AFTER_ALL: // It only orders the steps.
   case RP_OP_UNDEFINED: break;
   default: rp_fail_at(self->arena, node, RP_UNIMPLEMENTED, "the op cannot be compiled");

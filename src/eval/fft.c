@@ -56,7 +56,9 @@ static rp_tensor transform_along(rp_arena *arena, rp_tensor x, int64_t dimension
   return result;
 }
 
-static void transform_into(const rp_eval_step *step, rp_tensor result, rp_tensor x, size_t count) {
+void rp_eval_fft(const rp_eval_step *step) {
+  rp_tensor result = *step->out, x = *step->in;
+  size_t count = step->attrs->fft.lengths.count;
   if (rp_type_count(x.type) == 0) return;
   int64_t type = step->attrs->fft.type, rank = (int64_t)x.type.shape.count;
   bool is_inverse = type == RP_FFT_INVERSE || type == RP_FFT_REAL_INVERSE;
@@ -70,20 +72,19 @@ static void transform_into(const rp_eval_step *step, rp_tensor result, rp_tensor
   rp_tensor_copy(result, x);
 }
 
-void rp_eval_fft(const rp_eval_step *step) {
-  transform_into(step, *step->out, step->in[0], step->attrs->fft.lengths.count);
+// A real tensor whose last dimension is 2, as the complex one that has the same bytes.
+static rp_tensor as_complex(rp_tensor x) {
+  x.type.element = x.type.element == RP_F32 ? RP_C64 : RP_C128;
+  x.type.shape.count--;
+  return x;
 }
 
-void rp_eval_fft_planes(const rp_eval_step *step) {
-  rp_tensor x = rp_tensor_new(step->arena, (rp_type){RP_C128, step->in->type.shape});
-  for (int64_t i = 0, count = rp_type_count(x.type); i < count; i++) {
-    rp_number imag = step->in_count > 1 ? rp_tensor_number(step->in[1], i) : 0;
-    rp_tensor_set_number(x, i,
-                         rp_number_of(creall(rp_tensor_number(step->in[0], i)), creall(imag)));
-  }
-  rp_tensor result = rp_tensor_new(step->arena, (rp_type){RP_C128, step->out->type.shape});
-  transform_into(step, result, x, 1);
-  rp_tensor_copy(step->out[0], result);
-  for (int64_t i = 0, count = rp_type_count(result.type); step->out_count > 1 && i < count; i++)
-    rp_tensor_set_number(step->out[1], i, cimagl(rp_tensor_number(result, i)));
+void rp_eval_fft_along(const rp_eval_step *step) {
+  int64_t type = step->attrs->fft.type, d = step->attrs->fft.dimension;
+  rp_tensor x = type == RP_FFT_REAL ? *step->in : as_complex(*step->in);
+  rp_tensor result = type == RP_FFT_REAL_INVERSE ? *step->out : as_complex(*step->out);
+  bool is_inverse = type == RP_FFT_INVERSE || type == RP_FFT_REAL_INVERSE;
+  if (rp_type_count(x.type))
+    rp_tensor_copy(result, transform_along(step->arena, x, d, step->attrs->fft.lengths.at[0],
+                                           result.type.shape.at[d], is_inverse));
 }

@@ -133,6 +133,7 @@ typedef union {
   struct {
     int64_t type;
     rp_dims lengths;
+    int64_t dimension; // Of an fft_along.
   } fft;
   struct {
     int64_t dimension;

@@ -94,8 +94,8 @@ static bool leaves_alone(const rp_node *node, int64_t d) {
   case RP_OP_FFT: return d < rank - (int64_t)a->fft.lengths.count;
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY:
-  case RP_OP_FFT_PLANES:
   case RP_OP_TOP_K: return d < rank - 1;
+  case RP_OP_FFT_ALONG: return d < a->fft.dimension;
   case RP_OP_SCAN: return d != a->scan.dimension;
   case RP_OP_CHOLESKY: return d < rank - 2;
   case RP_OP_BITCAST_CONVERT: return d < rp_min(rank, (int64_t)rp_rank(node->results.at[0]));
@@ -345,7 +345,7 @@ static void apply_rule(rule *r) {
   case RP_OP_CHOLESKY:
   case RP_OP_CONCATENATE:
   case RP_OP_FFT:
-  case RP_OP_FFT_PLANES:
+  case RP_OP_FFT_ALONG:
   case RP_OP_SCAN:
   case RP_OP_MAP:
   case RP_OP_PAD:

@@ -84,6 +84,9 @@ enum {
   RP_MAX_PHASE_PRODUCTS = 256,
   RP_MAX_TAP_RESIDUES = 1 << 20, // Bounds the time that finding the phases takes.
 
+  // An FFT across fewer adjacent signals would leave lanes idle, so they are transposed to rows.
+  RP_FEWEST_FFT_COLUMNS = 4,
+
   // A scan regroups a window's terms. Unless the op is known to allow that, it waits for a window
   // this long.
   RP_SCANNED_WINDOW = 32,

@@ -84,6 +84,10 @@ FIELDS(dynamic_slice, KEYED("slice_sizes", DIMS, slice_sizes, "sizes"));
 FIELDS(fft,
        CHOICE("fft_type", fft.type, "type", "FFT", "IFFT", "RFFT", "IRFFT"),
        KEYED("fft_length", DIMS, fft.lengths, "length"));
+FIELDS(fft_along,
+       CHOICE("fft_type", fft.type, "type", "FFT", "IFFT", "RFFT", "IRFFT"),
+       KEYED("fft_length", DIMS, fft.lengths, "length"),
+       FIELD("dimension", INTEGER, fft.dimension));
 FIELDS(gather,
        FIELD("offset_dims", DIMS, indexing.window_dims),
        FIELD("collapsed_slice_dims", DIMS, indexing.collapsed_dims),

@@ -11,8 +11,8 @@
 //   argsort(keys)       the positions, as i32 or i64, of the smallest ui32 or ui64 keys along the
 //                       last dimension, ascending and stable. The result's shape says how many.
 //   argsort_by(x...)    likewise for all positions, under a comparator region as `sort` has it.
-//   fft_planes(x...)    a one-dimensional `fft` along the last dimension. A complex operand or
-//                       result is two real ones: the real parts, then the imaginary parts.
+//   fft_along(x)        a one-dimensional `fft` along `dimension`, which for a real signal is the
+//                       last. A complex operand or result is real, with an extra dimension of 2.
 //
 // `plan` introduces two more:
 //
@@ -175,7 +175,7 @@ enum { RP_ANY = -1 };
   X(ARGSORT,            "redpoll.argsort",                  1,      0,  RP_CORE,      none,        argsort) \
   X(ARGSORT_BY,         "redpoll.argsort_by",               RP_ANY, 1,  RP_CORE,      none,        argsort_by) \
   X(COPY,               "redpoll.copy",                     1,      0,  RP_MOVES,     none,        same_any) \
-  X(FFT_PLANES,         "redpoll.fft_planes",               RP_ANY, 0,  RP_CORE,      fft,         fft_planes) \
+  X(FFT_ALONG,          "redpoll.fft_along",                1,      0,  RP_CORE,      fft_along,   fft_along) \
   X(SCAN,               "redpoll.scan",                     1,      1,  RP_CORE,      scan,        scan) \
   X(UNDEFINED,          "redpoll.undefined",                0,      0,  RP_CORE,      none,        undefined) \
   X(VIEW,               "redpoll.view",                     1,      0,  RP_MOVES,     view,        view)

@@ -226,14 +226,26 @@ void rp_check_fft(const rp_check *c) {
   rp_expect_only_result(c, c->attrs->fft.type == RP_FFT_REAL_INVERSE ? real : pair, shape);
 }
 
-void rp_check_fft_planes(const rp_check *c) {
+void rp_check_fft_along(const rp_check *c) {
   rp_type x = rp_check_operand(c, 0);
-  size_t planes = c->attrs->fft.type == RP_FFT_REAL ? 1 : 2;
-  RP_REQUIRE(c, c->node->operands.count == planes && !rp_is_complex(x.element),
-             "it takes %zu real operands", planes);
-  rp_expect_operand(c, planes - 1, x);
+  int64_t type = c->attrs->fft.type, d = c->attrs->fft.dimension;
+  RP_REQUIRE(c, x.element == RP_F32 || x.element == RP_F64, "it takes f32 or f64");
+  if (type != RP_FFT_REAL) {
+    RP_REQUIRE(c, x.shape.count && x.shape.at[x.shape.count - 1] == 2,
+               "its operand's last dimension must be 2");
+    x.shape.count--;
+  }
+  int64_t last = (int64_t)x.shape.count - 1;
+  bool is_real = type == RP_FFT_REAL || type == RP_FFT_REAL_INVERSE;
+  RP_REQUIRE(c, d >= 0 && d <= last && (d == last || !is_real),
+             "it cannot go along that dimension");
   rp_expect_length(c, "length", c->attrs->fft.lengths, 1);
-  rp_type result = {x.element, transformed_shape(c, x)};
-  rp_expect_result_count(c, c->attrs->fft.type == RP_FFT_REAL_INVERSE ? 1 : 2);
-  for (size_t i = 0; i < c->node->results.count; i++) rp_expect_result(c, i, result);
+  int64_t signal = c->attrs->fft.lengths.at[0], spectrum = is_real ? signal / 2 + 1 : signal;
+  bool is_real_inverse = type == RP_FFT_REAL_INVERSE;
+  RP_REQUIRE(c, signal > 0 && x.shape.at[d] == (is_real_inverse ? spectrum : signal),
+             "its length does not suit its operand");
+  rp_dims shape = rp_dims_join(c->arena, x.shape, RP_DIMS(2));
+  shape.at[d] = is_real_inverse ? signal : spectrum;
+  shape.count -= is_real_inverse;
+  rp_expect_only_result(c, x.element, shape);
 }

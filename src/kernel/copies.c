@@ -116,11 +116,9 @@ static void add_operands(const rp_plan *plan, const rp_node *joined, part *next,
 }
 
 static void add_concatenate(const rp_plan *plan, const rp_node *node, rp_descriptions *parts) {
-  enum { LONGEST_INTERLEAVED = 4 };
   rp_dims shape = node->results.at[0]->type.shape;
-  int64_t d = node->attrs->dimension;
   part next = {node, rp_dims_new(plan->arena, shape.count)};
-  if (d + 1 == (int64_t)shape.count && shape.at[d] <= LONGEST_INTERLEAVED)
+  if (rp_interleaves(node))
     add_part(plan->arena, parts, (rp_dims){shape.at, shape.count - 1}, describe_interleaving, next);
   else add_operands(plan, node, &next, parts);
 }

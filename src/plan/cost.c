@@ -7,7 +7,7 @@ enum {
   GATHER_OPS = 3,
   SCATTER_OPS = 6,
   SORT_OPS = 60,
-  FFT_OPS = 30,
+  FFT_OPS = 15, // For each float, of which a point has two.
   // A range test and a blend, for a pad or a concatenation.
   SELECTION_OPS = 2,
   // A call of LAPACK, for each matrix.
@@ -124,7 +124,7 @@ double rp_arithmetic_ns(const rp_target *target, const rp_node *node, rp_work_pa
   case RP_OP_SCATTER: return indexing_ns(target, node, last, part, SCATTER_OPS);
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: return scalar_ns(first, part, SORT_OPS);
-  case RP_OP_FFT_PLANES: return scalar_ns(first, part, FFT_OPS);
+  case RP_OP_FFT_ALONG: return scalar_ns(first, part, FFT_OPS);
   case RP_OP_CUSTOM_CALL: return factorisation_ns(node, part);
   default: return 0;
   }

@@ -54,9 +54,6 @@ static inline bool rp_crosses_barrier(const rp_plan *plan, const rp_node *earlie
 // Whether the node's result has the bytes of its operand.
 bool rp_keeps_bytes(const rp_node *node);
 
-// Whether the node pads between elements. It is stored as a fill, and then a strided store.
-bool rp_has_holes(const rp_node *node);
-
 // Whether a value that control flow takes or gives as its number `k` is in registers.
 bool rp_is_carried_in_registers(const rp_node *node, size_t k, rp_type type);
 

@@ -183,3 +183,9 @@ static inline const rp_value *rp_copied_value(const rp_value *copy) {
 
 // The position of a function in the module's order.
 size_t rp_function_number(const rp_plan *plan, const rp_function *function);
+
+// Whether the node joins along a last dimension so short that one pass stores all its operands.
+bool rp_interleaves(const rp_node *node);
+
+// Whether the node pads between elements. It is stored as a fill, and then a strided store.
+bool rp_has_holes(const rp_node *node);

@@ -14,6 +14,7 @@ enum {
   RP_FUSED_REDUCTION_SIZE = 4,
   RP_MAX_FUSED_COPIES = 16,
   RP_FUSED_CONCATENATE_OPERANDS = 3,
+  RP_LONGEST_INTERLEAVED = 4,
 
   // The most ops that are recomputed by several readers, and by one that broadcasts them.
   RP_DUPLICATED_OPS = 8,

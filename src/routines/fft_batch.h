@@ -291,12 +291,27 @@ INLINE void write_lanes(real *to, int64_t step, int64_t lanes, const vector *val
   }
 }
 
+// Whether a whole vector of points, `step` apart, is one run of interleaved parts.
+INLINE bool is_run(planes x, int64_t step, int64_t lanes) {
+  return lanes == LANES && (step == 2 || step == -2) && x.im == x.re + 1;
+}
+
+INLINE loose_vector *run_at(planes x, int64_t offset, int64_t step) {
+  return (loose_vector *)(x.re + offset + (step < 0 ? step * (LANES - 1) : 0));
+}
+
+INLINE point mirrored(point a) {
+  return (point){SHUFFLE(picks, a.re, a.re, EACH_LANE(MIRRORED, 0)),
+                 SHUFFLE(picks, a.im, a.im, EACH_LANE(MIRRORED, 0))};
+}
+
 INLINE point read_point(planes from, int64_t offset, int64_t step, int64_t lanes) {
   point value;
-  if (lanes == LANES && step == 2 && from.im == from.re + 1) {
-    const loose_vector *pairs = (const loose_vector *)(from.re + offset);
-    return (point){SHUFFLE(picks, pairs[0], pairs[1], EACH_LANE(EVERY_OTHER, 0)),
-                   SHUFFLE(picks, pairs[0], pairs[1], EACH_LANE(EVERY_OTHER, 1))};
+  if (is_run(from, step, lanes)) {
+    const loose_vector *pairs = run_at(from, offset, step);
+    value = (point){SHUFFLE(picks, pairs[0], pairs[1], EACH_LANE(EVERY_OTHER, 0)),
+                    SHUFFLE(picks, pairs[0], pairs[1], EACH_LANE(EVERY_OTHER, 1))};
+    return step < 0 ? mirrored(value) : value;
   }
   read_lanes(&value.re, from.re + offset, step, lanes);
   read_lanes(&value.im, from.im + offset, step, lanes);
@@ -304,8 +319,9 @@ INLINE point read_point(planes from, int64_t offset, int64_t step, int64_t lanes
 }
 
 INLINE void write_point(planes to, int64_t offset, int64_t step, int64_t lanes, point value) {
-  if (lanes == LANES && step == 2 && to.im == to.re + 1) {
-    loose_vector *pairs = (loose_vector *)(to.re + offset);
+  if (is_run(to, step, lanes)) {
+    loose_vector *pairs = run_at(to, offset, step);
+    if (step < 0) value = mirrored(value);
     pairs[0] = SHUFFLE(picks, value.re, value.im, EACH_LANE(ALTERNATING, 0));
     pairs[1] = SHUFFLE(picks, value.re, value.im, EACH_LANE(ALTERNATING, LANES / 2));
     return;
@@ -408,17 +424,29 @@ INLINE point *transform_vector(const batch *job, int64_t first, point *from, poi
   return result;
 }
 
+static planes exchanged(planes x) { return (planes){x.im, x.re, x.step, x.signal_step}; }
+
+// Interleaved parts move fastest in their own order, and are exchanged in the panel.
+INLINE bool has_exchanged_pairs(planes x) {
+  return x.re == x.im + 1 && (x.step == 2 || x.signal_step == 2);
+}
+
+INLINE void swap_parts(point *x, int64_t length) {
+  for (int64_t k = 0; k < length; k++) set(x + k, swapped(get(x + k)));
+}
+
 // All of a panel's signals are read before any is written, so input and output may be the same.
 INLINE void transform_panel(const batch *job, int64_t group, panel *p) {
-  planes out = job->out;
-  bool swaps = out.re == out.im + 1 && (out.step == 2 || out.signal_step == 2);
-  if (swaps) out = (planes){out.im, out.re, out.step, out.signal_step};
-  move_panel(p, job->in, group * job->in_group_step, job->length, true);
+  bool swaps_in = has_exchanged_pairs(job->in), swaps_out = has_exchanged_pairs(job->out);
+  planes in = swaps_in ? exchanged(job->in) : job->in;
+  planes out = swaps_out ? exchanged(job->out) : job->out;
+  move_panel(p, in, group * job->in_group_step, job->length, true);
   for (int64_t v = 0; v * LANES < p->signals; v++) {
+    if (swaps_in) swap_parts(p->vectors[v], job->length);
     point *result = transform_vector(job, p->first + v * LANES, p->vectors[v], p->spare);
     if (result == p->spare) p->spare = p->vectors[v];
     p->vectors[v] = result;
-    for (int64_t k = 0; swaps && k < job->length; k++) set(result + k, swapped(get(result + k)));
+    if (swaps_out) swap_parts(result, job->length);
   }
   move_panel(p, out, group * job->out_group_step, job->length, false);
 }

@@ -13,8 +13,6 @@ enum {
   TASK_ELEMENTS = 4096,
 };
 
-static planes exchanged(planes x) { return (planes){x.im, x.re, x.step, x.signal_step}; }
-
 static void spread(workspace *space, rp_task_function *kernel, const void *job, int64_t tasks,
                    int64_t cost_ns) {
   space->context->routine_for(space->context, kernel, job, tasks, cost_ns);
@@ -36,6 +34,7 @@ typedef struct {
   int64_t rows, length;
   planes in, out;
   real scale;
+  int64_t more_groups; // As many signals again, each group `length` steps on. Only for one batch.
 } transform;
 
 // Element j of a signal is at row j / width, column j % width. The columns are transformed and
@@ -99,9 +98,11 @@ static bool is_split(int64_t rows, int64_t length) {
 static batch batch_of(transform t, stages s) {
   return (batch){.length = t.length,
                  .signals = t.rows,
-                 .groups = 1,
+                 .groups = 1 + t.more_groups,
                  .in = t.in,
                  .out = t.out,
+                 .in_group_step = t.length * t.in.step,
+                 .out_group_step = t.length * t.out.step,
                  .scale = t.scale,
                  .stages = s};
 }
@@ -133,29 +134,30 @@ typedef struct {
 INLINE void copy_elements(const row_step *step, int64_t in, int64_t out, int64_t k, int64_t lanes) {
   point value = {0};
   in += k * step->in.step;
-  read_lanes(&value.re, step->in.re + in, step->in.step, lanes);
-  if (step->in.im) read_lanes(&value.im, step->in.im + in, step->in.step, lanes);
+  if (step->in.im) value = read_point(step->in, in, step->in.step, lanes);
+  else read_lanes(&value.re, step->in.re + in, step->in.step, lanes);
   if (step->weights.re)
     value = scaled(product(value, read_point(step->weights, k, 1, lanes)), step->scale);
   out += k * step->out.step;
-  write_lanes(step->out.re + out, step->out.step, lanes, &value.re);
-  if (step->out.im) write_lanes(step->out.im + out, step->out.step, lanes, &value.im);
+  if (step->out.im) write_point(step->out, out, step->out.step, lanes, value);
+  else write_lanes(step->out.re + out, step->out.step, lanes, &value.re);
 }
 
 INLINE void mirror_elements(const row_step *step, int64_t in, int64_t out, int64_t first,
                             int64_t lanes) {
   for (int64_t k = first; k < first + lanes; k++) {
     int64_t source = rp_min(k, step->count - k);
-    real imag = k ? step->in.im[in + source] : 0;
-    step->out.re[out + k] = step->in.re[in + source];
+    real imag = k ? step->in.im[in + source * step->in.step] : 0;
+    step->out.re[out + k] = step->in.re[in + source * step->in.step];
     step->out.im[out + k] = source == k ? imag : -imag;
   }
 }
 
 // Elements from k + 1 up, and from half - k - 1 down. The weights are the roots of 2 half.
 INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t k, int64_t lanes) {
-  point near = read_point(step->in, in + k + 1, 1, lanes);
-  point far = read_point(step->in, in + step->half - k - 1, -1, lanes);
+  int64_t in_step = step->in.step, out_step = step->out.step, opposite = step->half - k - 1;
+  point near = read_point(step->in, in + (k + 1) * in_step, in_step, lanes);
+  point far = read_point(step->in, in + opposite * in_step, -in_step, lanes);
   point weight = read_point(step->weights, k + 1, 1, lanes);
   int64_t ahead = k + 2 * (int64_t)(PREFETCHED_BYTES / sizeof(real));
   if (lanes == LANES && 2 * ahead < step->half) { // Another core may have written them.
@@ -169,8 +171,8 @@ INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t
   point even = sum(near, far), odd = product(difference(near, far), weight);
   far = scaled(plus_i(even, odd), (real)0.5);
   far.im = -far.im;
-  write_point(step->out, out + step->half - k - 1, -1, lanes, far);
-  write_point(step->out, out + k + 1, 1, lanes, scaled(minus_i(even, odd), (real)0.5));
+  write_point(step->out, out + opposite * out_step, -out_step, lanes, far);
+  write_point(step->out, out + (k + 1) * out_step, out_step, lanes, scaled(minus_i(even, odd), (real)0.5));
 }
 
 INLINE void step_elements(const row_step *step, int64_t row, int64_t k, int64_t lanes) {
@@ -188,14 +190,14 @@ INLINE void pair_ends(const row_step *step, int64_t row) {
   real *im = step->out.im + row * step->out.signal_step;
   real first = in_re[0];
   if (step->kind == INTERTWINE) {
-    re[0] = (first + in_re[step->half]) / 2;
-    im[0] = (first - in_re[step->half]) / 2;
+    re[0] = (first + in_re[step->half * step->in.step]) / 2;
+    im[0] = (first - in_re[step->half * step->in.step]) / 2;
     return;
   }
   real second = step->in.im[row * step->in.signal_step];
   re[0] = first + second;
-  re[step->half] = first - second;
-  im[0] = im[step->half] = 0;
+  re[step->half * step->out.step] = first - second;
+  im[0] = im[step->half * step->out.step] = 0;
 }
 
 static int64_t pieces_of(const row_step *step) {
@@ -336,18 +338,46 @@ static void real_inverse(workspace *space, int64_t rows, int64_t length, planes 
     inverse(space, rows, half, work, in_pairs(out));
 }
 
+// Transforms the columns of `count` matrices, as `t` does those of the first.
+static void transform_matrices(workspace *space, int64_t count, transform t) {
+  if (!is_split(t.rows, balanced_divisor(t.length) ? t.length : padded_length(t.length))) {
+    t.more_groups = count - 1;
+    forward(space, t);
+    return;
+  }
+  for (int64_t at = 0; at < count * t.length * t.in.step; at += t.length * t.in.step) {
+    transform one = t;
+    one.in.re += at;
+    one.in.im += at;
+    one.out.re += at;
+    one.out.im += at;
+    if (!forward(space, one)) return;
+    while (space->count) give_back_last(space);
+  }
+}
+
+// The columns of the first matrix, or all rows if there is one column.
+static planes interleaved(real *x, int64_t length, int64_t columns) {
+  return (planes){x, x + 1, 2 * columns, columns > 1 ? 2 : 2 * length};
+}
+
 static void run_fft(rp_context *context, const rp_fft_call *call) {
   enum { FORWARD, INVERSE, REAL_FORWARD, REAL_INVERSE };
-  int64_t rows = call->rows, length = call->length, spectrum = length / 2 + 1;
-  planes in = {(real *)call->in_real, (real *)call->in_imag, 1,
-               call->type == REAL_INVERSE ? spectrum : length};
-  planes out = {call->out_real, call->out_imag, 1, call->type == REAL_FORWARD ? spectrum : length};
+  int64_t rows = call->rows, length = call->length, columns = call->columns;
+  real *in = (real *)call->in, *out = call->out;
   workspace space = {context};
-  switch (call->type) {
-  case FORWARD: forward(&space, (transform){rows, length, in, out, 1}); break;
-  case INVERSE: inverse(&space, rows, length, in, out); break;
-  case REAL_FORWARD: real_forward(&space, rows, length, in, out); break;
-  default: real_inverse(&space, rows, length, in, out); break;
+  if (call->type == REAL_FORWARD) {
+    real_forward(&space, rows, length, (planes){in, NULL, 1, length},
+                 interleaved(out, length / 2 + 1, 1));
+  } else if (call->type == REAL_INVERSE) {
+    real_inverse(&space, rows, length, interleaved(in, length / 2 + 1, 1),
+                 (planes){out, NULL, 1, length});
+  } else {
+    transform t = {columns > 1 ? columns : rows, length, interleaved(in, length, columns),
+                   interleaved(out, length, columns), 1};
+    if (call->type == INVERSE)
+      t = (transform){t.rows, length, exchanged(t.in), exchanged(t.out), 1 / (real)length};
+    transform_matrices(&space, columns > 1 ? rows : 1, t);
   }
   while (space.count) give_back_last(&space);
 }

@@ -237,3 +237,39 @@ def test_recomputed_value_is_the_same_for_every_reader():
     jax.tree.map(
         np.testing.assert_array_equal, jax.jit(lambda a, b: read(pairs(a, b)))(a, b), stored
     )
+
+
+def test_slices_of_state_fuse_into_their_sum(dump):
+    def body(i, x):
+        return (x.at[7].set(sum(0.1 * x[k] for k in range(8))),)
+
+    assert scratch_bytes(dump(loop(body), SQUARE)) <= SQUARE[0].nbytes
+
+
+def test_a_row_of_a_donated_complex_array_is_set_in_place(dump):
+    z = SQUARE + 1j * SQUARE.T
+    plan = dump(lambda z, row: z.at[3].set(row), z, z[0], donate=0)
+    assert re.findall(r"^  (\w+) ->", plan, re.MULTILINE) == ["dynamic_update_slice"]
+
+
+def test_a_complex_product_reads_its_matrix_once(dump):
+    z = SQUARE + 1j * SQUARE.T
+    assert dump(jnp.matmul, z, z[0]).count(f"nest [{SIDE}, {SIDE}]") == 1
+
+
+def test_nothing_is_copied_around_transforms(dump):
+    plan = dump(jnp.fft.fftn, (SQUARE + 1j * SQUARE.T).reshape(16, 32, 32))
+    assert re.findall(r"^  (\w+) ", plan, re.MULTILINE) == ["parameters"] + 3 * ["fft_along"]
+
+
+def test_the_indices_of_a_gather_are_not_stored(dump):
+    at = np.arange(SIDE * SIDE, dtype=np.int32) % 100
+    assert scratch_bytes(dump(lambda x, i: x[i, i + 3], SQUARE, at)) == 0
+
+
+def test_a_factor_is_transposed_before_its_loop(dump):
+    def solves(b, factor):
+        return loop(lambda i, b: (jax.scipy.linalg.cho_solve((factor, True), b),))(b)
+
+    plan = dump(solves, SQUARE[0], np.tril(SQUARE) / 10 + np.eye(SIDE, dtype=np.float32))
+    assert f"nest [{SIDE}, {SIDE}]" not in plan.partition("while")[2]

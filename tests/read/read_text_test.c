@@ -100,7 +100,7 @@ static const example accepted[] = {
    "tensor<0x2xi64>, channel_handle = #stablehlo.channel_handle<handle = 3, type = 1>}>"},
   // Our own ops.
   {VECTOR("%0 = redpoll.view %x, dims = [-1, 0], steps = [0, -1], offsets = [3] : (tensor<4xf32>) -> tensor<2x4xf32>\n"
-          "%1:2 = redpoll.fft_planes %x, type = RFFT, length = [4] : (tensor<4xf32>) -> (tensor<3xf32>, tensor<3xf32>)\n"
+          "%1 = redpoll.fft_along %x, type = RFFT, length = [4], dimension = 0 : (tensor<4xf32>) -> tensor<3x2xf32>\n"
           "%2 = stablehlo.fma %s, %s, %s : tensor<f32>"), "dims = [-1, 0], steps = [0, -1], offsets = [3]"},
 };
 

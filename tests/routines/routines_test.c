@@ -172,9 +172,16 @@ static void test_sort_without_memory(int64_t count) {
 
 enum { FORWARD, INVERSE, REAL_FORWARD, REAL_INVERSE };
 
-static double element(const rp_fft_call *call, const void *plane, int64_t i) {
-  if (!plane) return 0;
-  return call->float_bytes == 4 ? ((const float *)plane)[i] : ((const double *)plane)[i];
+// Part 0 or 1 of element k of a signal. Signals are numbered through the columns of each row.
+static double element(const rp_fft_call *call, bool is_output, int64_t signal, int64_t k,
+                      int part) {
+  bool is_real = call->type == (is_output ? REAL_INVERSE : REAL_FORWARD);
+  if (is_real && part) return 0;
+  int64_t length = is_real || call->type < REAL_FORWARD ? call->length : call->length / 2 + 1;
+  int64_t i = (signal / call->columns * length + k) * call->columns + signal % call->columns;
+  if (!is_real) i = 2 * i + part;
+  const void *data = is_output ? call->out : call->in;
+  return call->float_bytes == 4 ? ((const float *)data)[i] : ((const double *)data)[i];
 }
 
 static void *random_plane(int64_t count, int64_t float_bytes) {
@@ -195,20 +202,19 @@ static int64_t out_length(const rp_fft_call *call) {
   return call->type == REAL_FORWARD ? call->length / 2 + 1 : call->length;
 }
 
-static rp_fft_call new_call(int64_t type, int64_t rows, int64_t length, int64_t float_bytes) {
-  rp_fft_call call = {type, rows, length, float_bytes};
-  call.in_real = random_plane(rows * in_length(&call), float_bytes);
-  if (type != REAL_FORWARD) call.in_imag = random_plane(rows * in_length(&call), float_bytes);
-  call.out_real = random_plane(rows * out_length(&call), float_bytes);
-  if (type != REAL_INVERSE) call.out_imag = random_plane(rows * out_length(&call), float_bytes);
+static rp_fft_call new_call(int64_t type, int64_t rows, int64_t length, int64_t columns,
+                            int64_t float_bytes) {
+  rp_fft_call call = {type, rows, length, float_bytes, .columns = columns};
+  int64_t signals = rows * columns;
+  call.in = random_plane(signals * in_length(&call) * (type == REAL_FORWARD ? 1 : 2), float_bytes);
+  call.out =
+      random_plane(signals * out_length(&call) * (type == REAL_INVERSE ? 1 : 2), float_bytes);
   return call;
 }
 
 static void free_call(rp_fft_call call) {
-  free((void *)call.in_real);
-  free((void *)call.in_imag);
-  free(call.out_real);
-  free(call.out_imag);
+  free((void *)call.in);
+  free(call.out);
 }
 
 // How far output k is from its definition, relative to a typical output. `circle` holds the cosines
@@ -220,30 +226,30 @@ static double fft_error(const rp_fft_call *call, const long double *circle, int6
   long double real = 0, imag = 0;
   for (int64_t j = 0; j < n; j++) {
     bool is_mirrored = j >= in_length(call);
-    int64_t at = row * in_length(call) + (is_mirrored ? n - j : j), angle = j * k % n;
-    long double x = element(call, call->in_real, at);
-    long double y = element(call, call->in_imag, at) * (is_mirrored ? -1 : 1);
+    int64_t at = is_mirrored ? n - j : j, angle = j * k % n;
+    long double x = element(call, false, row, at, 0);
+    long double y = element(call, false, row, at, 1) * (is_mirrored ? -1 : 1);
     long double cosine = circle[2 * angle], sine = circle[2 * angle + 1] * (is_inverse ? 1 : -1);
     real += x * cosine - y * sine;
     imag += x * sine + y * cosine;
   }
   long double scale = is_inverse ? (long double)n : 1;
-  int64_t at = row * out_length(call) + k;
-  real -= scale * element(call, call->out_real, at);
-  imag = call->out_imag ? imag - scale * element(call, call->out_imag, at) : 0;
+  real -= scale * element(call, true, row, k, 0);
+  imag = call->type == REAL_INVERSE ? 0 : imag - scale * element(call, true, row, k, 1);
   return (double)(hypotl(real, imag) / sqrtl((long double)n));
 }
 
-static void test_fft(int64_t rows, int64_t length) {
+static void test_fft_of_columns(int64_t rows, int64_t length, int64_t columns) {
   long double *circle = zeros(2 * length, sizeof *circle), turn = 8 * atanl(1);
   for (int64_t k = 0; k < length; k++) {
     circle[2 * k] = cosl(turn * (long double)k / (long double)length);
     circle[2 * k + 1] = sinl(turn * (long double)k / (long double)length);
   }
-  for (int variant = 0; variant < 8; variant++) {
-    rp_fft_call call = new_call(variant / 2, rows, length, variant % 2 ? 8 : 4);
+  for (int variant = 0; variant < (columns > 1 ? 4 : 8); variant++) {
+    rp_fft_call call = new_call(variant / 2, rows, length, columns, variant % 2 ? 8 : 4);
     rp_fft(&context, &call);
-    int64_t count = rows * out_length(&call), samples = rp_min(count, 20 + 40000 / length);
+    int64_t count = rows * columns * out_length(&call),
+            samples = rp_min(count, 20 + 40000 / length);
     double bound = 16 * (variant % 2 ? 0x1p-53 : 0x1p-24);
     for (int64_t i = 0; i < samples; i++) {
       int64_t at = samples == count || i == 0 ? i
@@ -260,10 +266,15 @@ static void test_fft(int64_t rows, int64_t length) {
   drop_tables();
 }
 
+static void test_fft(int64_t rows, int64_t length) {
+  test_fft_of_columns(rows, length, 1);
+  test_fft_of_columns(2, length, rows + 1);
+}
+
 static void test_fft_ignores_schedule(int64_t rows, int64_t length) {
-  rp_fft_call call = new_call(REAL_FORWARD, rows, length, 4), again = call;
-  int64_t count = rows * out_length(&call);
-  again.out_real = zeros(count, 4);
+  rp_fft_call call = new_call(REAL_FORWARD, rows, length, 1, 4), again = call;
+  int64_t count = 2 * rows * out_length(&call);
+  again.out = zeros(count, 4);
   rp_fft(&context, &call);
   task_size += 1000;
   context.threads += 60;
@@ -273,13 +284,9 @@ static void test_fft_ignores_schedule(int64_t rows, int64_t length) {
   task_size -= 1000;
   context.threads -= 60;
   drop_tables();
-  CHECK(memcmp(call.out_real, again.out_real, (size_t)count * 4) == 0);
-  free(again.out_real);
+  CHECK(memcmp(call.out, again.out, (size_t)count * 4) == 0);
+  free(again.out);
   free_call(call);
-}
-
-static void *row_of(const void *plane, int64_t row, int64_t length, int64_t float_bytes) {
-  return plane ? (char *)plane + row * length * float_bytes : NULL;
 }
 
 // The last row is of negative zeros, whose signs show a needless multiplication.
@@ -287,23 +294,18 @@ static void test_fft_row_alone(int64_t length) {
   enum { ROWS = 9 };
   for (int variant = 0; variant < 8; variant++) {
     int64_t bytes = variant % 2 ? 8 : 4;
-    rp_fft_call all = new_call(variant / 2, ROWS, length, bytes);
-    int64_t in = in_length(&all), out = out_length(&all);
-    for (int plane = 0; plane < 2; plane++) {
-      char *last = row_of(plane ? all.in_imag : all.in_real, ROWS - 1, in, bytes);
-      for (int64_t i = 0; last && i < in * bytes; i++) last[i] = (char)((i + 1) % bytes ? 0 : 0x80);
-    }
+    rp_fft_call all = new_call(variant / 2, ROWS, length, 1, bytes);
+    int64_t in_bytes = in_length(&all) * (all.type == REAL_FORWARD ? 1 : 2) * bytes;
+    int64_t out_bytes = out_length(&all) * (all.type == REAL_INVERSE ? 1 : 2) * bytes;
+    char *last = (char *)all.in + (ROWS - 1) * in_bytes;
+    for (int64_t i = 0; i < in_bytes; i++) last[i] = (char)((i + 1) % bytes ? 0 : 0x80);
     rp_fft(&context, &all);
-    rp_fft_call room = new_call(all.type, 1, length, bytes), one = room;
+    rp_fft_call room = new_call(all.type, 1, length, 1, bytes), one = room;
     for (int64_t row = 2; row < ROWS; row += 6) {
-      one.in_real = row_of(all.in_real, row, in, bytes);
-      one.in_imag = row_of(all.in_imag, row, in, bytes);
+      one.in = (const char *)all.in + row * in_bytes;
       rp_fft(&context, &one);
-      size_t size = (size_t)(out * bytes);
-      CHECK_MESSAGE(
-          !memcmp(one.out_real, row_of(all.out_real, row, out, bytes), size) &&
-              (!one.out_imag || !memcmp(one.out_imag, row_of(all.out_imag, row, out, bytes), size)),
-          "variant %d, length %d, row %d", variant, (int)length, (int)row);
+      CHECK_MESSAGE(!memcmp(one.out, (char *)all.out + row * out_bytes, (size_t)out_bytes),
+                    "variant %d, length %d, row %d", variant, (int)length, (int)row);
     }
     free_call(all);
     free_call(room);
@@ -312,7 +314,7 @@ static void test_fft_row_alone(int64_t length) {
 }
 
 static void test_fft_without_memory(int64_t type, int64_t length) {
-  rp_fft_call call = new_call(type, 1, length, 4);
+  rp_fft_call call = new_call(type, 1, length, 1, 4);
   int64_t limit = 0;
   do {
     allocations_left = limit++;

@@ -11,14 +11,15 @@ typedef struct {
   const rp_node *node;
   rp_fft_type type;
   rp_element element;
-  int64_t rows, length;
+  int64_t rows, length; // Each column counts as a row.
+  int64_t columns;
   rp_address roots; // Interleaved, and already conjugated for an inverse.
 } transform;
 
 // Combines `radix` transforms of length `done` into one.
 typedef struct {
   int64_t done, radix;
-  const rp_address *from, *to;
+  const rp_address *from, *to; // Between passes, each signal is contiguous.
 } pass;
 
 static bool is_inverse(const transform *self) {
@@ -51,23 +52,37 @@ static rp_ref negated(rp_loop *f, rp_ref x) {
   return rp_loop_binary(f, RP_LOOP_XOR, x, rp_loop_float(f, rp_loop_type_of(f, x), -0.0));
 }
 
+// Where a part of element `at` is, among signals of `length` that lie side by side in `columns`.
+static rp_ref position_of(rp_loop *f, rp_ref row, rp_ref at, int64_t length, int64_t columns,
+                          int part) {
+  rp_ref matrix = rp_with_constant(f, RP_LOOP_UDIV, row, columns);
+  rp_ref column = rp_times_plus(f, matrix, -columns, row);
+  rp_ref point = rp_times_plus(f, rp_times_plus(f, matrix, length, at), columns, column);
+  return rp_times_plus(f, point, PLANES, rp_loop_i64(f, part));
+}
+
 // A real inverse is given half of its input; the rest mirrors it, and the two ends are real.
 static void load_input(const transform *self, rp_gpu_builder *k, pass p, rp_ref row, rp_ref at,
                        rp_ref *z) {
   rp_loop *f = k->f;
   rp_ref zero = rp_emit_constant(f, self->element, 0, 1);
+  if (p.done == 1 && self->type == RP_FFT_REAL) {
+    z[REAL] = load(self, k, p.from, rp_times_plus(f, row, self->length, at));
+    z[IMAG] = zero;
+    return;
+  }
   if (p.done > 1 || self->type != RP_FFT_REAL_INVERSE) {
-    rp_ref index = rp_times_plus(f, row, self->length, at);
-    z[REAL] = load(self, k, &p.from[REAL], index);
-    z[IMAG] = p.done == 1 && self->type == RP_FFT_REAL ? zero : load(self, k, &p.from[IMAG], index);
+    int64_t columns = p.done == 1 ? self->columns : 1;
+    for (int i = 0; i < PLANES; i++)
+      z[i] = load(self, k, p.from, position_of(f, row, at, self->length, columns, i));
     return;
   }
   rp_ref mirror = rp_loop_binary(f, RP_LOOP_SUB, rp_loop_i64(f, self->length), at);
-  rp_ref index =
-      rp_times_plus(f, row, self->length / 2 + 1, rp_loop_binary(f, RP_LOOP_MIN, at, mirror));
-  z[REAL] = load(self, k, &p.from[REAL], index);
-  rp_ref imag = load(self, k, &p.from[IMAG], index);
-  imag = rp_loop_select(f, rp_loop_binary(f, RP_LOOP_LT, mirror, at), negated(f, imag), imag);
+  rp_ref source = rp_loop_binary(f, RP_LOOP_MIN, at, mirror);
+  for (int i = 0; i < PLANES; i++)
+    z[i] = load(self, k, p.from, position_of(f, row, source, self->length / 2 + 1, 1, i));
+  rp_ref imag =
+      rp_loop_select(f, rp_loop_binary(f, RP_LOOP_LT, mirror, at), negated(f, z[IMAG]), z[IMAG]);
   rp_ref is_end = rp_loop_binary(f, RP_LOOP_OR, rp_with_constant(f, RP_LOOP_EQ, at, 0),
                                  rp_loop_binary(f, RP_LOOP_EQ, at, mirror));
   z[IMAG] = rp_loop_select(f, is_end, zero, imag);
@@ -104,12 +119,16 @@ static void run_pass(const transform *self, pass p) {
       rp_loop_binary(f, RP_LOOP_UMIN, angle, rp_with_constant(f, RP_LOOP_SUB, angle, length));
   rp_counted_end(&loop, state, CARRIED);
 
-  for (size_t i = 0; i < (is_last ? self->node->results.count : PLANES); i++) {
+  bool is_real = is_last && self->type == RP_FFT_REAL_INVERSE;
+  for (int i = 0; i < (is_real ? 1 : PLANES); i++) {
+    rp_ref position = is_real   ? number
+                      : is_last ? position_of(f, row, frequency, made, self->columns, i)
+                                : rp_times_plus(f, number, PLANES, rp_loop_i64(f, i));
     if (is_last && is_inverse(self))
       state[i] = rp_loop_binary(f, RP_LOOP_FDIV, state[i],
                                 rp_loop_float(f, rp_loop_type_of(f, zero), (double)length));
     rp_emit_store(f, self->element, state[i],
-                  rp_access_at(rp_frame_access(k->frame, &p.to[i]), number));
+                  rp_access_at(rp_frame_access(k->frame, p.to), position));
   }
   rp_end_when(f, is_active);
   rp_add_command(self->lowerer, rp_end_kernel(k));
@@ -126,27 +145,28 @@ static int64_t choose_radix(int64_t n) {
 
 void rp_gpu_lower_fft(rp_gpu_lowerer *lowerer, const rp_node *node) {
   rp_type input = node->operands.at[0]->type;
+  rp_fft_type type = (rp_fft_type)node->attrs->fft.type;
+  rp_dims outer = {input.shape.at, (size_t)node->attrs->fft.dimension};
+  int64_t signals =
+      rp_type_count(input) / input.shape.at[outer.count] / (type == RP_FFT_REAL ? 1 : PLANES);
   transform self = {lowerer,
                     node,
-                    (rp_fft_type)node->attrs->fft.type,
+                    type,
                     input.element,
-                    rp_type_count(input) / input.shape.at[input.shape.count - 1],
-                    node->attrs->fft.lengths.at[0]};
+                    signals,
+                    node->attrs->fft.lengths.at[0],
+                    signals / rp_dims_product(outer)};
   self.roots = make_roots(&self);
-  rp_address given[PLANES] = {{0}}, results[PLANES] = {{0}}, between[2 * PLANES];
-  for (size_t i = 0; i < node->operands.count; i++)
-    given[i] = rp_address_of(&lowerer->kernels, node->operands.at[i]);
-  for (size_t i = 0; i < node->results.count; i++)
-    results[i] = rp_address_of(&lowerer->kernels, node->results.at[i]);
-  rp_workspace(lowerer,
-               rp_saturating_multiply(self.rows * self.length, rp_element_bytes(self.element)),
-               between, 2 * PLANES);
+  rp_address given = rp_address_of(&lowerer->kernels, node->operands.at[0]);
+  rp_address result = rp_address_of(&lowerer->kernels, node->results.at[0]), between[2];
+  int64_t point_bytes = (int64_t)PLANES * rp_element_bytes(self.element);
+  rp_workspace(lowerer, rp_saturating_multiply(self.rows * self.length, point_bytes), between, 2);
 
-  pass p = {.done = 1, .from = given};
+  pass p = {.done = 1, .from = &given};
   do {
     p.radix = choose_radix(self.length / p.done);
-    p.to = p.from == between ? between + PLANES : between;
-    if (p.done * p.radix == self.length) p.to = results;
+    p.to = p.from == between ? between + 1 : between;
+    if (p.done * p.radix == self.length) p.to = &result;
     run_pass(&self, p);
     p.done *= p.radix;
     p.from = p.to;

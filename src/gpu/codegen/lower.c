@@ -84,7 +84,7 @@ static void lower_node(rp_gpu_lowerer *self, const rp_step *step) {
   case RP_OP_CUSTOM_CALL: lower_call(self, step); break;
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: rp_gpu_lower_sort(self, node); break;
-  case RP_OP_FFT_PLANES: rp_gpu_lower_fft(self, node); break;
+  case RP_OP_FFT_ALONG: rp_gpu_lower_fft(self, node); break;
   case RP_OP_AFTER_ALL: break;
   default: rp_fail_at(self->arena, node, RP_UNIMPLEMENTED, "the op cannot run on a GPU");
   }

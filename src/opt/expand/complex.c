@@ -3,6 +3,7 @@
 #include "opt/expand/complex.h"
 
 #include "ir/analysis.h"
+#include "ir/numerics.h"
 #include "ir/rewrite.h"
 #include "ir/visit.h"
 #include "opt/expand/special.h"
@@ -284,46 +285,41 @@ static rp_value *split_product(rp_builder *b, const rp_node *node) {
   return converted(b, z, rp_result_type(node).element);
 }
 
-static rp_parts transposed(rp_builder *b, rp_parts z, rp_dims permutation) {
-  z.re = rp_build_transpose(b, z.re, permutation);
-  if (z.im) z.im = rp_build_transpose(b, z.im, permutation);
-  return z;
-}
-
-// Along dimension `d`, whose size becomes `size`.
-static rp_parts transform_along(rp_builder *b, rp_parts z, rp_fft_type kind, size_t d,
-                                int64_t size) {
-  size_t last = rp_rank(z.re) - 1;
-  rp_dims swap = rp_dims_range(b->arena, 0, last + 1);
-  swap.at[d] = (int64_t)last;
-  swap.at[last] = (int64_t)d;
-  z = transposed(b, z, swap);
-  rp_type type = {z.re->type.element, rp_dims_copy(b->arena, z.re->type.shape)};
-  rp_attrs attrs = {.fft = {kind, RP_DIMS(kind == RP_FFT_REAL ? type.shape.at[last] : size)}};
-  type.shape.at[last] = size;
-  rp_values out = rp_build_node(b, &(rp_node_spec){RP_OP_FFT_PLANES,
-                                                   {(rp_value *[]){z.re, z.im}, z.im ? 2 : 1},
-                                                   &attrs,
-                                                   (rp_type[]){type, type},
-                                                   kind == RP_FFT_REAL_INVERSE ? 1 : 2});
-  return transposed(b, (rp_parts){out.at[0], out.count > 1 ? out.at[1] : NULL}, swap);
+// Of a real or a packed `x`, along dimension `d`, whose size becomes `size`.
+static rp_value *transform_along(rp_builder *b, rp_value *x, rp_fft_type kind, size_t d,
+                                 int64_t size) {
+  rp_dims shape = {x->type.shape.at, rp_rank(x) - (kind != RP_FFT_REAL)};
+  size_t last = shape.count - 1;
+  int64_t columns = rp_dims_product((rp_dims){shape.at + d + 1, last - d});
+  if (columns > 1 && columns < RP_FEWEST_FFT_COLUMNS) {
+    rp_dims swap = rp_dims_range(b->arena, 0, rp_rank(x));
+    swap.at[d] = (int64_t)last;
+    swap.at[last] = (int64_t)d;
+    x = transform_along(b, rp_build_transpose(b, x, swap), kind, last, size);
+    return rp_build_transpose(b, x, swap);
+  }
+  rp_attrs attrs = {.fft = {kind, RP_DIMS(kind == RP_FFT_REAL ? shape.at[d] : size), (int64_t)d}};
+  rp_type type = {x->type.element, rp_dims_join(b->arena, shape, RP_DIMS(2))};
+  type.shape.at[d] = size;
+  type.shape.count -= kind == RP_FFT_REAL_INVERSE;
+  return rp_build(b, RP_OP_FFT_ALONG, RP_VALUES(x), &attrs, type);
 }
 
 // The last dimension is the real one: first on the way there, and last on the way back.
 static rp_value *split_fft(rp_builder *b, const rp_node *node) {
   rp_type type = rp_result_type(node);
-  rp_parts z = nonzero_parts(node->operands.at[0]);
-  if (rp_is_empty(z.re) || rp_is_empty(node->results.at[0]))
+  if (rp_is_empty(node->operands.at[0]) || rp_is_empty(node->results.at[0]))
     return converted(b, (rp_parts){rp_build_bits(b, part_type(type), 0), NULL}, type.element);
+  rp_value *x = packed(b, node->operands.at[0]);
   rp_fft_type kind = (rp_fft_type)node->attrs->fft.type;
   bool is_inverse = kind == RP_FFT_INVERSE || kind == RP_FFT_REAL_INVERSE;
   size_t count = node->attrs->fft.lengths.count, last = type.shape.count - 1;
   for (size_t i = 0; i < count; i++) {
     size_t d = last - (is_inverse ? count - 1 - i : i);
     rp_fft_type inner = is_inverse ? RP_FFT_INVERSE : RP_FFT_FORWARD;
-    z = transform_along(b, z, d == last ? kind : inner, d, type.shape.at[d]);
+    x = transform_along(b, x, d == last ? kind : inner, d, type.shape.at[d]);
   }
-  return converted(b, z, type.element);
+  return unpacked(b, x, type);
 }
 
 static rp_value *split_function(rp_builder *b, const rp_node *node) {

@@ -3,7 +3,7 @@
 
 #include "ir/builder.h"
 
-// Also turns `fft` into `fft_planes`. Runs after inlining, and before anything simplifies.
+// Also turns `fft` into `fft_along`. Runs after inlining, and before anything simplifies.
 void rp_remove_complex(rp_module *module);
 
 typedef struct {

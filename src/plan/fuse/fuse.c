@@ -74,6 +74,13 @@ bool rp_keeps_bytes(const rp_node *node) {
   return true;
 }
 
+bool rp_interleaves(const rp_node *node) {
+  if (node->op != RP_OP_CONCATENATE) return false;
+  rp_dims shape = node->results.at[0]->type.shape;
+  int64_t d = node->attrs->dimension;
+  return d + 1 == (int64_t)shape.count && shape.at[d] <= RP_LONGEST_INTERLEAVED;
+}
+
 bool rp_has_holes(const rp_node *node) {
   for (size_t d = 0; node->op == RP_OP_PAD && d < node->attrs->pad.interior.count; d++)
     if (node->attrs->pad.interior.at[d]) return true;
@@ -404,7 +411,10 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   rp_type from = node->operands.at[k]->type;
   uint64_t path = rp_hash_bytes(rp_hash_attrs(node), from.shape.at, from.shape.count * 8);
   bool is_dynamic = node->op != RP_OP_VIEW && node->op != RP_OP_RESHAPE;
-  if (is_dynamic) path = rp_hash_mix(path, node->op == RP_OP_REDUCE ? 0 : (uintptr_t)node + k);
+  // The operands of a concatenate that interleaves them are all read at one point.
+  size_t operand = !is_fused && rp_interleaves(node) ? 0 : k;
+  if (is_dynamic)
+    path = rp_hash_mix(path, node->op == RP_OP_REDUCE ? 0 : (uintptr_t)node + operand);
   int64_t terms = is_fused && node->op == RP_OP_REDUCE ? rp_reduced_count(node) : 1;
   for (int i = 0; i < known_readers(&wanted); i++)
     wanted.readers[i] = (reader){rp_hash_mix(wanted.readers[i].key, path),

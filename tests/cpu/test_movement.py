@@ -1,0 +1,96 @@
+"""Strided, shifted and interleaved data movement, against NumPy."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+TYPES = [np.bool_, np.int8, np.uint8, np.int16, np.uint16, np.float16, np.float32]
+
+
+def noise(shape, dtype):
+    values = np.random.default_rng(0).integers(-30000, 30000, shape)
+    if np.issubdtype(dtype, np.complexfloating):
+        return (values + 1j * values[::-1]).astype(dtype)
+    return values > 0 if dtype is np.bool_ else values.astype(dtype)
+
+
+def check(function, *arguments, tolerance=0.0):
+    """The function takes a module, which is NumPy for the expected results."""
+    results = jax.jit(lambda *x: function(jnp, *x))(*arguments)
+    for ours, expected in zip(results, function(np, *arguments), strict=True):
+        if tolerance:
+            np.testing.assert_allclose(ours, expected, 0, tolerance * np.abs(expected).max())
+        else:
+            np.testing.assert_array_equal(ours, expected)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_every_stride(dtype):
+    def slices(_, x):
+        parts = [x[start:stop:step] for step in range(2, 10) for start, stop in ((0, 301), (3, 20))]
+        return parts + [part[::-1] for part in parts]
+
+    check(slices, noise(301, dtype))
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.parametrize("shift", [0, 1, 9, -3])
+def test_rolls_by_a_variable(dtype, shift):
+    def rolls(xp, x, k):
+        parts = x, x[:, ::2], x[..., 1], x[::-1, ::-1], x.ravel()[::-5]
+        return [xp.roll(part, k, axis) for part in parts for axis in range(part.ndim)]
+
+    check(rolls, noise((13, 41, 3), dtype), np.int32(shift))
+
+
+@pytest.mark.parametrize("shape", [(37, 4), (4, 37), (21, 22)])
+def test_pads(shape):
+    def pads(xp, x):
+        return [xp.pad(x, 2, mode) for mode in ("constant", "edge", "reflect", "wrap")]
+
+    check(pads, noise(shape, np.float32))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("step", [2, 3, 7])
+def test_dilation(dtype, step):
+    x = noise((19, 11), dtype)
+    result = jax.jit(lambda x: lax.pad(x, dtype(5), [(1, 2, step - 1), (3, 0, 1)]))(x)
+    expected = np.full((18 * step + 4, 24), 5, dtype)
+    expected[1:-2:step, 3::2] = x
+    np.testing.assert_array_equal(result, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_every_narrow_dividend(dtype):
+    limits = np.iinfo(dtype)
+    divisors = [3, 7, 49, 127, -3, -127, 255, 257, 32767, -32768, 65521, 65535]
+    divisors = [dtype(d) for d in divisors if limits.min <= d <= limits.max]
+    dividends = np.arange(limits.min, limits.max + 1).astype(dtype)
+    check(lambda _, x: [part for d in divisors for part in divmod(x, d)], dividends)
+
+
+def test_complex_updates():
+    z, rows = noise((9, 21), np.complex64), np.array([4, 1, 4])
+
+    def update(z):
+        z = jnp.concatenate([z, z]).reshape(9, 42).at[3].set(1j)
+        return z.at[rows].add(z[:3]).at[2, rows[:2]].set(z[0, :2])
+
+    expected = np.concatenate([z, z]).reshape(9, 42)
+    expected[3] = 1j
+    before = expected.copy()
+    np.add.at(expected, rows, before[:3])
+    expected[2, rows[:2]] = before[0, :2]
+    np.testing.assert_array_equal(jax.jit(update)(z), expected)
+
+
+@pytest.mark.parametrize("shape", [(16, 24, 10), (5, 131, 9), (7, 12, 2), (300, 1, 4)])
+def test_transforms_along_every_axis(shape):
+    def transforms(xp, z):
+        fft = xp.fft
+        return fft.fftn(z), fft.ifftn(z), fft.rfftn(z.real), fft.irfftn(z), fft.fft(z, axis=1)
+
+    check(transforms, noise(shape, np.complex64), tolerance=1e-5)
