@@ -75,6 +75,12 @@ enum {
   RP_LEAST_STREAMED_ROW = 128,
   RP_LEAST_STREAMED_WEIGHTS = 1 << 16,
 
+  // The products of a loop's steps become one, from this many steps of at most that many rows. What
+  // is then stored for all steps may be this many times larger than the weights and the inputs.
+  RP_FEWEST_BATCHED_STEPS = 8,
+  RP_THIN_STEP_ROWS = 64,
+  RP_STACKED_GROWTH = 8,
+
   // A convolution of a dilated input is split into phases from this many multiplications, or
   // elements of the dilated input. Their sums are shorter, and so are cut into other blocks.
   RP_LEAST_PHASED_WORK = 1 << 18,

@@ -26,6 +26,9 @@ bool rp_expand_known_composite(rp_builder *b, const rp_node *node, rp_value **re
 // For the composite chlo.ragged_dot. It builds loops, which a partitioner could not divide.
 bool rp_expand_ragged_dot(rp_builder *b, const rp_node *node, rp_value **results);
 
+// Makes one product of those that the steps of a loop have with the same weights.
+void rp_batch_scan_products(rp_module *module);
+
 // Leaves only core ops. This pass and all later ones simplify what they build
 // (opt/simplify/simplify.h).
 void rp_expand_to_core(rp_module *module);

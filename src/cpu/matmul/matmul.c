@@ -142,7 +142,8 @@ typedef struct task {
   rp_address panel, left;
   rp_ref row_sums, sums; // Of the first element of the row of tiles, and of the tile.
 
-  rp_ref first_row, first_column, accumulators[RP_MAX_TILE_ROWS * RP_MAX_TILE_VECTORS];
+  rp_ref tile_in_chunk, first_row, first_column,
+      accumulators[RP_MAX_TILE_ROWS * RP_MAX_TILE_VECTORS];
   rp_ref ahead_bytes; // From the tile's first row to a later one, to prefetch. Or zero.
   int rows, vectors;
   int64_t columns;
@@ -220,6 +221,24 @@ static void prefetch_next_tile(task *self, int steps) {
     rp_loop_prefetch(self->f, access);
 }
 
+// Fetches the same columns of the next block's rows. Each row of tiles takes a share of them.
+static void prefetch_next_block(task *self, int steps) {
+  const rp_tiling *t = self->t;
+  const rp_expr *load = t->right;
+  int64_t stride = rp_index_scale(load->index, rp_last_reduced(t));
+  int64_t share = rp_ceil_div(steps, t->chunk_tiles);
+  rp_bind(self->emitter, t->column, self->first_column, 0);
+  rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
+  access.base = moved(self, access.base, self->tile_in_chunk, share * stride);
+  access.offset_bytes += t->panel_depth * stride * t->element_bytes;
+  for (int64_t row = 0; row < share; row++)
+    for (int64_t at = 0; at < self->columns * t->element_bytes; at += LINE_BYTES) {
+      rp_loop_access line = access;
+      line.offset_bytes += row * stride * t->element_bytes + at;
+      rp_loop_prefetch(self->f, line);
+    }
+}
+
 static void emit_sweep(task *self, sweep how, int variable) {
   const rp_tiling *t = self->t;
   rp_loop *f = self->f;
@@ -238,6 +257,7 @@ static void emit_sweep(task *self, sweep how, int variable) {
     rp_bind(self->emitter, variable, loop.position, i);
     if (is_last && !i && how.accumulator_count && self->ahead_bytes) prefetch_left(self);
     if (is_last && !i && how.accumulator_count && t->streamed) prefetch_next_tile(self, step);
+    if (is_last && !i && how.accumulator_count && t->streams_right) prefetch_next_block(self, step);
     if (is_last) how.emit_step(self);
     else emit_sweep(self, how, variable + 1);
   }
@@ -486,11 +506,11 @@ static void emit_block(task *self) {
   rp_enter_scope(self->emitter);
   self->first_row = bind_coordinates(self, &(rp_ref){tiles.position}, &(int64_t){t->row_tiles},
                                      t->row, t->tile_rows);
+  self->tile_in_chunk = rp_loop_binary(f, RP_LOOP_SUB, tiles.position, self->chunk.begin);
   self->row_sums = local_memory(self, plan->sums_offset);
   if (rp_is_blocked(t))
-    self->row_sums = moved(self, self->row_sums,
-                           rp_loop_binary(f, RP_LOOP_SUB, tiles.position, self->chunk.begin),
-                           t->tile_rows * t->group_columns);
+    self->row_sums =
+        moved(self, self->row_sums, self->tile_in_chunk, t->tile_rows * t->group_columns);
   if (stores_left(t))
     self->left.inner = before_block(self, local_memory(self, plan->left_offset), left_stride(plan));
   if (t->unpacks_left) unpack_left(self);

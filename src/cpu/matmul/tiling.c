@@ -15,7 +15,7 @@ enum {
   WANTED_GROUP_ROW_BYTES = 768,
   // With so few rows of tiles, packing the right operand does not pay. It is read in place instead,
   // STREAMED_ROWS rows at a time, which the hardware can prefetch.
-  FEW_ROW_TILES = 4,
+  FEW_ROW_TILES = 9,
   STREAMED_ROWS = 16,
   // Elements of the left operand that are this many bytes apart crowd into few of the cache's sets.
   FAR_BYTES = 512,
@@ -37,6 +37,8 @@ static const double eviction_share = 0.01;
 // Half-cycles to bring in one step of the contraction: a vector of the right operand, or an element
 // of the left. These are rough counts of instructions and misses.
 static const double right_in_place = 2, right_packed = 8, right_transposed = 12;
+// To start on a row of the right operand that is far from the one before.
+static const double right_row_start = 100;
 static const double left_contiguous = 0.25, left_strided = 1;
 
 // Threads neither start together nor run at one speed, so the last ends this part of a task late.
@@ -145,8 +147,8 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
   int64_t wanted = rp_min(WANTED_PANELS, WANTED_GROUP_ROW_BYTES / panel_row_bytes);
   int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), wanted);
   int64_t limit = target->l2_bytes / 2 / (panels * panel_row_bytes);
-  bool streams = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
-  choose_blocks(t, streams ? STREAMED_ROWS : limit);
+  t->streams_right = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
+  choose_blocks(t, t->streams_right ? STREAMED_ROWS : limit);
 }
 
 // In half-cycles for each step of the contraction, until the last thread is done.
@@ -157,7 +159,7 @@ static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
                                                          : right_transposed;
   double fetch_left =
       t->tile_rows * (runs_along(t->left, rp_last_reduced(t)) ? left_contiguous : left_strided);
-  double task = panels * t->tile_vectors * fetch_right +
+  double task = (t->streams_right ? right_row_start : 0) + panels * t->tile_vectors * fetch_right +
                 (double)t->chunk_tiles *
                     (fetch_left + panels * (double)step_time(t->tile_rows, t->tile_vectors));
   return task * ((double)rp_ceil_div(tasks, threads) + (threads > 1 ? straggling_tasks : 0));

@@ -31,6 +31,7 @@ typedef struct {
   int blocked;
   int64_t run, panel_depth, depth;
   bool packs_left, packs_right;
+  bool streams_right; // It is read in place, a few long rows at a time.
   // The left operand is computed, so a tile's rows are first stored, a vector of terms at a time.
   bool unpacks_left;
   // The load that brings in most of the left operand, if that is read once and in order.
