@@ -81,6 +81,11 @@ enum {
   RP_THIN_STEP_ROWS = 64,
   RP_STACKED_GROWTH = 8,
 
+  // The windows of a convolution with channels first are copied if they have at most this many
+  // taps, and the image's rows are shorter than that.
+  RP_MOST_COPIED_TAPS = 9,
+  RP_SHORT_IMAGE_ROW = 16,
+
   // A convolution of a dilated input is split into phases from this many multiplications, or
   // elements of the dilated input. Their sums are shorter, and so are cut into other blocks.
   RP_LEAST_PHASED_WORK = 1 << 18,

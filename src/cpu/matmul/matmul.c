@@ -86,7 +86,7 @@ static void derive_unpack(matmul *self, const rp_target *target) {
 
 static rp_index next_tile_index(const matmul *self) {
   const rp_tiling *t = &self->tiling;
-  rp_index index = t->streamed->index;
+  rp_index index = t->streamed_left->index;
   for (int v = t->first_reduced; v <= rp_last_reduced(t); v++)
     index = plus_variable(self, index, v, rp_index_scale(index, v) * (t->tile_rows - 1));
   return rp_index_add(self->graph, index, rp_index_constant(rp_index_scale(index, t->row)),
@@ -123,7 +123,7 @@ static void derive_kernels(matmul *self, const rp_target *target) {
   self->panel_row = packed_index(self, t->panel_columns);
   self->left_column = packed_index(self, left_stride(self));
   if (t->unpacks_left) derive_unpack(self, target);
-  if (t->streamed) self->next_tile = next_tile_index(self);
+  if (t->streamed_left) self->next_tile = next_tile_index(self);
   if (!t->packs_right) return;
   derive_pack(self, target, rp_variables_from(t->blocked));
   self->packs_by_rows = self->pack_loops.transposed_variable < 0;
@@ -190,7 +190,7 @@ typedef struct {
 static rp_ref distance_to_later_row(const task *self) {
   const rp_tiling *t = self->t;
   const rp_expr *left = t->left;
-  if (t->packs_left || t->streamed || left->kind != RP_EXPR_LOAD || left->operand_count ||
+  if (t->packs_left || t->streamed_left || left->kind != RP_EXPR_LOAD || left->operand_count ||
       left->index.max < CACHED_BYTES / t->element_bytes ||
       rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
     return 0;
@@ -212,7 +212,7 @@ static void prefetch_left(task *self) {
 // The next tile's rows follow this one's in memory, and are fetched in order while it is
 // multiplied.
 static void prefetch_next_tile(task *self, int steps) {
-  const rp_expr *load = self->t->streamed;
+  const rp_expr *load = self->t->streamed_left;
   rp_bind(self->emitter, self->t->row, self->first_row, 0);
   rp_loop_access access =
       rp_emit_access(self->emitter, &load->address, load->element, self->matmul->next_tile);
@@ -224,17 +224,18 @@ static void prefetch_next_tile(task *self, int steps) {
 // Fetches the same columns of the next block's rows. Each row of tiles takes a share of them.
 static void prefetch_next_block(task *self, int steps) {
   const rp_tiling *t = self->t;
-  const rp_expr *load = t->right;
-  int64_t stride = rp_index_scale(load->index, rp_last_reduced(t));
-  int64_t share = rp_ceil_div(steps, t->chunk_tiles);
+  const rp_expr *load = t->streamed_right;
+  int64_t bytes = rp_element_bytes(load->element), share = rp_ceil_div(steps, t->chunk_tiles);
+  int64_t row_bytes = rp_index_scale(load->index, rp_last_reduced(t)) * bytes;
   rp_bind(self->emitter, t->column, self->first_column, 0);
   rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
-  access.base = moved(self, access.base, self->tile_in_chunk, share * stride);
-  access.offset_bytes += t->panel_depth * stride * t->element_bytes;
+  access.base = rp_loop_binary(
+      self->f, RP_LOOP_ADD, access.base,
+      rp_with_constant(self->f, RP_LOOP_MUL, self->tile_in_chunk, share * row_bytes));
   for (int64_t row = 0; row < share; row++)
-    for (int64_t at = 0; at < self->columns * t->element_bytes; at += LINE_BYTES) {
+    for (int64_t at = 0; at < self->columns * bytes; at += LINE_BYTES) {
       rp_loop_access line = access;
-      line.offset_bytes += row * stride * t->element_bytes + at;
+      line.offset_bytes += (t->panel_depth + row) * row_bytes + at;
       rp_loop_prefetch(self->f, line);
     }
 }
@@ -256,8 +257,9 @@ static void emit_sweep(task *self, sweep how, int variable) {
   for (int i = 0; i < step; i++) {
     rp_bind(self->emitter, variable, loop.position, i);
     if (is_last && !i && how.accumulator_count && self->ahead_bytes) prefetch_left(self);
-    if (is_last && !i && how.accumulator_count && t->streamed) prefetch_next_tile(self, step);
-    if (is_last && !i && how.accumulator_count && t->streams_right) prefetch_next_block(self, step);
+    if (is_last && !i && how.accumulator_count && t->streamed_left) prefetch_next_tile(self, step);
+    if (is_last && !i && how.accumulator_count && t->streamed_right)
+      prefetch_next_block(self, step);
     if (is_last) how.emit_step(self);
     else emit_sweep(self, how, variable + 1);
   }

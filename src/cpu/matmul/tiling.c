@@ -16,6 +16,7 @@ enum {
   // With so few rows of tiles, packing the right operand does not pay. It is read in place instead,
   // STREAMED_ROWS rows at a time, which the hardware can prefetch.
   FEW_ROW_TILES = 9,
+  FEW_WIDENING_TILES = 3,
   STREAMED_ROWS = 16,
   // Elements of the left operand that are this many bytes apart crowd into few of the cache's sets.
   FAR_BYTES = 512,
@@ -138,17 +139,22 @@ static void choose_blocks(rp_tiling *t, int64_t limit) {
 
 static void choose_panel(rp_tiling *t, const rp_target *target) {
   int64_t columns = rp_size_of(t, t->column), row_bytes = columns * t->element_bytes;
-  bool is_a_panel = rp_index_scale(t->right->index, rp_last_reduced(t)) <= t->panel_columns;
+  // Widening is cheap enough to repeat for very few rows of tiles.
+  bool is_widened = t->right->kind == RP_EXPR_OP && t->right->op.op == RP_OP_CONVERT &&
+                    t->row_tiles <= FEW_WIDENING_TILES;
+  const rp_expr *load = is_widened ? t->right->operands[0] : t->right;
+  bool is_a_panel = rp_index_scale(load->index, rp_last_reduced(t)) <= t->panel_columns;
   bool is_small = t->depth <= target->l1_bytes / 2 / row_bytes;
-  t->packs_right = !runs_along(t->right, t->column) ||
-                   !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES);
+  t->packs_right =
+      !runs_along(load, t->column) || !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES);
 
   int64_t panel_row_bytes = t->panel_columns * t->element_bytes;
   int64_t wanted = rp_min(WANTED_PANELS, WANTED_GROUP_ROW_BYTES / panel_row_bytes);
   int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), wanted);
   int64_t limit = target->l2_bytes / 2 / (panels * panel_row_bytes);
-  t->streams_right = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
-  choose_blocks(t, t->streams_right ? STREAMED_ROWS : limit);
+  bool streams = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
+  if (streams) t->streamed_right = load;
+  choose_blocks(t, streams ? STREAMED_ROWS : limit);
 }
 
 // In half-cycles for each step of the contraction, until the last thread is done.
@@ -159,7 +165,7 @@ static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
                                                          : right_transposed;
   double fetch_left =
       t->tile_rows * (runs_along(t->left, rp_last_reduced(t)) ? left_contiguous : left_strided);
-  double task = (t->streams_right ? right_row_start : 0) + panels * t->tile_vectors * fetch_right +
+  double task = (t->streamed_right ? right_row_start : 0) + panels * t->tile_vectors * fetch_right +
                 (double)t->chunk_tiles *
                     (fetch_left + panels * (double)step_time(t->tile_rows, t->tile_vectors));
   return task * ((double)rp_ceil_div(tasks, threads) + (threads > 1 ? straggling_tasks : 0));
@@ -226,6 +232,6 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   if (!load || !runs_along(load, rp_last_reduced(&t))) return t;
   t.unpacks_left = t.left->kind == RP_EXPR_OP;
   if (rp_size_of(&t, t.column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)
-    t.streamed = load;
+    t.streamed_left = load;
   return t;
 }

@@ -31,11 +31,12 @@ typedef struct {
   int blocked;
   int64_t run, panel_depth, depth;
   bool packs_left, packs_right;
-  bool streams_right; // It is read in place, a few long rows at a time.
+  // The right operand's main load, if it is read in place, a few long rows at a time.
+  const rp_expr *streamed_right;
   // The left operand is computed, so a tile's rows are first stored, a vector of terms at a time.
   bool unpacks_left;
   // The load that brings in most of the left operand, if that is read once and in order.
-  const rp_expr *streamed;
+  const rp_expr *streamed_left;
   int64_t tasks;
 } rp_tiling;
 

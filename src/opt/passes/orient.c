@@ -5,6 +5,7 @@
 
 #include "ir/numerics.h"
 #include "ir/visit.h"
+#include "opt/shapes.h"
 #include "opt/simplify/simplify.h"
 
 // The product that only `view` reads, perhaps through a convert. Otherwise null.
@@ -25,9 +26,15 @@ static bool reads_along_rows(const rp_node *view) {
   while (rank && shape.at[rank - 1] == 1) rank--;
   size_t last_row =
       rp_rank(product->operands.at[0]) - product->attrs->dot.lhs_contracting.count - 1;
+  // Rows that are adjacent in the left operand merge into one run.
+  const rp_value *left = product->operands.at[0];
+  int64_t run = sizes.at[last_row];
+  if (last_row > product->attrs->dot.lhs_batch.count &&
+      rp_type_count(rp_view_base((rp_value *)left)->type) == rp_type_count(left->type))
+    run *= sizes.at[last_row - 1];
   return rank && view->attrs->view.source_dims.at[rank - 1] == (int64_t)last_row &&
          view->attrs->view.steps.at[rank - 1] == 1 &&
-         sizes.at[last_row] >= rp_min(sizes.at[sizes.count - 1], RP_ENOUGH_COLUMNS);
+         run >= rp_min(sizes.at[sizes.count - 1], RP_ENOUGH_COLUMNS);
 }
 
 static bool copy_oriented(rp_builder *b, const rp_node *node, rp_value **results) {

@@ -1,4 +1,4 @@
-// Matrix products and convolutions.
+// Matrix products: their types, and the form that each takes.
 #include <stdlib.h>
 
 #include "ir/numerics.h"
@@ -23,14 +23,13 @@ static rp_dot dot_of(rp_multiplicand x, rp_multiplicand y) {
   return (rp_dot){x.batch, y.batch, x.contracting, y.contracting};
 }
 
-static rp_element accumulator(rp_element lhs, rp_element rhs, rp_element result) {
+rp_element rp_sum_element(rp_element lhs, rp_element rhs, rp_element result) {
   if (rp_is_float(result))
     return lhs == RP_F64 || rhs == RP_F64 || result == RP_F64 ? RP_F64 : RP_F32;
   return rp_element_bits(result) < 32 ? RP_I32 : result;
 }
 
-// A factor takes on the range of a result that is no float, even if the sum is wider.
-static rp_value *in_range_of(rp_builder *b, rp_value *x, rp_element result) {
+rp_value *rp_in_range_of(rp_builder *b, rp_value *x, rp_element result) {
   bool may_differ = result == RP_I1 || (rp_is_integer(result) && rp_is_float(x->type.element));
   return may_differ ? rp_build_convert(b, x, result) : x;
 }
@@ -43,8 +42,7 @@ static rp_value *convert_factor(rp_builder *b, rp_value *x, rp_element element) 
   return rp_build_view(b, rp_build_convert(b, base, element), x->node->attrs->view, x->type.shape);
 }
 
-// The positions in `kept` of those `dimensions` that it has.
-static rp_dims renumber(rp_arena *arena, rp_dims dimensions, rp_dims kept) {
+rp_dims rp_renumber(rp_arena *arena, rp_dims dimensions, rp_dims kept) {
   rp_dims positions = {rp_dims_new(arena, dimensions.count).at, 0};
   for (size_t i = 0; i < dimensions.count; i++) {
     int64_t position = rp_dims_find(kept, dimensions.at[i]);
@@ -58,8 +56,8 @@ static rp_multiplicand without_unit_dims(rp_builder *b, rp_multiplicand x) {
   for (size_t d = 0; d < shape.count; d++)
     if (shape.at[d] != 1) kept.at[kept.count++] = (int64_t)d;
   return rp_multiplicand_of(b->arena, rp_build_keeping(b, x.value, kept),
-                            renumber(b->arena, x.batch, kept),
-                            renumber(b->arena, x.contracting, kept));
+                            rp_renumber(b->arena, x.batch, kept),
+                            rp_renumber(b->arena, x.contracting, kept));
 }
 
 // How far apart in memory the elements that `x` is made from lie, along each of its dimensions.
@@ -137,9 +135,9 @@ rp_value *rp_multiply_and_sum(rp_builder *b, const rp_multiplicand *xs, const rp
   order = rp_dims_join(arena, (rp_dims){order.at, outer}, rp_dims_join(arena, added, inner));
   rp_dims sizes = rp_dims_pick(arena, y.value->type.shape, y.free);
   rp_dims shape = rp_dims_pick(arena, rp_dims_join(arena, x.value->type.shape, sizes), order);
-  rp_dims batch = renumber(arena, x.batch, order), rows = renumber(arena, x.free, order);
-  rp_dims summed = renumber(arena, x.contracting, order);
-  rp_dims columns = renumber(arena, added, order);
+  rp_dims batch = rp_renumber(arena, x.batch, order), rows = rp_renumber(arena, x.free, order);
+  rp_dims summed = rp_renumber(arena, x.contracting, order);
+  rp_dims columns = rp_renumber(arena, added, order);
   rp_value *terms = NULL;
   for (size_t i = 0; i < count; i++) {
     rp_value *left = spread(b, xs[i], batch, rows, summed, shape);
@@ -151,7 +149,7 @@ rp_value *rp_multiply_and_sum(rp_builder *b, const rp_multiplicand *xs, const rp
   rp_value *sum = rp_build_reduce(b, RP_OP_ADD, terms, zero, summed);
   rp_dims wanted = rp_dims_join(arena, batch, rp_dims_join(arena, rows, columns));
   return rp_build_transpose(b, sum,
-                            renumber(arena, wanted, rp_dims_others(arena, shape.count, summed)));
+                            rp_renumber(arena, wanted, rp_dims_others(arena, shape.count, summed)));
 }
 
 static rp_value *multiply_and_sum(rp_builder *b, rp_multiplicand x, rp_multiplicand y,
@@ -204,6 +202,37 @@ static rp_value *multiply_as_floats(rp_builder *b, rp_multiplicand x, rp_multipl
   return rp_build_convert(b, sum, x.value->type.element);
 }
 
+// How far apart the elements of `x` are along dimension `d`, in the tensor that it is a view of.
+static double stride_of(rp_arena *arena, rp_value *x, int64_t d) {
+  rp_value *base = rp_view_base(x);
+  rp_dims strides = rp_dims_strides(arena, base->type.shape);
+  if (base == x) return (double)strides.at[d];
+  rp_view view = x->node->attrs->view;
+  int64_t source = view.source_dims.at[d];
+  return source < 0 ? 1 : (double)(llabs(view.steps.at[d]) * strides.at[source]);
+}
+
+// The last contracted dimension is the innermost loop, so it should move least in both operands.
+static rp_value *order_contraction(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
+  size_t count = x.contracting.count;
+  double *distances = RP_NEW_ARRAY(b->arena, double, count);
+  rp_dims order = rp_dims_new(b->arena, count);
+  bool is_ordered = true;
+  for (size_t i = 0; i < count && count > 1; i++) {
+    distances[i] = stride_of(b->arena, x.value, x.contracting.at[i]) *
+                   stride_of(b->arena, y.value, y.contracting.at[i]);
+    size_t place = i;
+    for (; place > 0 && distances[order.at[place - 1]] < distances[i]; place--)
+      order.at[place] = order.at[place - 1];
+    order.at[place] = (int64_t)i;
+    is_ordered &= place == i;
+  }
+  if (is_ordered) return NULL;
+  x.contracting = rp_dims_pick(b->arena, x.contracting, order);
+  y.contracting = rp_dims_pick(b->arena, y.contracting, order);
+  return rp_build_dot(b, x.value, y.value, dot_of(x, y), x.value->type.element);
+}
+
 static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
   int64_t rows = extent(x.value, x.free), columns = extent(y.value, y.free);
   int64_t depth = extent(x.value, x.contracting);
@@ -217,6 +246,8 @@ static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y
     rp_dims order = rp_dims_join(b->arena, x.batch, rp_dims_join(b->arena, x.free, x.contracting));
     return multiply_and_sum(b, x, y, order);
   }
+  rp_value *ordered = order_contraction(b, x, y);
+  if (ordered) return ordered;
   rp_value *exact = multiply_as_floats(b, x, y, depth);
   if (exact) return exact;
   if (columns >= RP_ENOUGH_COLUMNS || rows < RP_TRANSPOSED_ROWS) return contract_by_stride(b, x, y);
@@ -233,10 +264,10 @@ rp_value *rp_simplify_dot(rp_builder *b, const rp_node *node) {
   if (rp_is_empty(x.value)) return rp_build_integer(b, type, 0);
 
   rp_element lhs = x.value->type.element, rhs = y.value->type.element;
-  rp_element wide = accumulator(lhs, rhs, type.element);
+  rp_element wide = rp_sum_element(lhs, rhs, type.element);
   if (lhs != wide || rhs != wide || type.element != wide) {
-    x.value = convert_factor(b, in_range_of(b, x.value, type.element), wide);
-    y.value = convert_factor(b, in_range_of(b, y.value, type.element), wide);
+    x.value = convert_factor(b, rp_in_range_of(b, x.value, type.element), wide);
+    y.value = convert_factor(b, rp_in_range_of(b, y.value, type.element), wide);
     return rp_build_convert(b, rp_build_dot(b, x.value, y.value, dot_of(x, y), wide), type.element);
   }
   if (!rp_dims_has(x.value->type.shape, 1) && !rp_dims_has(y.value->type.shape, 1))
@@ -244,81 +275,4 @@ rp_value *rp_simplify_dot(rp_builder *b, const rp_node *node) {
   x = without_unit_dims(b, x);
   y = without_unit_dims(b, y);
   return rp_build_reshape(b, rp_build_dot(b, x.value, y.value, dot_of(x, y), wide), type.shape);
-}
-
-// Splits `dimension` into `groups` parts, and moves the index of the part to a new last dimension.
-static rp_value *split_groups(rp_builder *b, rp_value *x, int64_t dimension, int64_t groups) {
-  rp_view view = rp_identity_view(b->arena, rp_rank(x));
-  rp_dims shape = rp_dims_join(b->arena, x->type.shape, RP_DIMS(groups));
-  shape.at[dimension] /= groups;
-  view.source_dims = rp_dims_join(b->arena, view.source_dims, RP_DIMS(dimension));
-  view.steps = rp_dims_join(b->arena, view.steps, RP_DIMS(shape.at[dimension]));
-  return rp_build_view(b, x, view, shape);
-}
-
-static rp_value *reverse_windows(rp_builder *b, rp_value *kernel, const rp_convolution *conv) {
-  for (size_t i = 0; i < conv->reversal.count; i++) {
-    int64_t d = conv->kernel_spatial.at[i], size = kernel->type.shape.at[d];
-    if (conv->reversal.at[i]) kernel = rp_build_slice_in_dim(b, kernel, d, size - 1, size, -1);
-  }
-  return kernel;
-}
-
-// The input's batch and spatial dimensions, in the order that the output has them.
-static rp_dims rows_in_output_order(rp_arena *arena, const rp_convolution *conv) {
-  rp_dims input = rp_dims_join(arena, RP_DIMS(conv->input_batch), conv->input_spatial);
-  rp_dims output = rp_dims_join(arena, RP_DIMS(conv->output_batch), conv->output_spatial);
-  rp_dims ascending = rp_dims_others(arena, input.count + 1, RP_DIMS(conv->output_feature));
-  return rp_dims_pick(arena, input, renumber(arena, ascending, output));
-}
-
-// A product of [group, rows..., window..., feature] and [group, window..., feature, output].
-static rp_value *convolve(rp_builder *b, const rp_convolution *conv, rp_value *input,
-                          rp_value *kernel, rp_dims shape) {
-  rp_arena *arena = b->arena;
-  size_t spatial = conv->input_spatial.count;
-  int64_t rank = (int64_t)spatial + 2, groups = conv->feature_groups * conv->batch_groups;
-  rp_element element = input->type.element;
-
-  rp_window window = conv->window;
-  window.sizes = rp_dims_pick(arena, kernel->type.shape, conv->kernel_spatial);
-  input =
-      rp_build_windows(b, input, rp_build_bits(b, rp_scalar_type(element), 0), conv->input_spatial,
-                       window, rp_dims_pick(arena, shape, conv->output_spatial));
-  input = split_groups(b, input, conv->batch_groups > 1 ? conv->input_batch : conv->input_feature,
-                       groups);
-  rp_dims order =
-      rp_dims_join(arena, RP_DIMS(rank + (int64_t)spatial), rows_in_output_order(arena, conv));
-  order = rp_dims_join(arena, order, rp_dims_range(arena, rank, spatial));
-  input = rp_build_transpose(b, input, rp_dims_join(arena, order, RP_DIMS(conv->input_feature)));
-
-  kernel = split_groups(b, kernel, conv->kernel_output, groups);
-  order = rp_dims_join(arena, RP_DIMS(rank), conv->kernel_spatial);
-  kernel = rp_build_transpose(
-      b, kernel, rp_dims_join(arena, order, RP_DIMS(conv->kernel_input, conv->kernel_output)));
-
-  rp_dot dot = {RP_DIMS(0), RP_DIMS(0), rp_dims_range(arena, rank, spatial + 1),
-                rp_dims_range(arena, 1, spatial + 1)};
-  rp_value *product = rp_build_dot(b, input, kernel, dot, element);
-
-  // The group and the output within it merge into the output's feature.
-  size_t before = (size_t)conv->output_feature;
-  order = rp_dims_join(arena, rp_dims_range(arena, 1, before), RP_DIMS(0, rank));
-  order =
-      rp_dims_join(arena, order, rp_dims_range(arena, (int64_t)before + 1, spatial + 1 - before));
-  return rp_build_reshape(b, rp_build_transpose(b, product, order), shape);
-}
-
-rp_value *rp_expand_convolution(rp_builder *b, const rp_node *node) {
-  const rp_convolution *conv = &node->attrs->convolution;
-  rp_type type = rp_result_type(node);
-  rp_value *input = in_range_of(b, node->operands.at[0], type.element);
-  rp_value *kernel = in_range_of(b, node->operands.at[1], type.element);
-  if (rp_is_empty(kernel)) return rp_build_integer(b, type, 0);
-  rp_element wide = accumulator(input->type.element, kernel->type.element, type.element);
-  input = rp_build_convert(b, input, wide);
-  kernel = reverse_windows(b, rp_build_convert(b, kernel, wide), conv);
-  rp_value *output = rp_convolve_by_phases(b, conv, input, kernel, type.shape);
-  if (!output) output = convolve(b, conv, input, kernel, type.shape);
-  return rp_build_convert(b, output, type.element);
 }

@@ -12,6 +12,14 @@ typedef struct {
 rp_multiplicand rp_multiplicand_of(rp_arena *arena, rp_value *value, rp_dims batch,
                                    rp_dims contracting);
 
+// The type in which a product with these operands and this result is summed.
+rp_element rp_sum_element(rp_element lhs, rp_element rhs, rp_element result);
+// An operand takes on the range of a result that is no float, even if the sum is wider.
+rp_value *rp_in_range_of(rp_builder *b, rp_value *x, rp_element result);
+
+// The positions in `kept` of those `dimensions` that it has.
+rp_dims rp_renumber(rp_arena *arena, rp_dims dimensions, rp_dims kept);
+
 // The dimensions of `x` from the largest stride in memory to the smallest.
 rp_dims rp_memory_order(rp_arena *arena, rp_multiplicand x);
 

@@ -69,6 +69,8 @@ rp_value *rp_simplify_dot(rp_builder *b, const rp_node *node);
 // The same product, as a view of one with the operands swapped, converted to `element`.
 rp_value *rp_build_swapped_dot(rp_builder *b, rp_value *x, rp_value *y, rp_dot dot,
                                rp_element element);
+
+// convolutions.c
 rp_value *rp_expand_convolution(rp_builder *b, const rp_node *node);
 
 // phases.c. The operands have the type of the sums, and the kernel is already reversed. Null if the
