@@ -165,7 +165,7 @@ static char *reserve_local(worker *self, size_t bytes) {
 }
 
 static void sleep_until_woken(worker *self) {
-  if (self->local_bytes > RP_KEPT_LOCAL_BYTES) drop_local(self);
+  drop_local(self);
   atomic_store(&self->is_asleep, true);
   if (has_work(self) && atomic_exchange(&self->is_asleep, false)) return;
   rp_semaphore_wait(&self->alarm);
@@ -442,6 +442,12 @@ bool rp_pool_is_sharing(const rp_pool_user *user) {
 void rp_pool_leave(rp_pool_user *user) {
   if (user->is_holding) atomic_fetch_sub(&pool.holders, 1);
   user->is_holding = false;
+}
+
+bool rp_pool_is_asleep(void) {
+  for (int index = pool.worker_count; index > 0; index--)
+    if (!pool.workers[index].is_asleep) return false;
+  return true;
 }
 
 void rp_pool_schedule(const rp_options *options, void (*task)(void *), void *data) {

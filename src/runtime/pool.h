@@ -46,6 +46,10 @@ bool rp_pool_is_sharing(const rp_pool_user *user);
 // Lets the workers, which spin between a user's kernels, go to sleep. Not while it is sharing.
 void rp_pool_leave(rp_pool_user *user);
 
+// Whether all workers are asleep. A worker takes local memory from the allocator when it joins a
+// kernel, and gives it back before it sleeps.
+bool rp_pool_is_asleep(void);
+
 // Starts `task`, which may block, on one of the first `options->threads - 1` workers. It is never
 // queued: if none of them is idle it runs here, so waiting for it cannot deadlock.
 void rp_pool_schedule(const rp_options *options, void (*task)(void *), void *data);

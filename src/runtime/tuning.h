@@ -12,8 +12,7 @@ enum {
   RP_MOST_CHUNKS = 32,
   // A look at another's share misses the cache, at about 100 ns. This much work pays for one.
   RP_WORK_PER_VICTIM_NS = 2000,
-  RP_KEPT_LOCAL_BYTES = 1 << 20, // A worker that goes to sleep gives more back to the allocator.
-  RP_WAKE_NS = 100 * 1000,       // The least work, in a whole program, worth waking workers for.
+  RP_WAKE_NS = 100 * 1000, // The least work, in a whole program, worth waking workers for.
   RP_IDLE_SPIN_NS = 100 * 1000,
   RP_BUSY_SPIN_NS = 2000 * 1000, // Between the kernels of a running program.
 

@@ -15,6 +15,7 @@ int main(void) { return check_skip("needs the linker's --wrap"); }
 #include <unistd.h>
 
 #include "runtime/device.h"
+#include "runtime/pool.h"
 #include "support/pjrt_calls.h"
 
 static atomic_long requests, first_refused, last_refused, live_blocks, mapped_pages;
@@ -158,6 +159,7 @@ static void wait_until_idle(void) {
   }
   rp_runtime_lock(); // A device's thread frees a job as it leaves the queue.
   rp_runtime_unlock();
+  while (!rp_pool_is_asleep()) sched_yield();
 }
 
 // What a child tells its parent.
