@@ -7,7 +7,7 @@ enum { ROWS = 6, KEYS = 40000, SIGNAL = 1009 };
 typedef struct {
   rp_context *context;
   uint32_t keys[ROWS][KEYS], positions[ROWS][KEYS];
-  float signals[ROWS][SIGNAL], spectra[2][ROWS][SIGNAL / 2 + 1];
+  float signals[ROWS][SIGNAL], spectra[ROWS][SIGNAL / 2 + 1][2];
 } arrays;
 
 static void call_routines(const void *closure, int64_t begin, int64_t end, void *local) {
@@ -16,8 +16,8 @@ static void call_routines(const void *closure, int64_t begin, int64_t end, void 
   *(volatile int64_t *)local = begin;
   context->argsort(context, &(rp_argsort_call){end - begin, KEYS, KEYS, 4, 4, a->keys[begin],
                                                a->positions[begin]});
-  context->fft(context, &(rp_fft_call){2, end - begin, SIGNAL, 4, a->signals[begin], NULL,
-                                       a->spectra[0][begin], a->spectra[1][begin]});
+  context->fft(context,
+               &(rp_fft_call){2, end - begin, SIGNAL, 4, a->signals[begin], a->spectra[begin], 1});
   if (*(volatile int64_t *)local != begin) context->fail(context, rp_out_of_memory());
 }
 
