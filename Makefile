@@ -40,10 +40,10 @@ test: build $(VENV)/dev.installed
 	$(CTEST) $(BUILD)
 	$(BIN)/python -m pytest -n $(JOBS)
 
-# For a machine with an NVIDIA GPU. JAX's CUDA backend gets an environment of its own.
-test-gpu: plugin
-	$(MAKE) VENV=$(BUILD)/gpu-venv $(BUILD)/gpu-venv/gpu.installed
-	REDPOLL_TEST_NO_SKIP=1 $(BUILD)/gpu-venv/bin/python -m pytest --noconftest -s -v tests/hardware
+# For a machine with an NVIDIA GPU. It installs nothing: PYTHON must have JAX with its CUDA plugin.
+GPU_BUILD ?= $(BUILD)-gpu
+test-gpu:
+	$(PYTHON) tests/hardware/run.py --build $(GPU_BUILD) $(GPU_FLAGS)
 
 # The long sweeps, every conformance case, real libraries, and GPT-2 from Hugging Face.
 check-full: export REDPOLL_TEST_FULL := 1
@@ -115,7 +115,7 @@ format: $(VENV)/dev.installed
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize $(addprefix $(BUILD)-,threads cross $(TOOLCHAINS)) $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitize $(addprefix $(BUILD)-,threads cross gpu $(TOOLCHAINS)) $(BUILD)-fuzz
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)

@@ -224,13 +224,14 @@ static void compile(rp_arena *arena, void *data) {
   if (gpu) {
     rp_gpu_lowered lowered =
         gpu->compile(gpu, plan_without_registers(c->compiler, c->module), c->program);
-    rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count);
+    rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count,
+                gpu->driver->find_target);
   } else if (c->compiler->target.isa == RP_ISA_NONE) {
     status = rp_program_interpret(c->program, c->module);
   } else {
     stages made = run_stages(c->compiler, c->module, RP_STAGE_LOOP);
     rp_lowered lowered = made.lowered;
-    rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count);
+    rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count, NULL);
     rp_bind_exchanges(c->program, lowered.exchanges.at, lowered.exchanges.count);
     rp_machine_code code = rp_jit_compile(lowered.program, &c->compiler->target);
     status = load(c->program, &lowered, &code);

@@ -90,7 +90,7 @@ rp_status rp_program_interpret(rp_program *program, rp_module *module) {
   s->module = module;
   rp_visit_module(module, note_call, s);
   rp_bind_exchanges(program, s->exchanges.at, s->exchanges.count);
-  rp_ffi_bind(program, s->handler_calls.at, s->handler_calls.count);
+  rp_ffi_bind(program, s->handler_calls.at, s->handler_calls.count, NULL);
 
   program->entry = enter;
   program->cost_ns = INT64_MAX;

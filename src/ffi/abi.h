@@ -125,5 +125,7 @@ struct XLA_FFI_Api {
 // The handler would take an error from Stream_Get for one of XLA's own objects. It gets a null
 // stream instead.
 #define RP_FFI_TRAIT_NULL_STREAM 0x10000000u
+// The handler works on the host's memory. On a GPU, its buffers are copied there and back.
+#define RP_FFI_TRAIT_ON_HOST 0x08000000u
 
 __attribute__((visibility("default"))) const XLA_FFI_Api *XLA_FFI_GetApi(void);

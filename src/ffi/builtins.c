@@ -15,6 +15,7 @@ static XLA_FFI_Error *fresh_seed(XLA_FFI_CallFrame *frame) {
 
 bool rp_ffi_find_builtin(rp_arena *arena, rp_bytes name, rp_ffi_target *out) {
   if (!rp_bytes_are(name, RP_SEED_CALL)) return rp_lapack_find_target(arena, name, out);
-  *out = (rp_ffi_target){.stages[XLA_FFI_ExecutionStage_EXECUTE] = fresh_seed};
+  *out = (rp_ffi_target){.stages[XLA_FFI_ExecutionStage_EXECUTE] = fresh_seed,
+                         .traits = RP_FFI_TRAIT_ON_HOST};
   return true;
 }

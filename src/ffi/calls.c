@@ -4,6 +4,7 @@
 #include "base/os.h"
 #include "base/table.h"
 #include "ffi/site.h"
+#include "runtime/accelerator.h"
 #include "runtime/allocator.h"
 
 enum { STACK_BUFFERS = 16 };
@@ -159,6 +160,46 @@ static rp_status make_call(void *data) {
   return status;
 }
 
+static rp_status call_on_its_thread(call c) {
+  return c.run->caller && calls_client(c.site) ? rp_caller_call(c.run->caller, make_call, &c)
+                                               : make_call(&c);
+}
+
+// An aliased result shares its operand's copy.
+static rp_status copy_to_host(call c, rp_accelerator *devices, void **copies, bool *is_own) {
+  size_t operands = c.site->operand_count, *bytes = c.site->buffer_bytes;
+  rp_status status = devices->drain(c.run->device_state);
+  for (size_t i = 0; i < operands + c.site->result_count && !status; i++) {
+    for (size_t k = 0; i >= operands && k < operands; k++)
+      if (bytes[i] && bytes[k] == bytes[i] && c.data[k] == c.data[i]) copies[i] = copies[k];
+    if (copies[i]) continue;
+    is_own[i] = (copies[i] = rp_allocate(bytes[i])) != NULL;
+    if (!is_own[i]) status = rp_allocation_failure(bytes[i]);
+    else if (i >= operands) memset(copies[i], 0, bytes[i]);
+    else if (bytes[i])
+      status =
+          devices->copy(devices, c.run->device_ordinal, copies[i], c.data[i], bytes[i], RP_TO_HOST);
+  }
+  return status;
+}
+
+static rp_status call_on_host(call c, rp_accelerator *devices) {
+  size_t count = c.site->operand_count + c.site->result_count, *bytes = c.site->buffer_bytes;
+  void **copies = rp_calloc(count + 1, sizeof *copies + sizeof(bool));
+  if (!copies) return rp_out_of_memory();
+  bool *is_own = (bool *)(copies + count);
+  rp_status status = copy_to_host(c, devices, copies, is_own);
+  if (!status) status = call_on_its_thread((call){c.run, c.site, copies});
+  for (size_t i = c.site->operand_count; i < count && !status; i++)
+    if (bytes[i])
+      status = devices->copy(devices, c.run->device_ordinal, c.data[i], copies[i], bytes[i],
+                             RP_TO_DEVICE);
+  for (size_t i = 0; i < count; i++)
+    if (is_own[i]) rp_deallocate(copies[i], bytes[i]);
+  rp_free((void *)copies);
+  return status;
+}
+
 static void serve(rp_context *context, int64_t index, void *const *data) {
   rp_run *run = (rp_run *)context;
   call c = {run, ((const call_sites *)run->program->calls)->by_site[index], data};
@@ -166,9 +207,10 @@ static void serve(rp_context *context, int64_t index, void *const *data) {
     if (!run->id) run->id = (int64_t)rp_fresh_seed() + 1;
     rp_pool_leave(&run->pool); // Workers must not spin beside the handler's own threads.
   }
-  rp_status status = run->caller && calls_client(c.site)
-                         ? rp_caller_call(run->caller, make_call, &c)
-                         : make_call(&c);
+  rp_accelerator *devices = rp_device_accelerator;
+  rp_status status = devices && c.site->target.traits & RP_FFI_TRAIT_ON_HOST
+                         ? call_on_host(c, devices)
+                         : call_on_its_thread(c);
   if (status) context->fail(context, rp_annotate(status, "%s", c.site->description));
 }
 
@@ -190,7 +232,8 @@ static bool is_copy(const void *item, const void *key) {
          same_types(a->results, b->results);
 }
 
-void rp_ffi_bind(rp_program *program, const rp_node *const *nodes, size_t count) {
+void rp_ffi_bind(rp_program *program, const rp_node *const *nodes, size_t count,
+                 rp_ffi_finder *own) {
   if (!count) return;
   rp_arena *arena = &program->arena;
   call_sites *sites = RP_NEW(arena, call_sites);
@@ -205,7 +248,7 @@ void rp_ffi_bind(rp_program *program, const rp_node *const *nodes, size_t count)
     bound_node *known = rp_table_find(&bound, hash, is_copy, nodes[i]);
     if (!known) {
       known = RP_NEW(arena, bound_node);
-      *known = (bound_node){nodes[i], rp_ffi_site_create(arena, nodes[i])};
+      *known = (bound_node){nodes[i], rp_ffi_site_create(arena, nodes[i], own)};
       rp_table_add(arena, &bound, hash, known);
       known->site->number = sites->distinct.count;
       RP_PUSH(arena, sites->distinct, known->site);

@@ -15,24 +15,12 @@
 enum { NOT_FINITE = -4 };
 
 typedef struct {
-  const rp_lapack_routine *routine;
-  rp_element element;
+  rp_lapack_name name;
   void (*function)(void);
 } target;
 
-typedef struct {
-  const char *text;           // In the signature.
-  const XLA_FFI_Buffer *from; // Null if the port does not exist.
-  size_t matrix_bytes;
-  int copied; // The operand that it starts as, or -1.
-} port;
-
-typedef struct {
-  const rp_lapack_routine *routine;
-  rp_lapack_call call;
-  int64_t count; // Of matrices. -1 until it is known, as is each size.
-  port in[RP_LAPACK_MAX_PORTS], out[RP_LAPACK_MAX_PORTS];
-} batch;
+typedef rp_lapack_port port;
+typedef rp_lapack_batch batch;
 
 static rp_element element_of(char type, rp_element element) {
   rp_element real = rp_real_element(element);
@@ -101,7 +89,7 @@ static rp_status read_option(const XLA_FFI_Attrs *attrs, const char *wanted, int
                   choices ? choices : "");
 }
 
-static void point_at_matrix(batch *b, int64_t index) {
+void rp_lapack_point_at(batch *b, int64_t index) {
   for (size_t i = 0; i < RP_LAPACK_MAX_PORTS; i++) {
     const port *in = &b->in[i], *out = &b->out[i];
     if (in->from) b->call.in[i] = (char *)in->from->data + (size_t)index * in->matrix_bytes;
@@ -143,7 +131,7 @@ static void run_matrices(batch *b) {
   size_t last = RP_LAPACK_MAX_PORTS - 1;
   while (!b->out[last].from) last--;
   for (int64_t i = 0; i < b->count; i++) {
-    point_at_matrix(b, i);
+    rp_lapack_point_at(b, i);
     if (b->routine->needs_finite && !is_finite(b)) *(int *)b->call.out[last] = NOT_FINITE;
     else b->routine->run(&b->call);
   }
@@ -160,7 +148,7 @@ static rp_status run_with_work(batch *b) {
     double answer[2] = {0};
     c->work = answer;
     c->work_count = -1;
-    point_at_matrix(b, 0);
+    rp_lapack_point_at(b, 0);
     b->routine->run(c);
     count = real_at(c->element, answer, 0) * (1 + 0x1p-22); // An f32 may have been rounded down.
   }
@@ -200,19 +188,25 @@ static rp_status run_batch(batch *b, rp_lapack_needs needs) {
   return status;
 }
 
-static XLA_FFI_Error *execute(XLA_FFI_CallFrame *frame) {
-  const target *t = frame->ctx->target_data;
-  const rp_lapack_routine *routine = t->routine;
-  batch b = {routine, {t->function, t->element}, -1};
+rp_status rp_lapack_read_call(rp_lapack_name name, const XLA_FFI_CallFrame *frame, batch *b) {
+  const rp_lapack_routine *routine = name.routine;
+  *b = (batch){routine, {.element = name.element}, -1};
   rp_status status = RP_OK;
   for (size_t i = 0; i < RP_LAPACK_MAX_OPTIONS && routine->attributes[i] && !status; i++)
-    status = read_option(&frame->attrs, routine->attributes[i], &b.call.options[i]);
-  rp_lapack_needs needs = {0};
+    status = read_option(&frame->attrs, routine->attributes[i], &b->call.options[i]);
   if (!status &&
-      (!match_signature(&b, frame) || (routine->check && !routine->check(&b.call, &needs))))
+      (!match_signature(b, frame) || (routine->check && !routine->check(&b->call, &b->needs))))
     status = rp_error(RP_INVALID_ARGUMENT,
                       "the operands, results and attributes do not suit each other or the routine");
-  if (!status && b.count) status = run_batch(&b, needs);
+  return status;
+}
+
+static XLA_FFI_Error *execute(XLA_FFI_CallFrame *frame) {
+  const target *t = frame->ctx->target_data;
+  batch b;
+  rp_status status = rp_lapack_read_call(t->name, frame, &b);
+  b.call.function = t->function;
+  if (!status && b.count) status = run_batch(&b, b.needs);
   return rp_ffi_error(status);
 }
 
@@ -234,7 +228,7 @@ static void *open_library(rp_arena *arena) {
           "this program needs LAPACK: install liblapack.so.3 or OpenBLAS, or set REDPOLL_LAPACK");
 }
 
-bool rp_lapack_find_target(rp_arena *arena, rp_bytes name, rp_ffi_target *out) {
+bool rp_lapack_read_name(rp_bytes name, rp_lapack_name *out) {
   static const char prefix[] = "lapack_", suffix[] = "_ffi", letters[] = {'s', 'd', 'c', 'z'};
   static const rp_element elements[] = {RP_F32, RP_F64, RP_C64, RP_C128};
   size_t before = sizeof prefix - 1, after = sizeof suffix - 1;
@@ -244,16 +238,22 @@ bool rp_lapack_find_target(rp_arena *arena, rp_bytes name, rp_ffi_target *out) {
   rp_bytes core = {name.data + before, name.size - before - after};
   const char *letter = memchr(letters, core.data[0], sizeof letters);
   if (!letter) return false;
-  target t = {.element = elements[letter - letters]};
-  t.routine =
-      rp_lapack_routine_named((rp_bytes){core.data + 1, core.size - 1}, rp_is_complex(t.element));
-  if (!t.routine) return false;
+  rp_element element = elements[letter - letters];
+  rp_bytes routine = {core.data + 1, core.size - 1};
+  *out = (rp_lapack_name){rp_lapack_routine_named(routine, rp_is_complex(element)), element, core};
+  return out->routine != NULL;
+}
 
+bool rp_lapack_find_target(rp_arena *arena, rp_bytes name, rp_ffi_target *out) {
+  target t;
+  if (!rp_lapack_read_name(name, &t.name)) return false;
+  rp_bytes core = t.name.core;
   void *symbol = dlsym(open_library(arena), rp_format(arena, "%.*s_", RP_SPAN(core)));
   if (!symbol)
     rp_fail(arena, RP_FAILED_PRECONDITION, "the system's LAPACK has no %.*s_", RP_SPAN(core));
   memcpy(&t.function, &symbol, sizeof symbol);
   *out = (rp_ffi_target){.stages[XLA_FFI_ExecutionStage_EXECUTE] = execute,
+                         .traits = RP_FFI_TRAIT_ON_HOST,
                          .data = rp_arena_copy(arena, &t, 1, sizeof t)};
   return true;
 }

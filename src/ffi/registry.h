@@ -3,6 +3,7 @@
 // Entries never change and are never removed. Any thread may call.
 #pragma once
 
+#include "base/arena.h"
 #include "base/basics.h"
 #include "base/status.h"
 #include "ffi/abi.h"
@@ -14,6 +15,9 @@ typedef struct {
   uint32_t traits;
   const void *data; // A built-in target's own.
 } rp_ffi_target;
+
+// Looks for a typed target that needs no registering. What it makes lies in the arena.
+typedef bool rp_ffi_finder(rp_arena *arena, rp_bytes name, rp_ffi_target *out);
 
 // Registering the same handlers again does nothing. Typed and untyped targets may share a name. A
 // target for another platform than ours is accepted and never found.

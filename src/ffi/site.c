@@ -41,17 +41,18 @@ static int ask_minor_version(rp_arena *arena, const rp_ffi_site *site) {
   return version.minor_version;
 }
 
-static void find_target(rp_arena *arena, const rp_node *node, rp_ffi_site *site) {
+static void find_target(rp_arena *arena, const rp_node *node, rp_ffi_finder *own,
+                        rp_ffi_site *site) {
   rp_bytes name = node->attrs->custom_call.target;
   const rp_ffi_target *target = rp_ffi_find_target(name, is_untyped(node));
   site->minor_version = XLA_FFI_API_MINOR;
+  if (own && !is_untyped(node) && own(arena, name, &site->target)) return;
   if (target) {
     site->target = *target;
     if (!is_untyped(node)) site->minor_version = ask_minor_version(arena, site);
     return;
   }
-  if (is_untyped(node) || rp_accelerator_platform() ||
-      !rp_ffi_find_builtin(arena, name, &site->target))
+  if (is_untyped(node) || !rp_ffi_find_builtin(arena, name, &site->target))
     rp_fail_at(arena, node, RP_NOT_FOUND, "No FFI handler registered for %.*s%s", RP_SPAN(name),
                !rp_ffi_find_target(name, !is_untyped(node)) ? ""
                : is_untyped(node) ? " as an untyped function: the typed one needs api_version 4"
@@ -85,9 +86,11 @@ static void describe_buffers(rp_arena *arena, const rp_node *node, rp_ffi_site *
   site->result_count = node->results.count;
   size_t count = site->operand_count + site->result_count;
   site->buffers = RP_NEW_ARRAY(arena, XLA_FFI_Buffer, count);
+  site->buffer_bytes = RP_NEW_ARRAY(arena, size_t, count);
   site->buffer_kinds = RP_NEW_ARRAY(arena, int, count);
   for (size_t i = 0; i < count; i++) {
     rp_type type = logical_type(arena, node, i);
+    site->buffer_bytes[i] = type.element == RP_TOKEN ? 0 : (size_t)rp_type_bytes(type);
     site->buffer_kinds[i] = XLA_FFI_ArgType_BUFFER;
     site->buffers[i] = (XLA_FFI_Buffer){.struct_size = sizeof(XLA_FFI_Buffer),
                                         .dtype = rp_ffi_data_type(arena, node, type.element),
@@ -112,13 +115,13 @@ static rp_untyped_call describe_untyped(rp_arena *arena, const rp_node *node,
                            call->returns_tuple || node->results.count != 1};
 }
 
-rp_ffi_site *rp_ffi_site_create(rp_arena *arena, const rp_node *node) {
+rp_ffi_site *rp_ffi_site_create(rp_arena *arena, const rp_node *node, rp_ffi_finder *own) {
   rp_ffi_site *site = RP_NEW(arena, rp_ffi_site);
   site->description =
       rp_format(arena, "in the custom call \"%.*s\" at %s",
                 RP_SPAN(node->attrs->custom_call.target), rp_location_text(arena, node->location));
   if (!is_untyped(node)) site->attrs = rp_ffi_encode_attributes(arena, node);
-  find_target(arena, node, site);
+  find_target(arena, node, own, site);
   describe_buffers(arena, node, site);
   if (rp_accelerator_platform() && (is_untyped(node) || site->packed_bits))
     rp_fail_at(arena, node, RP_UNIMPLEMENTED,

@@ -14,16 +14,18 @@ typedef struct {
 
   size_t operand_count, result_count;
   XLA_FFI_Buffer *buffers; // The operands, then the results. No data.
-  int *buffer_kinds;       // All XLA_FFI_ArgType_BUFFER, which is also the kind of a result.
-  int *packed_bits;        // For each buffer whose elements share bytes, their width. May be null.
+  size_t *buffer_bytes;
+  int *buffer_kinds; // All XLA_FFI_ArgType_BUFFER, which is also the kind of a result.
+  int *packed_bits;  // For each buffer whose elements share bytes, their width. May be null.
   XLA_FFI_Attrs attrs;
 
   rp_ffi_state instance;
   size_t number; // Among the program's distinct sites.
 } rp_ffi_site;
 
-// Finds the target and describes the call. Failures unwind to `arena`.
-rp_ffi_site *rp_ffi_site_create(rp_arena *arena, const rp_node *node);
+// Finds the target and describes the call. Failures unwind to `arena`. `own` is as for
+// rp_ffi_bind.
+rp_ffi_site *rp_ffi_site_create(rp_arena *arena, const rp_node *node, rp_ffi_finder *own);
 
 // A frame with the site's attributes and these descriptions of its buffers, or with none if null.
 XLA_FFI_CallFrame rp_ffi_site_frame(const rp_ffi_site *site, XLA_FFI_InvokeContext *ctx,

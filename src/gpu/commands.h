@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/element.h"
 #include "gpu/codegen/grid.h"
 
 typedef enum {
@@ -23,7 +24,7 @@ enum { RP_KERNEL_NUMBERS = 2, RP_DEVICE_ALIGNMENT = 256 };
 
 // Column-major, as BLAS has it: c = a b, for each of `batches`, where a is m x k and b is k x n.
 typedef struct {
-  int element_bytes; // Of a float.
+  rp_element element; // Of a and b. That of c is f64 if they are, and otherwise f32.
   int64_t m, n, k, batches;
   struct rp_gemm_operand {
     bool is_transposed;
@@ -31,10 +32,18 @@ typedef struct {
   } a, b;
 } rp_gemm;
 
+// Transforms each row of interleaved complex numbers in place. An inverse is not scaled.
+typedef struct {
+  rp_element element; // Of the parts.
+  int64_t rows, length;
+  bool is_inverse;
+} rp_gpu_fft;
+
 typedef enum {
   RP_COMMAND_LAUNCH,      // Kernel `number`, `count` times, adding 1 to its first number each time.
   RP_COMMAND_COPY,        // `count` bytes, to the first place from the second.
   RP_COMMAND_GEMM,        // The places are a, b and c.
+  RP_COMMAND_FFT,         // Of the one place.
   RP_COMMAND_SEED,        // Puts a fresh ui64 at the one place.
   RP_COMMAND_REPEAT,      // The one block, `count` times.
   RP_COMMAND_WHILE,       // The first block leaves a bool at the one place. The second is the body.
@@ -51,6 +60,7 @@ typedef struct rp_gpu_command {
   RP_LIST(rp_place) places;
   int64_t numbers[RP_KERNEL_NUMBERS];
   const rp_gemm *gemm;
+  const rp_gpu_fft *fft;
   rp_gpu_commands *blocks;
 } rp_gpu_command;
 

@@ -1,6 +1,7 @@
 #include "gpu/devices.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -23,6 +24,7 @@ typedef struct {
   idle_block *idle[SIZE_CLASSES];
   int64_t idle_bytes;
   rp_stream *idle_streams;
+  rp_stream *_Atomic lent; // To other libraries, for good.
 } device;
 
 typedef struct {
@@ -144,6 +146,26 @@ static rp_status copy(rp_accelerator *accelerator, int ordinal, void *to, const 
   return rp_stream_finish(gpu, stream, gpu->driver->copy(stream, to, from, size_bytes, direction));
 }
 
+static rp_status lend_stream(rp_accelerator *accelerator, int ordinal, void **out) {
+  platform *self = (platform *)accelerator;
+  rp_stream *_Atomic *lent = &self->devices[ordinal].lent;
+  if (!*lent) {
+    rp_stream *stream = NULL, *none = NULL;
+    rp_status status = rp_stream_take(&self->gpu, ordinal, &stream);
+    if (status) return status;
+    if (!atomic_compare_exchange_strong(lent, &none, stream)) make_idle(self, stream);
+  }
+  *out = atomic_load(lent)->native;
+  return RP_OK;
+}
+
+static rp_status wait_for_stream(rp_accelerator *accelerator, int ordinal, void *native) {
+  rp_gpu *gpu = (rp_gpu *)accelerator;
+  rp_stream *own = NULL; // Taking one makes the device current.
+  rp_status status = rp_stream_take(gpu, ordinal, &own);
+  return status ? status : rp_stream_finish(gpu, own, gpu->driver->wait_for_foreign(native));
+}
+
 static void destroy_module(const rp_gpu *gpu, rp_gpu_module *module) {
   if (!module) return;
   if (module->native) gpu->driver->unload(module->native);
@@ -203,11 +225,15 @@ void rp_module_release(rp_gpu *gpu, rp_gpu_module *module) {
 
 static rp_status create(const rp_gpu_driver *driver, platform **out) {
   rp_gpu gpu = {
-      {rp_gpu_platform_names[driver->platform], .allocate = allocate, release, copy},
+      {rp_gpu_platform_names[driver->platform], .allocate = allocate, release, copy, rp_gpu_drain},
       driver,
       rp_gpu_limits_for(driver->platform),
       rp_gpu_compile,
   };
+  if (driver->wait_for_foreign) {
+    gpu.accelerator.lend_stream = lend_stream;
+    gpu.accelerator.wait_for_stream = wait_for_stream;
+  }
   rp_status status = driver->open(&gpu.accelerator, &gpu.limits);
   if (!status) status = rp_gpu_limits_from_environment(&gpu.limits);
   if (status) return status;

@@ -23,5 +23,8 @@ rp_status rp_module_get(rp_gpu *gpu, rp_bytes source, size_t kernel_count, rp_gp
 // Accepts null.
 void rp_module_release(rp_gpu *gpu, rp_gpu_module *module);
 
+// The `drain` of rp_accelerator.
+rp_status rp_gpu_drain(void *device_state);
+
 // The `compile` of rp_gpu.
 rp_gpu_lowered rp_gpu_compile(rp_gpu *gpu, const rp_plan *plan, rp_program *program);

@@ -10,10 +10,10 @@ enum {
 };
 
 typedef struct {
+  rp_stream *stream; // First, for rp_stream_of_run.
   rp_run *run;
   const rp_device_code *code;
   const rp_gpu_driver *driver;
-  rp_stream *stream;
   char *constants, *workspace, *table;
   int queued;
 } executor;
@@ -88,6 +88,7 @@ static rp_status run_command(executor *self, const frame *in, const rp_gpu_comma
     if (at[0] == at[1]) return RP_OK;
     return self->driver->copy(self->stream, at[0], at[1], (size_t)command->count, RP_ON_DEVICE);
   case RP_COMMAND_GEMM: return self->driver->gemm(self->stream, command->gemm, at[0], at[1], at[2]);
+  case RP_COMMAND_FFT: return self->driver->fft(self->stream, command->fft, at[0]);
   case RP_COMMAND_SEED:
     return copy_now(self, at[0], &(uint64_t){rp_fresh_seed()}, sizeof(uint64_t), RP_TO_DEVICE);
   case RP_COMMAND_REPEAT:
@@ -164,7 +165,7 @@ static rp_status run_on_device(rp_run *run) {
   rp_device_code *code = run->program->device_code;
   rp_accelerator *devices = &code->gpu->accelerator;
   int ordinal = run->device_ordinal;
-  executor self = {run, code, code->gpu->driver};
+  executor self = {NULL, run, code, code->gpu->driver};
   rp_status status = rp_stream_take(code->gpu, ordinal, &self.stream);
   if (status) return status;
   run->stream = self.stream->native;
@@ -187,6 +188,8 @@ static rp_status run_on_device(rp_run *run) {
   if (memory) devices->release(devices, ordinal, memory, bytes);
   return status;
 }
+
+rp_status rp_gpu_drain(void *device_state) { return wait_for_device(device_state); }
 
 void rp_gpu_enter(rp_context *context) {
   rp_status status = run_on_device((rp_run *)context);

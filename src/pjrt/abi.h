@@ -39,8 +39,8 @@ typedef struct PJRT_Layouts_MemoryLayout PJRT_Layouts_MemoryLayout;
 typedef struct PJRT_LoadedExecutable PJRT_LoadedExecutable;
 typedef struct PJRT_Memory PJRT_Memory;
 
-enum { PJRT_Extension_Type_Layouts = 4, PJRT_Extension_Type_FFI = 5,
-       PJRT_Extension_Type_Shardings = 19 };
+enum { PJRT_Extension_Type_Stream = 3, PJRT_Extension_Type_Layouts = 4,
+       PJRT_Extension_Type_FFI = 5, PJRT_Extension_Type_Shardings = 19 };
 enum { PJRT_NamedValue_kString, PJRT_NamedValue_kInt64, PJRT_NamedValue_kInt64List,
        PJRT_NamedValue_kFloat, PJRT_NamedValue_kBool };
 enum { PJRT_Buffer_MemoryLayout_Type_Tiled, PJRT_Buffer_MemoryLayout_Type_Strides };
@@ -286,6 +286,14 @@ PJRT_TYPE(FFI_Extension, PJRT_Extension_Base base;
           PJRT_Error *(*type_register)(PJRT_FFI_Type_Register_Args *);
           PJRT_Error *(*user_data_add)(PJRT_FFI_UserData_Add_Args *);
           PJRT_Error *(*register_handler)(PJRT_FFI_Register_Handler_Args *);)
+
+PJRT_TYPE(Get_Stream_For_External_Ready_Events_Args, size_t struct_size; PJRT_Device *device;
+          intptr_t stream;)
+PJRT_TYPE(Wait_Until_Buffer_Ready_On_Stream_Args, size_t struct_size; intptr_t stream;
+          PJRT_Buffer *buffer;)
+PJRT_TYPE(Stream_Extension, PJRT_Extension_Base base;
+          PJRT_Error *(*get_stream)(PJRT_Get_Stream_For_External_Ready_Events_Args *);
+          PJRT_Error *(*wait_stream)(PJRT_Wait_Until_Buffer_Ready_On_Stream_Args *);)
 
 #define PJRT_SLOT(name, handle, last) PJRT_Error *(*PJRT_##name)(PJRT_##name##_Args *);
 #define PJRT_UNTYPED_SLOT(name) PJRT_Error *(*PJRT_##name)(void *);

@@ -13,6 +13,7 @@
 PJRT_CORE_SLOTS(RP_DECLARE, RP_IGNORE)
 PJRT_LAYOUTS_SLOTS(RP_DECLARE, RP_IGNORE)
 PJRT_FFI_SLOTS(RP_DECLARE, RP_IGNORE)
+PJRT_STREAM_SLOTS(RP_DECLARE, RP_IGNORE)
 PJRT_SHARDINGS_SLOTS(RP_DECLARE, RP_IGNORE)
 #undef RP_DECLARE
 #undef RP_IGNORE
@@ -47,6 +48,8 @@ struct PJRT_Device {
 struct PJRT_Client {
   rp_compiler compiler;
   char version[192];
+  PJRT_NamedValue device_attributes[1];
+  size_t device_attribute_count;
   int process_index;
   size_t device_count, addressable_count;
   PJRT_Device *device_array, **devices; // By id.

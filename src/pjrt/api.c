@@ -31,6 +31,7 @@ static PJRT_Error *absent(const char *name) {
 PJRT_CORE_SLOTS(CHECKED, REFUSED)
 PJRT_LAYOUTS_SLOTS(CHECKED, REFUSED)
 PJRT_FFI_SLOTS(CHECKED, REFUSED)
+PJRT_STREAM_SLOTS(CHECKED, REFUSED)
 PJRT_SHARDINGS_SLOTS(CHECKED, REFUSED)
 
 #define ENTRY(name, handle, last) call_##name,
@@ -43,8 +44,12 @@ static const PJRT_FFI_Extension ffi = {
     {sizeof ffi, PJRT_Extension_Type_FFI, (const PJRT_Extension_Base *)&ownership},
     PJRT_FFI_SLOTS(ENTRY, REFUSED_ENTRY)};
 
+static const PJRT_Stream_Extension streams = {
+    {sizeof streams, PJRT_Extension_Type_Stream, &ffi.base},
+    PJRT_STREAM_SLOTS(ENTRY, REFUSED_ENTRY)};
+
 static const PJRT_Shardings_Extension shardings = {
-    {sizeof shardings, PJRT_Extension_Type_Shardings, &ffi.base},
+    {sizeof shardings, PJRT_Extension_Type_Shardings, &streams.base},
     PJRT_SHARDINGS_SLOTS(ENTRY, REFUSED_ENTRY)};
 
 static const PJRT_Layouts_Extension layouts = {

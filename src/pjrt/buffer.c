@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "pjrt/adapter.h"
+#include "runtime/accelerator.h"
 #include "runtime/interrupt.h"
 
 static rp_buffer *unwrap(PJRT_Buffer *buffer) { return (rp_buffer *)buffer; }
@@ -80,9 +81,32 @@ RP_SERVE(Client_CreateViewOfDeviceBuffer) {
       choose_memory(PJRT_HAS(args, memory) ? args->memory : NULL, args->device, &memory);
   if (!status)
     status = read_shape(args->element_type, args->num_dims, args->dims, args->layout, &shape);
+  rp_accelerator *devices = rp_device_accelerator;
+  if (!status && args->stream && devices && devices->wait_for_stream)
+    status = devices->wait_for_stream(devices, memory->device->ordinal, (void *)args->stream);
   if (status) return status;
   return rp_buffer_view(memory, &shape, args->device_buffer_ptr, args->on_delete_callback,
                         args->on_delete_callback_arg, (rp_buffer **)&args->buffer);
+}
+
+RP_SERVE(Get_Stream_For_External_Ready_Events) {
+  rp_accelerator *devices = rp_device_accelerator;
+  if (!devices || !devices->lend_stream)
+    return rp_error(RP_UNIMPLEMENTED, "only CUDA and ROCm devices have streams to share");
+  void *stream = NULL;
+  rp_status status = devices->lend_stream(devices, args->device->local_index, &stream);
+  args->stream = (intptr_t)stream;
+  return status;
+}
+
+// A buffer is ready only once the host has waited for its work, and then it is for every stream.
+RP_SERVE(Wait_Until_Buffer_Ready_On_Stream) {
+  rp_event *ready = NULL;
+  rp_status status = rp_buffer_ready_event(unwrap(args->buffer), &ready);
+  if (status) return status;
+  status = rp_event_await(ready);
+  rp_event_release(ready);
+  return status;
 }
 
 RP_SERVE(Buffer_Destroy) {

@@ -160,6 +160,19 @@ __attribute__((weak)) rp_status rp_pjrt_open_gpu(rp_gpu **out) {
   return RP_OK;
 }
 
+static void describe_devices(PJRT_Client *client, const rp_accelerator *devices) {
+  static const char name[] = "compute_capability";
+  if (!*devices->compute_capability) return;
+  client->device_attributes[client->device_attribute_count++] =
+      (PJRT_NamedValue){sizeof(PJRT_NamedValue),
+                        NULL,
+                        name,
+                        sizeof name - 1,
+                        PJRT_NamedValue_kString,
+                        .string_value = devices->compute_capability,
+                        .value_size = strlen(devices->compute_capability)};
+}
+
 static rp_status set_up_client(PJRT_Client *client, const PJRT_Client_Create_Args *args) {
   membership m = {1, 1};
   rp_status status = rp_compiler_from_environment(&client->compiler);
@@ -172,6 +185,7 @@ static rp_status set_up_client(PJRT_Client *client, const PJRT_Client_Create_Arg
     return rp_error(RP_UNIMPLEMENTED, "on %s, redpoll runs in one process, but num_nodes is %lld",
                     platform_name(), (long long)m.process_count);
   if (gpu) m.device_count = gpu->accelerator.device_count;
+  if (gpu) describe_devices(client, &gpu->accelerator);
   snprintf(client->version, sizeof client->version, "redpoll %s (%s%s%s)", RP_VERSION,
            gpu ? platform_name() : client->compiler.target.name, gpu ? ", " : "",
            gpu ? gpu->accelerator.model : "");
@@ -285,8 +299,9 @@ RP_SERVE(DeviceDescription_ProcessIndex) {
 }
 
 RP_SERVE(DeviceDescription_Attributes) {
-  args->attributes = NULL;
-  args->num_attributes = 0;
+  const PJRT_Client *client = described(args->device_description)->client;
+  args->attributes = client->device_attributes;
+  args->num_attributes = client->device_attribute_count;
   return RP_OK;
 }
 
@@ -312,8 +327,8 @@ RP_SERVE(Device_GetDescription) {
 }
 
 RP_SERVE(Device_GetAttributes) {
-  args->attributes = NULL;
-  args->num_attributes = 0;
+  args->attributes = args->device->client->device_attributes;
+  args->num_attributes = args->device->client->device_attribute_count;
   args->device_attributes = NULL;
   args->attributes_deleter = rp_free;
   return RP_OK;

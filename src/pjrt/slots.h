@@ -160,6 +160,10 @@
   CALL(FFI_UserData_Add, context, user_data) \
   CALL(FFI_Register_Handler, struct_size, traits)
 
+#define PJRT_STREAM_SLOTS(CALL, ABSENT) \
+  CALL(Get_Stream_For_External_Ready_Events, device, stream) \
+  CALL(Wait_Until_Buffer_Ready_On_Stream, buffer, buffer)
+
 #define PJRT_SHARDINGS_SLOTS(CALL, ABSENT) \
   CALL(Shardings_PJRT_Executable_ParameterShardings, executable, sharding_sizes) \
   CALL(Shardings_PJRT_Executable_OutputShardings, executable, sharding_sizes)

@@ -15,7 +15,7 @@ enum { FENCE_BYTES = RP_DEVICE_ALIGNMENT, FILLER = 0x5a };
 static const char *const limit_settings[] = {
     "",
     "x=3,y=2,threads=8,shared=1024,addresses=3",
-    "x=2,y=3,threads=32,blas=0",
+    "x=2,y=3,threads=32,blas=0,fft=0",
 };
 
 static const rp_gpu_driver *driver;
@@ -47,10 +47,12 @@ static const void *download(rp_arena *arena, rp_accelerator *devices, rp_type ty
 }
 
 static void check_on_gpu(rp_arena *arena, const trial *t, const char *limits) {
-  setenv("REDPOLL_GPU_LIMITS", limits, true);
   rp_compiler compiler = {.options = {.threads = 1, .verify = true}};
   require(arena, rp_gpu_open(driver, &compiler.gpu));
-  compiler.gpu->limits = rp_gpu_limits_for(driver->platform);
+  static rp_gpu_limits own;
+  if (!own.threads) own = compiler.gpu->limits;
+  compiler.gpu->limits = own;
+  setenv("REDPOLL_GPU_LIMITS", limits, true);
   require(arena, rp_gpu_limits_from_environment(&compiler.gpu->limits));
   rp_accelerator *devices = &compiler.gpu->accelerator;
   rp_program *program;

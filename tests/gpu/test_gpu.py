@@ -4,6 +4,7 @@ on the simulator in tests/support/simulator. tests/hardware is for a machine tha
 import ctypes
 import importlib.util
 import math
+import os
 import random
 import re
 import sys
@@ -12,7 +13,14 @@ from pathlib import Path
 import jax
 import pytest
 from conformance import KNOWN_FAILURES
-from gpu_support import check_pjrt_execute, need, plugin, settings_for
+from gpu_support import (
+    KERNEL_CHECKS,
+    LIBRARY_CHECKS,
+    check_pjrt_execute,
+    need,
+    plugin,
+    settings_for,
+)
 from support import COMMAND, IS_FULL, PLUGIN, ROOT, run, run_python, shared
 
 HERE = Path(__file__).parent
@@ -130,16 +138,16 @@ def sampled_source(platform, every_kernel):
     return source, re.findall(r"\bcase\d+_k\d+", source)
 
 
-def load_nvrtc():
+def find_nvrtc():
     spec = importlib.util.find_spec("nvidia")
     for root in spec.submodule_search_locations if spec else ():
-        for path in Path(root).glob("*/lib/libnvrtc.so.*"):
-            return ctypes.CDLL(str(path))
+        for path in Path(root).glob("*/lib/libnvrtc.so.12"):
+            return path
     pytest.skip("needs NVRTC, from the package nvidia-cuda-nvrtc-cu12")
 
 
 def test_cuda_source_compiles_with_nvrtc(every_kernel):
-    nvrtc, program, size = load_nvrtc(), ctypes.c_void_p(), ctypes.c_size_t()
+    nvrtc, program, size = ctypes.CDLL(str(find_nvrtc())), ctypes.c_void_p(), ctypes.c_size_t()
     source, names = sampled_source("cuda", every_kernel)
 
     def fetch(what):
@@ -177,19 +185,23 @@ def test_the_demo_trains_on_opencl():
     assert "(opencl" in output and float(loss) < 0.1
 
 
-OPS = ["elementwise", "reductions", "products", "scatters", "sorts", "transforms", "many_operands"]
-RUNTIME = ["control_flow", "buffers", "errors", "handlers"]
+RUNTIME = ["control_flow", "buffers", "errors", "callbacks", "handlers"]
+ANYWHERE = [*KERNEL_CHECKS, *LIBRARY_CHECKS]
 
 
 @pytest.mark.parametrize(
     ("platform", "checks"),
     [
-        ("cuda", [*OPS, *RUNTIME, "cache"]),
-        ("opencl", RUNTIME),
-        pytest.param("opencl", OPS, marks=pytest.mark.full),
-        pytest.param("rocm", [*OPS, "control_flow", "buffers"], marks=pytest.mark.full),
+        ("cuda", [*KERNEL_CHECKS, *RUNTIME, "sharing", "cache"]),
+        ("cuda", LIBRARY_CHECKS),
+        ("opencl", [*RUNTIME, "on_the_host"]),
+        pytest.param("cuda", ["other_element_types"], marks=pytest.mark.full),
+        pytest.param("opencl", ANYWHERE, marks=pytest.mark.full),
+        pytest.param(
+            "rocm", [*ANYWHERE, "control_flow", "buffers", "callbacks"], marks=pytest.mark.full
+        ),
     ],
-    ids=["cuda", "opencl-runtime", "opencl-ops", "rocm"],
+    ids=["cuda", "cuda-libraries", "opencl-runtime", "cuda-types", "opencl-ops", "rocm"],
 )
 def test_under_jax(platform, checks, tmp_path):
     settings = settings_for(platform) | {"HANDLER_PLATFORM": platform.replace("cuda", "CUDA")}
@@ -207,6 +219,84 @@ def test_under_jax(platform, checks, tmp_path):
 
 def test_pjrt_execute_on_the_simulator(tmp_path):
     check_pjrt_execute(tmp_path, **settings_for("cuda"))
+
+
+@pytest.fixture
+def small_program(tmp_path):
+    path, kind = tmp_path / "small.mlir", "tensor<9xf32>"
+    path.write_text(
+        f"func.func @main(%x: {kind}) -> {kind} {{\n"
+        f"  %0 = stablehlo.add %x, %x : {kind}\n  return %0 : {kind}\n}}"
+    )
+    return path
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "failure"),
+    [
+        (87, 13000, None),  # From machine code for 8.6.
+        (150, 13000, None),  # From PTX.
+        (90, 12020, "got machine code for sm_90"),
+        (70, 13000, "got machine code for sm_70"),
+        (150, 12090, "got PTX for .target sm_12"),
+        (150, 12020, "NVRTC 12.9 makes nothing that runs with this GPU and driver"),
+        (35, 12020, "no NVRTC suits a GPU of compute capability 3.5 and a driver for CUDA 12.2"),
+    ],
+)
+def test_nvrtc_suits_the_gpu_and_the_driver(gpu, driver, failure, small_program):
+    """The simulator is NVRTC 13.0. It cannot run what the real 12.9 makes, but names it."""
+    settings = settings_for("cuda") | {"SIMULATE_GPU": gpu, "SIMULATE_DRIVER": driver}
+    settings["REDPOLL_CUDA_PATH"] = f"/missing::{find_nvrtc().parent}"
+    command = [COMMAND, "run", small_program, "--platform", "cuda", "--reference", "eval"]
+    output = run(*command, status=int(bool(failure)), **settings)
+    assert not failure or failure in output
+
+
+def toolkit():
+    root = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+    if not (root / "include" / "cusolverDn.h").exists():
+        pytest.skip("needs the CUDA 13 toolkit, in CUDA_HOME")
+    return root
+
+
+@pytest.mark.full
+def test_declarations_agree_with_the_toolkit():
+    need("c++")
+    folders = [f"-I{ROOT / 'src'}", f"-I{toolkit() / 'include'}"]
+    run("c++", "-std=c++17", "-fsyntax-only", "-w", *folders, HERE / "cuda_headers.cc")
+
+
+def product_of(tmp_path, m, k, n, element):
+    path = tmp_path / "product.mlir"
+    a, b, c = (f"tensor<{rows}x{columns}x{element}>" for rows, columns in [(m, k), (k, n), (m, n)])
+    path.write_text(
+        f"func.func @main(%a: {a}, %b: {b}) -> {c} {{\n"
+        f"  %0 = stablehlo.dot_general %a, %b, contracting_dims = [1] x [0] : ({a}, {b}) -> {c}\n"
+        f"  return %0 : {c}\n}}"
+    )
+    return path
+
+
+@pytest.mark.parametrize("element", ["bf16", "f16"])
+def test_narrow_products_go_to_cublas_as_they_are(element, tmp_path):
+    path = product_of(tmp_path, 512, 1024, 768, element)
+    assert f"blas tensor<512x768xf32> from {element}" in dump(path, "cuda", "launch")
+    assert len(launches(path, "cuda")) == 1  # It rounds the result.
+
+
+def test_a_long_contraction_is_split(tmp_path):
+    parts, _ = launches(product_of(tmp_path, 64, 4096, 64, "f32"), "rocm")
+    assert parts == (32, 1, 1, 256)
+
+
+def test_a_transpose_goes_through_shared_memory(tmp_path):
+    path, given, made = tmp_path / "transpose.mlir", "tensor<100x64xf32>", "tensor<64x100xf32>"
+    path.write_text(
+        f"func.func @main(%x: {given}) -> {made} {{\n"
+        f"  %0 = stablehlo.transpose %x, dims = [1, 0] : ({given}) -> {made}\n"
+        f"  return %0 : {made}\n}}"
+    )
+    assert f"grid=(8,1,1) block=(256,1,1) shared={32 * 33 * 4} " in dump(path, "cuda", "launch")
 
 
 def test_a_missing_device_is_a_clear_error(every_kernel, tmp_path):

@@ -3,15 +3,20 @@
 The arguments name the checks. Sizes are chosen to reach each way of lowering an op.
 """
 
+import contextlib
+import ctypes
+import io
 import os
+import re
 import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from jax import lax
+from jax.experimental import io_callback
 from jax.experimental.layout import Format, Layout
+from lapack_checks import check_identities
 
 jax.config.update("jax_enable_x64", True)
 rng = np.random.default_rng(0)
@@ -27,6 +32,33 @@ def agrees(function, *arguments, tolerance=0):
     for a, e in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
         assert a.device.platform != "cpu" and a.dtype == e.dtype
         np.testing.assert_allclose(np.asarray(a), np.asarray(e), tolerance, tolerance)
+
+
+@contextlib.contextmanager
+def fails(pattern):
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        assert re.search(pattern, str(error)), error
+    else:
+        raise AssertionError(f"nothing failed with {pattern}")
+
+
+@contextlib.contextmanager
+def calling(*routines):
+    """On the simulator of CUDA, checks that each of these is called. Yields a counter there."""
+    client = jax.devices()[0].client
+    if "(cuda, Simulated" not in client.platform_version:
+        yield None
+        return
+    count = ctypes.CDLL("libcuda.so.1").simulated_calls
+    before = {name: count(name.encode()) for name in routines}
+
+    def since(name):
+        return count(name.encode()) - before[name]
+
+    yield since
+    assert all(map(since, routines)), {name: since(name) for name in routines}
 
 
 def elementwise():
@@ -49,6 +81,52 @@ def products():
     agrees(lambda x, w: lax.conv(x, w, (1, 2), "SAME"), image, weights, tolerance=1e-12)
 
 
+def narrow_products():
+    def multiply(a, b):
+        wide = jnp.einsum("bik,bkj->bij", a, b, preferred_element_type=np.float32)
+        return wide, jnp.maximum(b[1].T @ a[0].T, 0).astype(np.float32) / 2**8
+
+    # Sums of these are exact, and not all fit 16 bits.
+    a, b = rng.integers(-40, 40, (2, 24, 40)), rng.integers(-40, 40, (2, 40, 56))
+    for dtype in jnp.bfloat16, np.float16:
+        with calling("narrow gemm"):
+            agrees(multiply, a.astype(dtype), b.astype(dtype))
+    agrees(
+        lambda a, b: jnp.dot(a[0], b[0], preferred_element_type=np.float32),
+        a.astype(jnp.bfloat16),
+        b.astype(np.float16),
+    )
+
+
+def packed_products():
+    def integers(*shape, dtype=np.float32):
+        return rng.integers(-4, 5, shape).astype(dtype)
+
+    heads = lambda q, k: jnp.einsum("bihd,bjhd->bhij", q, k) + 1  # noqa: E731
+    with calling("gemm"):
+        agrees(heads, integers(2, 67, 3, 41), integers(2, 71, 3, 41))
+    with calling("gemm"):
+        agrees(
+            lambda x, w: lax.conv(x, w, (1, 1), "SAME"),
+            integers(1, 16, 15, 17),
+            integers(33, 16, 3, 3),
+        )
+    a, b = (integers(*shape, dtype=jnp.bfloat16) for shape in [(3, 73, 75), (3, 75, 77)])
+    with calling("narrow gemm"):  # No matrix but the first is aligned.
+        agrees(lambda a, b: lax.batch_matmul(a, b), a, b)
+
+
+def long_products():
+    a, b = rng.integers(-9, 9, (2, 9, 1301)), rng.integers(-9, 9, (2, 1301, 70))
+    agrees(lambda a, b: (a @ b * 3, a[1, :, :257] * 1.0 @ b[0, ::5][:257]), a, b)
+
+
+def transposes():
+    x, y = rng.integers(0, 99, (3, 45, 70)), normal(70, 45)
+    agrees(lambda x, y: (x.mT, x[:, ::-1].mT > y, y.astype(jnp.bfloat16).T, (x[0] > 9).T), x, y)
+    agrees(lambda x: x.transpose(2, 1, 0), normal(33, 5, 16))
+
+
 def scatters():
     def scatter(x, at, values):
         narrow = x.astype(jnp.int8).at[at].add(values.astype(jnp.int8))
@@ -69,6 +147,105 @@ def sorts():
 
 def transforms():
     agrees(lambda x: (jnp.fft.rfft(x), jnp.fft.irfft(x[:, :8] + 1j)), normal(3, 88), tolerance=1e-4)
+
+
+def long_transforms():
+    x = normal(2, 1009, dtype=float)
+    with calling("fft"):
+        agrees(
+            lambda x: (jnp.fft.ifft(x + 2j * x[::-1]), jnp.fft.irfft(x * (1 + 1j), 211)),
+            x,
+            tolerance=1e-11,
+        )
+    agrees(
+        lambda x: jnp.fft.irfft2(jnp.fft.rfft2(x) ** 2),
+        x[:, :132].reshape(2, 11, 12),
+        tolerance=1e-11,
+    )
+    lengths = range(9, 21)  # More than a stream keeps plans for.
+    agrees(lambda x: [jnp.fft.rfft(x[:, :n]) for n in [*lengths, 20, 9]], x, tolerance=1e-11)
+
+
+def linear_algebra():
+    routines = ["batched potrf", "batched trsm", "getrf", "geqrf", "orgqr"]
+    with calling(*routines, "ormqr", "syevd", "gesvd", "geam"):
+        check_identities("complex64")
+        check_identities("float64")
+
+    def solve(a, b):
+        positive = a[0] @ a[0].T + np.eye(20)
+        wide = jnp.linalg.svd(b.T)
+        return {
+            "solve": (
+                jnp.linalg.solve(a, b),
+                jnp.linalg.inv(a[1]),
+                jnp.linalg.solve(a[:, :3, :3], b[:3]),
+            ),
+            "cholesky": (jnp.linalg.cholesky(positive), jnp.linalg.cholesky(-positive)),
+            "singular": jnp.linalg.det(a[0].at[:, 3].set(0)),
+            "wide": (wide.S, jnp.abs(wide.Vh[:4]), wide.Vh @ wide.Vh.T, jnp.linalg.svdvals(b.T)),
+            "gradient": jax.grad(lambda x: jnp.linalg.slogdet(x)[1])(positive),
+        }
+
+    with calling("batched getrf", "potrf", "trsm"):
+        agrees(solve, normal(2, 20, 20, dtype=float), normal(20, 4, dtype=float), tolerance=1e-9)
+
+
+def other_element_types():
+    check_identities("float32")
+    check_identities("complex128")
+
+
+def on_the_host():
+    """No platform has a Schur decomposition of its own."""
+    x = normal(12, 12, dtype=float)
+    agrees(lambda x: lax.linalg.schur(x * 2), x, tolerance=1e-10)
+
+
+def special_functions():
+    x = np.linspace(-3.3, 40, 300)
+    agrees(lambda x: (lax.lgamma(x), lax.digamma(x)), x, tolerance=1e-10)
+
+
+def callbacks():
+    seen = []
+
+    def record(i, x):
+        seen.append((int(i), float(x[-1])))
+        return np.asarray(x) + 1
+
+    @jax.jit
+    def program(x):
+        def step(i, x):
+            jax.debug.print("step {}", i, ordered=True)
+            return io_callback(record, x, i, x * 2, ordered=True)
+
+        x = lax.fori_loop(0, 3, step, x)
+        return jax.pure_callback(lambda x, _: np.cumsum(x), x, x, x[:0]) + 0.5
+
+    x, printed = np.arange(300.0), io.StringIO()
+    with contextlib.redirect_stdout(printed):
+        result = np.asarray(program(x))
+        jax.effects_barrier()
+    np.testing.assert_array_equal(result, np.cumsum(8 * x + 7) + 0.5)
+    assert seen == [(0, 598), (1, 1198), (2, 2398)]
+    assert printed.getvalue() == "step 0\nstep 1\nstep 2\n"
+
+    device = jax.devices()[0]
+    nested = lambda x: np.asarray(jax.device_put(np.asarray(x), device) + 1)  # noqa: E731
+    assert jax.jit(lambda x: jax.pure_callback(nested, x, x))(x)[7] == 8
+    with fails("ZeroDivisionError"):
+        jax.jit(lambda x: jax.pure_callback(lambda _: 1 / 0, x, x))(x).block_until_ready()
+
+
+def sharing():
+    """DLPack, with the streams that PyTorch and CuPy would pass."""
+    x = jax.jit(lambda x: x + 1)(np.arange(300.0))
+    assert x.__dlpack__(stream=1) is not None
+    y = jax.dlpack.from_dlpack(x)
+    assert y.unsafe_buffer_pointer() == x.unsafe_buffer_pointer() and y[299] == 300
+    assert x.device.get_stream_for_external_ready_events()
+    assert re.fullmatch(r"\d+\.\d", x.device.compute_capability)
 
 
 def control_flow():
@@ -108,22 +285,20 @@ def buffers():
 
 
 def errors():
-    with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED"):
+    with fails("RESOURCE_EXHAUSTED"):
         jnp.ones(1 << 42, jnp.int8).block_until_ready()
-    with pytest.raises(jax.errors.JaxRuntimeError, match="No FFI handler registered for lapack"):
+    with fails("No FFI handler registered for missing"):
         x = normal(40, 40)
-        jax.ffi.ffi_call("lapack_spotrf_ffi", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
+        jax.ffi.ffi_call("missing", jax.ShapeDtypeStruct(x.shape, x.dtype))(x)
     x = jax.device_put(normal(3)).block_until_ready()
     if not os.fork():
-        with pytest.raises(jax.errors.JaxRuntimeError, match="child of a fork"):
+        with fails("child of a fork"):
             np.asarray(x)
         os._exit(42)
     assert os.waitstatus_to_exitcode(os.wait()[1]) == 42
 
 
 def handlers():
-    import ctypes
-
     library = ctypes.CDLL(os.environ["HANDLERS"])
     platform = os.environ["HANDLER_PLATFORM"]
     jax.ffi.register_ffi_target("swap_halves", jax.ffi.pycapsule(library.SwapHalves), platform)
@@ -133,17 +308,15 @@ def handlers():
 
 
 def cache():
-    import ctypes
-
-    compilations = ctypes.CDLL("libcuda.so.1").simulated_compilations
-    x, before = normal(300, 300), compilations()
-    for _ in range(2):
-        jax.jit(lambda x: jnp.sort(x @ x + 1).sum(0))(x).block_until_ready()
-        jax.clear_caches()
-    assert compilations() == before + 1
+    x = normal(300, 300)
+    with calling("compile") as calls:
+        for _ in range(2):
+            jax.jit(lambda x: jnp.sort(x @ x + 1).sum(0))(x).block_until_ready()
+            jax.clear_caches()
+        assert calls("compile") == 1
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:]:
         globals()[name]()
-        print(name)
+        print(name, flush=True)

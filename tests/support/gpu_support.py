@@ -4,9 +4,15 @@ import ctypes
 import re
 import shutil
 from collections import defaultdict
+from pathlib import Path
 
-import pytest
-from support import PLUGIN, abi_table, run, shared
+from support import PLUGIN, abi_table, run, shared, skip
+
+# The checks in gpu_checks.py that any CUDA device can run.
+KERNEL_CHECKS = ["elementwise", "reductions", "products", "scatters", "sorts", "transforms"]
+KERNEL_CHECKS += ["transposes", "long_products", "many_operands", "special_functions"]
+LIBRARY_CHECKS = ["narrow_products", "packed_products", "long_transforms", "linear_algebra"]
+RUNTIME_CHECKS = ["control_flow", "buffers", "errors", "callbacks", "sharing"]
 
 
 def plugin(platform):
@@ -15,7 +21,7 @@ def plugin(platform):
 
 def need(program):
     if not shutil.which(program):
-        pytest.skip(f"needs {program}")
+        skip(f"needs {program}")
 
 
 def settings_for(platform):
@@ -23,13 +29,14 @@ def settings_for(platform):
     settings = {"JAX_PLATFORMS": f"redpoll_{platform},cpu"}
     if platform != "opencl":
         need("c++")
-        return settings | {"LD_LIBRARY_PATH": PLUGIN.parent / "tests" / "simulator"}
+        folder = PLUGIN.parent / "tests" / "simulator"
+        return settings | {"LD_LIBRARY_PATH": folder, "REDPOLL_CUDA_PATH": folder}
     count = ctypes.c_uint32()
     try:
         ctypes.CDLL("libOpenCL.so.1").clGetPlatformIDs(0, None, ctypes.byref(count))
     finally:
         if not count.value:
-            pytest.skip("needs an OpenCL driver, such as PoCL")
+            skip("needs an OpenCL driver, such as PoCL")
     return settings
 
 
@@ -90,10 +97,13 @@ def pjrt_header():
 def check_pjrt_execute(directory, **settings):
     """Builds the C ABI test that nixpkgs runs, and runs it on the CUDA plugin."""
     need("c++")
-    header = directory / "xla" / "pjrt" / "pjrt_c_api.h"
+    directory = Path(directory)
+    header = directory / "xla" / "pjrt" / "c" / "pjrt_c_api.h"
     header.parent.mkdir(parents=True)
     header.write_text(pjrt_header())
     program, source = directory / "pjrt-execute", shared("acceptance/pjrt-execute.cc")
     run("c++", "-std=c++17", "-w", "-fpermissive", f"-I{directory}", source, "-o", program, "-ldl")
-    assert "PASS: cuda" in run(program, plugin("cuda"), "cuda", **settings)
+    output = run(program, plugin("cuda"), "cuda", **settings)
+    assert "PASS: cuda" in output
     assert "FAIL" in run(program, plugin("cuda"), "cuda", "--wrong-expected", status=1, **settings)
+    return output

@@ -7,19 +7,24 @@ import sys
 import textwrap
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).absolute().parents[2]
 PLUGIN = Path(os.environ.get("REDPOLL_PLUGIN", ROOT / "build" / "libredpoll_pjrt.so")).absolute()
 COMMAND = PLUGIN.parent / "redpoll"
+SHARED = Path(os.environ.get("REDPOLL_SHARED") or ROOT.parent / "shared").absolute()
 IS_FULL = bool(os.environ.get("REDPOLL_TEST_FULL"))
 
 
+def skip(reason):
+    import pytest  # `make test-gpu` runs without it.
+
+    pytest.skip(reason)
+
+
 def shared(path):
-    """A path under ../shared. Skips the test if it is missing."""
-    found = ROOT.parent / "shared" / path
+    """A path under ../shared, or REDPOLL_SHARED. Skips the test if it is missing."""
+    found = SHARED / path
     if not found.exists():
-        pytest.skip(f"needs ../shared/{path}")
+        skip(f"needs {found}")
     return found
 
 

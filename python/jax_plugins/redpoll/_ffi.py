@@ -19,6 +19,7 @@ from jax.errors import JaxRuntimeError
 from . import _internals, _interrupts
 
 _UNTYPED, _CALLS_CLIENT, _UNPACKED, _NULL_STREAM = 1 << 31, 1 << 30, 1 << 29, 1 << 28
+_ON_HOST = 1 << 27
 _INTERNAL = 13
 _STAGES = ("instantiate", "prepare", "initialize", "execute")
 
@@ -138,8 +139,9 @@ def _refuse_null_stream() -> None:
 class _Bridge:
     """jaxlib hears of each registration first, so that it checks them and stock XLA has them."""
 
-    def __init__(self, plugin: Path, platform: str) -> None:
+    def __init__(self, plugin: Path, platform: str, callbacks: Mapping[int, Any] | None) -> None:
         self._platform = platform
+        self._callbacks = callbacks
         get_api = ctypes.PyDLL(str(plugin)).XLA_FFI_GetApi
         get_api.restype = POINTER(_Api)
         self._api = get_api().contents
@@ -147,14 +149,13 @@ class _Bridge:
         self._names: set[str] = set()
 
     def install(self) -> None:
-        if self._platform != "Host":
-            self._intercept(self._platform)
-            return
-
         # jaxlib's own handler for these needs a state from a stage that jaxlib does not give out.
         for name in _CALLBACK_TARGETS:
-            self._add_target(name, {"execute": self._handler}, _CALLS_CLIENT | _UNPACKED)
+            self._add_target(name, {"execute": self._handler}, _CALLS_CLIENT | _UNPACKED | _ON_HOST)
 
+        if self._platform != "Host":
+            self._install_for_gpu()
+            return
         self._intercept("cpu")
         # What is left was registered inside jaxlib.
         for name, target in _internals.custom_call_targets("Host").items():
@@ -163,6 +164,22 @@ class _Bridge:
             elif name not in self._names:
                 self._add_capsules(name, target, 0 if isinstance(target, dict) else _UNTYPED)
         _refuse_null_stream()
+
+    def _install_for_gpu(self) -> None:
+        for name, target, api_version in _internals.lapack_targets()["cpu"]:
+            if api_version:
+                self._add_capsules(name, target, _ON_HOST)
+
+        # JAX's own plugin for the platform may have come first, and jaxlib keeps only one handler.
+        earlier = _internals.target_handlers.get(self._platform)
+        self._intercept(self._platform)
+        if earlier:
+
+            def register_with_both(*registration: Any) -> None:
+                earlier(*registration)
+                self._register_target(*registration)
+
+            _internals.target_handlers[self._platform] = register_with_both
 
     def _intercept(self, platform: str) -> None:
         _internals.intercept_types(platform, self._register_type)
@@ -214,15 +231,26 @@ class _Bridge:
         return 0
 
     def _find_callback(self, frame: Any) -> Any:
+        index = frame.attrs.items[0].contents.value[0] if frame.attrs.size == 1 else None
+        if self._callbacks is not None:
+            if index is None or index not in self._callbacks:
+                raise IndexError(
+                    f"the program calls #{index}, which is no callback of this process"
+                )
+            return self._callbacks[index]
         args = _fill(_UserDataArgs, frame.ctx, ctypes.pointer(_CALLBACKS_TYPE))
         self._check(self._api.get_user_data, args)
         callbacks = args.data.contents
-        index = frame.attrs.items[0].contents.value[0] if frame.attrs.size == 1 else None
         if index is None or index >= callbacks.count:
             raise IndexError(f"the program has {callbacks.count} callbacks, but calls #{index}")
         return callbacks.items[index]
 
 
-def install(plugin: Path, platform: str = "Host") -> None:
-    """Call once, before stock XLA's client is made: the first to ask gets the registrations."""
-    _Bridge(plugin, platform).install()
+def install(
+    plugin: Path, platform: str = "Host", callbacks: Mapping[int, Any] | None = None
+) -> None:
+    """Call once, before stock XLA's client is made: the first to ask gets the registrations.
+
+    A program's callbacks are looked up in `callbacks`, or else in what its execution is given.
+    """
+    _Bridge(plugin, platform, callbacks).install()

@@ -1,9 +1,8 @@
 """Offers JAX the backends redpoll_cuda, redpoll_rocm and redpoll_opencl. See docs/gpu.md."""
 
-import contextlib
-import ctypes
 import functools
 import importlib.util
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -31,28 +30,26 @@ def register(selected: Iterable[str], cpu_plugin: Path) -> None:
             _internals.platforms_with_donation.append(platform)
 
 
-def _load_nvidia_wheels() -> None:
+def _nvidia_folders() -> list[str]:
     """NVIDIA's packages put their libraries where the system's loader does not look."""
     spec = importlib.util.find_spec("nvidia")
     roots = [Path(root) for root in (spec and spec.submodule_search_locations) or ()]
-    for name in ("libnvrtc", "libcublasLt", "libcublas"):
-        paths = [path for root in roots for path in root.glob(f"*/lib/{name}.so.[0-9][0-9]")]
-        if paths:
-            with contextlib.suppress(OSError):  # The plugin says what it could not load.
-                ctypes.CDLL(str(max(paths, key=lambda path: path.name)))
+    return [str(folder) for root in roots for folder in sorted(root.glob("*/lib"))]
 
 
 def _make_client(platform: str, path: Path) -> Any:
-    from . import _ffi
+    from . import _ffi, _gpu_lowering
 
     name = f"redpoll_{platform}"
     if not _internals.is_plugin_loaded(name):
         if not path.is_file():
             raise FileNotFoundError(f"redpoll's plugin for {platform} is not at {path}")
         if platform == "cuda":
-            _load_nvidia_wheels()
+            folders = [*os.environ.get("REDPOLL_CUDA_PATH", "").split(":"), *_nvidia_folders()]
+            os.environ["REDPOLL_CUDA_PATH"] = ":".join(filter(None, dict.fromkeys(folders)))
         _internals.load_plugin(name, str(path))
-        _ffi.install(path, _XLA_NAMES[platform])
+        _ffi.install(path, _XLA_NAMES[platform], _gpu_lowering.callbacks)
+        _gpu_lowering.install(platform)
     client = _internals.make_plugin_client(name, {})
     _internals.backends.setdefault(platform, client)  # JAX looks a device's backend up by this.
     return client

@@ -121,11 +121,15 @@ static int64_t aligned(int64_t size_bytes) {
   return rp_saturating_multiply(rp_ceil_div(size_bytes, RP_DEVICE_ALIGNMENT), RP_DEVICE_ALIGNMENT);
 }
 
-void rp_workspace(rp_gpu_lowerer *self, int64_t part_bytes, rp_address *parts, int count) {
+void rp_workspace_parts(rp_gpu_lowerer *self, const int64_t *bytes, rp_address *parts, int count) {
   int64_t end = 0;
-  for (int i = 0; i < count; i++, end = rp_saturating_add(end, aligned(part_bytes)))
+  for (int i = 0; i < count; end = rp_saturating_add(end, aligned(bytes[i++])))
     parts[i] = memory_at(self, (rp_place){RP_PLACE_WORKSPACE, end});
   self->out.program.workspace_bytes = rp_max(self->out.program.workspace_bytes, end);
+}
+
+void rp_workspace(rp_gpu_lowerer *self, int64_t part_bytes, rp_address *parts, int count) {
+  rp_workspace_parts(self, rp_dims_filled(self->arena, (size_t)count, part_bytes).at, parts, count);
 }
 
 rp_address rp_add_constant(rp_gpu_lowerer *self, rp_bytes data) {

@@ -53,6 +53,7 @@ void rp_add_command(rp_gpu_lowerer *self, rp_gpu_command command);
 void rp_add_place(rp_gpu_lowerer *self, rp_gpu_command *command, rp_address address);
 
 // Memory of these sizes, for the current step. Parts are aligned, and one call gives them all.
+void rp_workspace_parts(rp_gpu_lowerer *self, const int64_t *bytes, rp_address *parts, int count);
 void rp_workspace(rp_gpu_lowerer *self, int64_t part_bytes, rp_address *parts, int count);
 // `data` must last as long as the plan.
 rp_address rp_add_constant(rp_gpu_lowerer *self, rp_bytes data);
@@ -92,8 +93,20 @@ void rp_gpu_run_kernel(rp_gpu_lowerer *self, const rp_node *node, const rp_kerne
 // A kernel of several nests, with a block for each row.
 void rp_gpu_lower_rows(rp_gpu_lowerer *self, const rp_step *step);
 
-// The files of these names.
-void rp_gpu_run_scatter(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
+// matmul.c
+
+// The innermost variable of these roles that has more than one value, or -1. Counts them.
+int rp_innermost_variable(const rp_kernel *kernel, rp_roles roles, int *count);
+// Whether an operand of a matmul is contiguous along the contraction.
+bool rp_lies_along_depth(const rp_kernel *kernel, const rp_expr *operand);
+// Does a matmul's stores, given `parts` dense products that add up to its own.
+void rp_run_epilogue(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel,
+                     const rp_address *partials, int64_t parts);
 void rp_gpu_lower_matmul(rp_gpu_lowerer *self, const rp_nest *nest);
+
+// The files of these names. The first two do nothing and return false if the kernel does not suit.
+bool rp_run_with_blas(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
+bool rp_run_as_transpose(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
+void rp_gpu_run_scatter(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
 void rp_gpu_lower_sort(rp_gpu_lowerer *self, const rp_node *node);
 void rp_gpu_lower_fft(rp_gpu_lowerer *self, const rp_node *node);

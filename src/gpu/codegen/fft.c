@@ -1,6 +1,6 @@
-// Fourier transforms, in Stockham's form: one launch for each factor of the length, and one thread
-// for each element that it makes. A pass costs its factor an element, so a prime length is
-// quadratic.
+// Fourier transforms. They go to the vendor's library if there is one. Otherwise they take
+// Stockham's form: one launch for each factor of the length, and one thread for each element that
+// it makes. A pass costs its factor an element, so a prime length is then quadratic.
 #include "gpu/codegen/builder.h"
 #include "routines/fft_roots.h"
 
@@ -88,10 +88,37 @@ static void load_input(const transform *self, rp_gpu_builder *k, pass p, rp_ref 
   z[IMAG] = rp_loop_select(f, is_end, zero, imag);
 }
 
+static void store_pair(const transform *self, rp_gpu_builder *k, const rp_address *to,
+                       rp_ref number, const rp_ref *z) {
+  for (int i = 0; i < PLANES; i++)
+    rp_emit_store(k->f, self->element, z[i],
+                  rp_access_at(rp_frame_access(k->frame, to),
+                               rp_times_plus(k->f, number, PLANES, rp_loop_i64(k->f, i))));
+}
+
+static int64_t result_length(const transform *self) {
+  return self->type == RP_FFT_REAL ? self->length / 2 + 1 : self->length;
+}
+
+static void store_result(const transform *self, rp_gpu_builder *k, const rp_address *to, rp_ref row,
+                         rp_ref at, const rp_ref *z) {
+  rp_loop *f = k->f;
+  bool is_real = self->type == RP_FFT_REAL_INVERSE;
+  for (int i = 0; i < (is_real ? 1 : PLANES); i++) {
+    rp_ref position = is_real ? rp_times_plus(f, row, self->length, at)
+                              : position_of(f, row, at, result_length(self), self->columns, i);
+    rp_ref value = z[i];
+    if (is_inverse(self))
+      value = rp_loop_binary(f, RP_LOOP_FDIV, value,
+                             rp_loop_float(f, rp_loop_type_of(f, value), (double)self->length));
+    rp_emit_store(f, self->element, value, rp_access_at(rp_frame_access(k->frame, to), position));
+  }
+}
+
 static void run_pass(const transform *self, pass p) {
   int64_t length = self->length, combined = p.done * p.radix, groups = length / combined;
   bool is_last = groups == 1;
-  int64_t made = is_last && self->type == RP_FFT_REAL ? length / 2 + 1 : combined;
+  int64_t made = is_last ? result_length(self) : combined;
   int64_t range = self->rows * groups * made;
   rp_ref number, is_active;
   rp_gpu_builder *k = rp_begin_spread(self->lowerer, self->node, range, &number, &is_active);
@@ -119,19 +146,43 @@ static void run_pass(const transform *self, pass p) {
       rp_loop_binary(f, RP_LOOP_UMIN, angle, rp_with_constant(f, RP_LOOP_SUB, angle, length));
   rp_counted_end(&loop, state, CARRIED);
 
-  bool is_real = is_last && self->type == RP_FFT_REAL_INVERSE;
-  for (int i = 0; i < (is_real ? 1 : PLANES); i++) {
-    rp_ref position = is_real   ? number
-                      : is_last ? position_of(f, row, frequency, made, self->columns, i)
-                                : rp_times_plus(f, number, PLANES, rp_loop_i64(f, i));
-    if (is_last && is_inverse(self))
-      state[i] = rp_loop_binary(f, RP_LOOP_FDIV, state[i],
-                                rp_loop_float(f, rp_loop_type_of(f, zero), (double)length));
-    rp_emit_store(f, self->element, state[i],
-                  rp_access_at(rp_frame_access(k->frame, p.to), position));
+  if (is_last) store_result(self, k, p.to, row, frequency, state);
+  else store_pair(self, k, p.to, number, state);
+  rp_end_when(f, is_active);
+  rp_add_command(self->lowerer, rp_end_kernel(k));
+}
+
+// The library sees whole, contiguous, complex signals. This fills them from the operand, or else
+// the result from them.
+static void move_signals(const transform *self, const rp_address *signals, const rp_address *tensor,
+                         bool is_result) {
+  int64_t width = is_result ? result_length(self) : self->length, range = self->rows * width;
+  rp_ref number, is_active, z[PLANES];
+  rp_gpu_builder *k = rp_begin_spread(self->lowerer, self->node, range, &number, &is_active);
+  rp_loop *f = k->f;
+  rp_when(f, is_active);
+  rp_ref row = number, at = rp_take_short_coordinate(f, &row, &range, width);
+  if (is_result) {
+    for (int i = 0; i < PLANES; i++)
+      z[i] = load(self, k, signals, position_of(f, row, at, self->length, 1, i));
+    store_result(self, k, tensor, row, at, z);
+  } else {
+    load_input(self, k, (pass){.done = 1, .from = tensor}, row, at, z);
+    store_pair(self, k, signals, number, z);
   }
   rp_end_when(f, is_active);
   rp_add_command(self->lowerer, rp_end_kernel(k));
+}
+
+static void call_library(const transform *self, const rp_address *signals) {
+  rp_gpu_lowerer *lowerer = self->lowerer;
+  rp_gpu_fft fft = {self->element, self->rows, self->length, is_inverse(self)};
+  rp_gpu_command command = {RP_COMMAND_FFT,
+                            .fft = rp_arena_copy(lowerer->lasting, &fft, 1, sizeof fft)};
+  rp_add_place(lowerer, &command, *signals);
+  rp_add_command(lowerer, command);
+  RP_PUSH(lowerer->arena, lowerer->out.library_calls,
+          (rp_gpu_library_call){"fft", self->element, self->node});
 }
 
 // The largest small factor, or else the smallest prime one.
@@ -156,12 +207,20 @@ void rp_gpu_lower_fft(rp_gpu_lowerer *lowerer, const rp_node *node) {
                     signals,
                     node->attrs->fft.lengths.at[0],
                     signals / rp_dims_product(outer)};
-  self.roots = make_roots(&self);
   rp_address given = rp_address_of(&lowerer->kernels, node->operands.at[0]);
   rp_address result = rp_address_of(&lowerer->kernels, node->results.at[0]), between[2];
   int64_t point_bytes = (int64_t)PLANES * rp_element_bytes(self.element);
-  rp_workspace(lowerer, rp_saturating_multiply(self.rows * self.length, point_bytes), between, 2);
+  bool uses_library = lowerer->limits->fft && self.length > RP_GPU_FFT_RADIX; // Else one launch.
+  rp_workspace(lowerer, rp_saturating_multiply(self.rows * self.length, point_bytes), between,
+               uses_library ? 1 : 2);
+  if (uses_library) {
+    move_signals(&self, between, &given, false);
+    call_library(&self, between);
+    move_signals(&self, between, &result, true);
+    return;
+  }
 
+  self.roots = make_roots(&self);
   pass p = {.done = 1, .from = &given};
   do {
     p.radix = choose_radix(self.length / p.done);

@@ -8,7 +8,7 @@ rp_gpu_limits rp_gpu_limits_for(rp_gpu_platform platform) {
   // HIP adds arguments of its own, and OpenCL guarantees 1,024 bytes, of which numbers take 16.
   // OpenCL states no limit on groups, but its drivers for these same GPUs have those of both.
   static const rp_gpu_limits limits[RP_GPU_PLATFORM_COUNT] = {
-      [RP_CUDA] = {{INT32_MAX, 65535, 65535}, INT64_MAX, 1024, 48 << 10, RP_MAX_ADDRESSES, 1},
+      [RP_CUDA] = {{INT32_MAX, 65535, 65535}, INT64_MAX, 1024, 48 << 10, RP_MAX_ADDRESSES, 1, 1, 1},
       [RP_ROCM] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 1024, 64 << 10, 448, 0},
       [RP_OPENCL] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 256, 32 << 10, 126, 0},
   };
@@ -21,10 +21,15 @@ rp_status rp_gpu_limits_from_environment(rp_gpu_limits *limits) {
     const char *name;
     int64_t *limit, least;
   } known[] = {
-      {"x", &lowered.grid[0], 1},           {"y", &lowered.grid[1], 1},
-      {"z", &lowered.grid[2], 1},           {"span", &lowered.span, 1},
-      {"threads", &lowered.threads, 1},     {"shared", &lowered.shared_bytes, 1024},
-      {"addresses", &lowered.addresses, 1}, {"blas", &lowered.blas, 0},
+      {"x", &lowered.grid[0], 1},
+      {"y", &lowered.grid[1], 1},
+      {"z", &lowered.grid[2], 1},
+      {"span", &lowered.span, 1},
+      {"threads", &lowered.threads, 1},
+      {"shared", &lowered.shared_bytes, 1024},
+      {"addresses", &lowered.addresses, 1},
+      {"blas", &lowered.blas, 0},
+      {"fft", &lowered.fft, 0},
   };
   const char *setting = getenv("REDPOLL_GPU_LIMITS");
   for (const char *at = setting; at && *at;) {
@@ -34,7 +39,7 @@ rp_status rp_gpu_limits_from_environment(rp_gpu_limits *limits) {
     if (i == RP_COUNT_OF(known) || at[name.size] != '=')
       return rp_error(RP_INVALID_ARGUMENT,
                       "REDPOLL_GPU_LIMITS is \"%s\", but must list NAME=NUMBER for any of x, y, z, "
-                      "span, threads, shared, addresses and blas",
+                      "span, threads, shared, addresses, blas and fft",
                       setting);
     const char *digits = at + name.size + 1;
     char *end;

@@ -25,6 +25,8 @@ typedef struct {
   int64_t shared_bytes; // For a block.
   int64_t addresses;    // That a kernel can take as arguments.
   int64_t blas;         // 1 if the vendor's library multiplies matrices.
+  int64_t bf16;         // 1 if it takes those of bf16, as well as f16, f32 and f64.
+  int64_t fft;          // 1 if the vendor's library does Fourier transforms.
 } rp_gpu_limits;
 
 // What the platform's GPUs offer, if there is none to ask.

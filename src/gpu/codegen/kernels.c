@@ -254,6 +254,7 @@ void rp_gpu_run_kernel(rp_gpu_lowerer *self, const rp_node *node, const rp_kerne
     add_small_step(self, node, kernel);
     return;
   }
+  if (rp_run_as_transpose(self, node, kernel)) return;
   int64_t threads = rp_block_threads(self->limits, RP_GPU_BLOCK_THREADS);
   int64_t unrolled = threads * RP_GPU_POINTS_PER_THREAD;
   if (!kernel->accumulators.count && results / RP_GPU_POINTS_PER_THREAD >= RP_GPU_ENOUGH_THREADS &&

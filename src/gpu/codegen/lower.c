@@ -158,9 +158,11 @@ void rp_gpu_print_launches(const rp_gpu_lowered *lowered, rp_text *out) {
               (long long)kernel->grid.threads, (long long)kernel->shared_bytes,
               rp_ops[node->op].name, rp_location_text(out->arena, node->location));
   }
-  for (size_t i = 0; i < lowered->blas_nodes.count; i++) {
-    const rp_node *node = lowered->blas_nodes.at[i];
-    rp_append(out, "blas %s %s at %s\n", rp_type_text(out->arena, node->results.at[0]->type),
-              rp_ops[node->op].name, rp_location_text(out->arena, node->location));
+  for (size_t i = 0; i < lowered->library_calls.count; i++) {
+    rp_gpu_library_call call = lowered->library_calls.at[i];
+    rp_append(out, "%s %s from %s %s at %s\n", call.library,
+              rp_type_text(out->arena, call.node->results.at[0]->type),
+              rp_elements[call.element].name, rp_ops[call.node->op].name,
+              rp_location_text(out->arena, call.node->location));
   }
 }

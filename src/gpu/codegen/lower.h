@@ -29,12 +29,18 @@ typedef struct {
   int64_t offset;
 } rp_gpu_constant;
 
+typedef struct {
+  const char *library;
+  rp_element element; // Of the operands.
+  const rp_node *node;
+} rp_gpu_library_call;
+
 // In the plan's arena, apart from what `program` points to.
 typedef struct {
   rp_gpu_program program;
   rp_loop_program *code;
   RP_LIST(const rp_node *) kernel_nodes; // What each kernel was first made for.
-  RP_LIST(const rp_node *) blas_nodes;
+  RP_LIST(rp_gpu_library_call) library_calls;
   RP_LIST(rp_gpu_constant) constants;
   RP_LIST(const rp_node *) custom_calls; // By site.
   const int64_t *donors;                 // As in rp_function_plan.
@@ -43,5 +49,5 @@ typedef struct {
 // The plan has no registers, and stays as it is. The commands go into `lasting`.
 rp_gpu_lowered rp_gpu_lower(const rp_plan *plan, const rp_gpu_limits *limits, rp_arena *lasting);
 
-// A line for each kernel and for each product that goes to BLAS.
+// A line for each kernel and for each call of a vendor's library.
 void rp_gpu_print_launches(const rp_gpu_lowered *lowered, rp_text *out);

@@ -1,7 +1,7 @@
 // Matrix products, and so convolutions. A block copies a strip of each operand to its shared
 // memory, from which every thread adds to a small tile of results. The operands are expressions, so
-// padding, windows and conversions happen as the strips are read. Plain matrices go to BLAS if
-// there is one.
+// padding, windows and conversions happen as the strips are read. A product with too few tiles to
+// fill the device is split along its contraction, and a second kernel adds up the parts.
 #include "gpu/codegen/builder.h"
 
 enum { LEFT, RIGHT };
@@ -20,14 +20,15 @@ typedef struct {
   rp_element element;
   side sides[2];
   int64_t contracted, depth;
-  rp_ref batch;
+  int64_t parts, part_size; // Of the contraction.
+  rp_ref batch, part;
+  rp_address partials; // If there are several parts: the product of each.
 } matmul;
 
 // One more than the tile, so that threads which run along the depth write to different banks.
 static int64_t pitch(const side *s) { return s->tile + 1; }
 
-// The innermost variable of these roles that has more than one value, or -1. Counts them.
-static int innermost(const rp_kernel *kernel, rp_roles roles, int *count) {
+int rp_innermost_variable(const rp_kernel *kernel, rp_roles roles, int *count) {
   int found = -1;
   *count = 0;
   for (int v = 0; v < (int)kernel->variables.count; v++) {
@@ -38,8 +39,8 @@ static int innermost(const rp_kernel *kernel, rp_roles roles, int *count) {
   return found;
 }
 
-static bool lies_along_depth(const rp_kernel *kernel, const rp_expr *operand) {
-  int count, contracted = innermost(kernel, RP_ROLES(REDUCED), &count);
+bool rp_lies_along_depth(const rp_kernel *kernel, const rp_expr *operand) {
+  int count, contracted = rp_innermost_variable(kernel, RP_ROLES(REDUCED), &count);
   rp_exprs exprs = rp_reachable(&kernel->body->graph, (rp_exprs){&operand, 1, 1});
   for (size_t i = 0; i < exprs.count; i++) {
     int64_t scale = rp_index_scale(exprs.at[i]->index, contracted);
@@ -71,14 +72,14 @@ static void load_strip(const matmul *self, int which, rp_ref start) {
   rp_ref has_element = rp_is_below(f, high, rp_round_up(count, threads), count);
   rp_when(f, has_element);
 
-  bool is_deep = lies_along_depth(self->kernel, operand);
+  bool is_deep = rp_lies_along_depth(self->kernel, operand);
   rp_ref low = rp_take_short_coordinate(f, &high, &count, is_deep ? self->depth : s->tile);
   rp_ref deep = is_deep ? low : high, along = is_deep ? high : low;
   rp_ref position = rp_loop_binary(f, RP_LOOP_ADD, s->first, along);
   rp_ref contracted = rp_loop_binary(f, RP_LOOP_ADD, start, deep);
-  rp_ref exists = rp_loop_binary(
-      f, RP_LOOP_AND, is_inside(f, s, position),
-      rp_is_below(f, contracted, rp_round_up(self->contracted, self->depth), self->contracted));
+  rp_ref exists =
+      rp_loop_binary(f, RP_LOOP_AND, is_inside(f, s, position),
+                     rp_is_below(f, contracted, self->parts * self->part_size, self->contracted));
 
   rp_loop_if(f, exists, false);
   rp_emitter *emitter = start_emitter(self);
@@ -117,6 +118,24 @@ static void multiply_strips(const matmul *self, rp_ref *sums, size_t count) {
   rp_counted_end(&loop, sums, count);
 }
 
+static void finish_point(const matmul *self, const rp_ref *positions, rp_ref sum) {
+  rp_loop *f = self->k->f;
+  if (self->parts > 1) {
+    rp_ref index =
+        rp_times_plus(f, self->part, rp_count_points(self->kernel, RP_ROLES(GIVEN)), self->batch);
+    for (int which = LEFT; which <= RIGHT; which++)
+      index = rp_times_plus(f, index, self->sides[which].size, positions[which]);
+    rp_emit_store(f, self->element, sum,
+                  rp_access_at(rp_frame_access(self->k->frame, &self->partials), index));
+    return;
+  }
+  rp_emitter *emitter = start_emitter(self);
+  for (int which = LEFT; which <= RIGHT; which++)
+    rp_bind_point(emitter, self->kernel, self->sides[which].roles, positions[which]);
+  rp_provide(emitter, self->kernel->matmul.product, sum);
+  rp_emit_stores(emitter, &self->kernel->stores);
+}
+
 // The sums go through an array, so that the epilogue's code is there once.
 static void emit_epilogue(const matmul *self, const rp_ref *sums, size_t count) {
   rp_loop *f = self->k->f;
@@ -136,12 +155,8 @@ static void emit_epilogue(const matmul *self, const rp_ref *sums, size_t count) 
     exists = rp_loop_binary(f, RP_LOOP_AND, exists, is_inside(f, s, positions[which]));
   }
   rp_when(f, exists);
-  rp_emitter *emitter = start_emitter(self);
-  for (int which = LEFT; which <= RIGHT; which++)
-    rp_bind_point(emitter, self->kernel, self->sides[which].roles, positions[which]);
-  rp_provide(emitter, self->kernel->matmul.product,
-             rp_emit_load(f, self->element, 1, rp_access_at(array, loop.position)));
-  rp_emit_stores(emitter, &self->kernel->stores);
+  finish_point(self, positions,
+               rp_emit_load(f, self->element, 1, rp_access_at(array, loop.position)));
   rp_end_when(f, exists);
   rp_counted_end(&loop, NULL, 0);
 }
@@ -153,6 +168,36 @@ static side choose_side(const rp_kernel *kernel, rp_roles roles, int64_t most_th
   s.tile = s.threads * s.results;
   s.tiles = rp_ceil_div(s.size, s.tile);
   return s;
+}
+
+void rp_run_epilogue(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel,
+                     const rp_address *partials, int64_t parts) {
+  rp_type type = node->results.at[0]->type;
+  int64_t count = rp_type_count(type);
+  rp_ref number, is_active;
+  rp_gpu_builder *k = rp_begin_spread(self, node, count, &number, &is_active);
+  rp_loop *f = k->f;
+  rp_when(f, is_active);
+  rp_loop_access access = rp_frame_access(k->frame, partials);
+  rp_ref sum = rp_emit_load(f, type.element, 1, rp_access_at(access, number));
+  if (parts > 1) {
+    rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 1), rp_loop_i64(f, parts), 1, &sum, 1);
+    access = rp_access_at(access, rp_times_plus(f, loop.position, count, number));
+    sum = rp_loop_binary(f, RP_LOOP_ADD, sum, rp_emit_load(f, type.element, 1, access));
+    rp_counted_end(&loop, &sum, 1);
+  }
+  rp_emitter *emitter = rp_emitter_new(k->frame, &kernel->body->graph);
+  rp_bind_point(emitter, kernel, RP_ROLES(GIVEN) | RP_ROLES(ROW) | RP_ROLES(COLUMN), number);
+  rp_provide(emitter, kernel->matmul.product, sum);
+  rp_emit_stores(emitter, &kernel->stores);
+  rp_end_when(f, is_active);
+  rp_add_command(self, rp_end_kernel(k));
+}
+
+static void choose_parts(matmul *self, int64_t blocks) {
+  int64_t parts = rp_min(RP_GPU_ENOUGH_BLOCKS / blocks, self->contracted / RP_GPU_SHORTEST_PART);
+  self->part_size = rp_round_up(rp_ceil_div(self->contracted, rp_max(parts, 1)), self->depth);
+  self->parts = rp_ceil_div(self->contracted, self->part_size);
 }
 
 static void run_tiles(rp_gpu_lowerer *lowerer, const rp_node *node, const rp_kernel *kernel) {
@@ -173,10 +218,15 @@ static void run_tiles(rp_gpu_lowerer *lowerer, const rp_node *node, const rp_ker
 
   threads = rows->threads * columns->threads;
   int64_t blocks = rp_count_points(kernel, RP_ROLES(GIVEN)) * rows->tiles * columns->tiles;
+  choose_parts(&self, blocks);
+  blocks *= self.parts;
+  if (self.parts > 1)
+    rp_workspace(lowerer, self.parts * rp_type_bytes(node->results.at[0]->type), &self.partials, 1);
   rp_gpu_builder *k = self.k = rp_begin_kernel(lowerer, node, blocks, threads);
   rp_loop *f = k->f;
   rp_ref thread = k->thread;
   self.batch = k->block;
+  self.part = rp_take_short_coordinate(f, &self.batch, &blocks, self.parts);
   for (int which = RIGHT; which >= LEFT; which--) {
     side *s = &self.sides[which];
     s->first = rp_with_constant(
@@ -188,101 +238,21 @@ static void run_tiles(rp_gpu_lowerer *lowerer, const rp_node *node, const rp_ker
   rp_ref sums[RP_GPU_TILE_RESULTS * RP_GPU_TILE_RESULTS];
   size_t count = (size_t)(rows->results * columns->results);
   for (size_t i = 0; i < count; i++) sums[i] = rp_emit_constant(f, self.element, 0, 1);
-  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, self.contracted),
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, self.part_size),
                                      self.depth, sums, count);
-  for (int which = LEFT; which <= RIGHT; which++) load_strip(&self, which, loop.position);
+  rp_ref start = rp_times_plus(f, self.part, self.part_size, loop.position);
+  for (int which = LEFT; which <= RIGHT; which++) load_strip(&self, which, start);
   rp_barrier(k);
   multiply_strips(&self, sums, count);
   if (loop.is_loop) rp_barrier(k);
   rp_counted_end(&loop, sums, count);
   emit_epilogue(&self, sums, count);
   rp_add_command(lowerer, rp_end_kernel(k));
-}
-
-// The stride of an index along the one variable of a role. False if there is no such thing.
-static bool find_stride(const rp_kernel *kernel, rp_index index, rp_roles role, int64_t *stride) {
-  int count, variable = innermost(kernel, role, &count);
-  *stride = rp_index_scale(index, variable);
-  return count <= 1 && *stride >= 0;
-}
-
-// Describes an operand as a column-major matrix whose rows and columns have these roles.
-static bool is_plain_matrix(const rp_kernel *kernel, const rp_expr *load, rp_roles rows,
-                            rp_roles columns, struct rp_gemm_operand *out) {
-  if (load->kind != RP_EXPR_LOAD || load->operand_count) return false;
-  for (size_t i = 0; i < load->index.count; i++)
-    if (load->index.terms[i].atom->kind != RP_EXPR_VARIABLE) return false;
-  int64_t down, across;
-  if (!find_stride(kernel, load->index, rows, &down) ||
-      !find_stride(kernel, load->index, columns, &across) ||
-      !find_stride(kernel, load->index, RP_ROLES(GIVEN), &out->batch_stride))
-    return false;
-  out->offset = load->index.constant;
-  out->is_transposed = down != 1;
-  out->leading = down == 1 ? across : down;
-  return (down == 1 || across == 1) && out->leading <= INT32_MAX &&
-         out->leading >= rp_count_points(kernel, down == 1 ? rows : columns);
-}
-
-// Whether the kernel does nothing but store the product, densely and in the order of its variables.
-static bool stores_only_product(const rp_kernel *kernel) {
-  if (kernel->stores.count != 1 || kernel->stores.at[0].value != kernel->matmul.product)
-    return false;
-  int64_t stride = 1;
-  for (int v = (int)kernel->variables.count; v-- > 0;) {
-    rp_variable variable = kernel->variables.at[v];
-    if (variable.role == RP_ROLE_REDUCED || variable.size == 1) continue;
-    if (rp_index_scale(kernel->stores.at[0].index, v) != stride) return false;
-    stride *= variable.size;
-  }
-  return true;
-}
-
-static void run_epilogue(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel,
-                         const rp_address *product) {
-  rp_type type = node->results.at[0]->type;
-  rp_ref number, is_active;
-  rp_gpu_builder *k = rp_begin_spread(self, node, rp_type_count(type), &number, &is_active);
-  rp_when(k->f, is_active);
-  rp_emitter *emitter = rp_emitter_new(k->frame, &kernel->body->graph);
-  rp_bind_point(emitter, kernel, RP_ROLES(GIVEN) | RP_ROLES(ROW) | RP_ROLES(COLUMN), number);
-  rp_loop_access access = rp_access_at(rp_frame_access(k->frame, product), number);
-  rp_provide(emitter, kernel->matmul.product, rp_emit_load(k->f, type.element, 1, access));
-  rp_emit_stores(emitter, &kernel->stores);
-  rp_end_when(k->f, is_active);
-  rp_add_command(self, rp_end_kernel(k));
-}
-
-// A row-major product is the column-major one of its operands in the other order.
-static bool run_with_blas(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
-  rp_type type = node->results.at[0]->type;
-  const rp_expr *left = kernel->matmul.left, *right = kernel->matmul.right;
-  rp_gemm gemm = {rp_element_bytes(type.element), rp_count_points(kernel, RP_ROLES(COLUMN)),
-                  rp_count_points(kernel, RP_ROLES(ROW)),
-                  rp_count_points(kernel, RP_ROLES(REDUCED)),
-                  rp_count_points(kernel, RP_ROLES(GIVEN))};
-  if (!self->limits->blas || !rp_is_float(type.element) ||
-      rp_max(rp_max(gemm.m, gemm.n), rp_max(gemm.k, gemm.batches)) > INT32_MAX ||
-      !is_plain_matrix(kernel, right, RP_ROLES(COLUMN), RP_ROLES(REDUCED), &gemm.a) ||
-      !is_plain_matrix(kernel, left, RP_ROLES(REDUCED), RP_ROLES(ROW), &gemm.b))
-    return false;
-
-  bool is_whole = stores_only_product(kernel);
-  rp_address product;
-  if (is_whole) product = kernel->stores.at[0].address;
-  else rp_workspace(self, rp_type_bytes(type), &product, 1);
-  rp_gpu_command command = {RP_COMMAND_GEMM,
-                            .gemm = rp_arena_copy(self->lasting, &gemm, 1, sizeof gemm)};
-  rp_add_place(self, &command, right->address);
-  rp_add_place(self, &command, left->address);
-  rp_add_place(self, &command, product);
-  rp_add_command(self, command);
-  RP_PUSH(self->arena, self->out.blas_nodes, node);
-  if (!is_whole) run_epilogue(self, node, kernel, &product);
-  return true;
+  if (self.parts > 1) rp_run_epilogue(lowerer, node, kernel, &self.partials, self.parts);
 }
 
 void rp_gpu_lower_matmul(rp_gpu_lowerer *self, const rp_nest *nest) {
   const rp_kernel *kernel = rp_build_matmul_kernel(&self->kernels, nest);
-  if (!run_with_blas(self, nest->matmul, kernel)) run_tiles(self, nest->matmul, kernel);
+  RP_ASSERT(self->arena, !kernel->matmul.initial); // Only the CPU's tiled regions have one.
+  if (!rp_run_with_blas(self, nest->matmul, kernel)) run_tiles(self, nest->matmul, kernel);
 }

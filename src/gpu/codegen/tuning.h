@@ -22,6 +22,18 @@ enum {
   RP_GPU_TILE_THREADS = 16,
   RP_GPU_TILE_RESULTS = 4,
   RP_GPU_TILE_DEPTH = 16,
+  // A matmul with fewer blocks than this is split, into parts of the contraction at least that
+  // long.
+  RP_GPU_ENOUGH_BLOCKS = 128,
+  RP_GPU_SHORTEST_PART = 128,
+  // An operand is packed for BLAS if each element has this many uses, among that many
+  // multiplications.
+  RP_GPU_PACKED_USES = 32,
+  RP_GPU_PACKED_WORK = 1 << 20,
+  RP_GPU_MAX_PACKED_BYTES = 1 << 28,
+
+  // A transpose moves squares of a warp's side, if both its sides are at least this long.
+  RP_GPU_SHORTEST_TRANSPOSED = 16,
 
   RP_GPU_FFT_RADIX = 8,
 };

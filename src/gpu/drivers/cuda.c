@@ -1,51 +1,20 @@
-// CUDA: the driver API on each device's primary context, NVRTC, and cuBLAS if it is installed.
+// CUDA: the driver API on each device's primary context, and NVRTC. cuBLAS, cuFFT and cuSOLVER are
+// used if they are installed.
+#include "gpu/drivers/cuda.h"
+
 #include <stdatomic.h>
 #include <stdio.h>
-
-#include "gpu/drivers/cuda_like.h"
 
 #define SYMBOL(field, cuda, ...) {#cuda, offsetof(rp_vendor_calls, field)},
 static const rp_symbol driver_symbols[] = {RP_DRIVER_CALLS(SYMBOL){NULL}};
 static const rp_symbol compiler_symbols[] = {RP_COMPILER_CALLS(SYMBOL){NULL}};
+static const rp_symbol ptx_symbols[] = {RP_PTX_CALLS(SYMBOL){NULL}};
 static const char *const driver_files[] = {"libcuda.so.1", NULL};
-static const char *const compiler_files[] = {"libnvrtc.so.13", "libnvrtc.so.12", NULL};
-static const char *const blas_files[] = {"libcublas.so.13", "libcublas.so.12", NULL};
 
-enum {
-  MAX_THREADS_PER_BLOCK = 1,
-  MAX_GRID_DIM_X = 5, // Then y and z.
-  MAX_SHARED_MEMORY_PER_BLOCK = 8,
-  COMPUTE_CAPABILITY_MAJOR = 75,
-  COMPUTE_CAPABILITY_MINOR = 76,
-};
+static struct own_calls { RP_CUDA_CALLS(RP_CUDA_FIELD) } calls;
 
-typedef int batched_gemm(void *handle, int transposes_a, int transposes_b, int m, int n, int k,
-                         const void *alpha, const void *a, int a_leading, long long a_stride,
-                         const void *b, int b_leading, long long b_stride, const void *beta,
-                         void *c, int c_leading, long long c_stride, int batches);
-
-static struct own_calls {
-  int (*cuGetErrorString)(int, const char **);
-  int (*cuDeviceGetAttribute)(int *, int, int);
-  int (*cuDevicePrimaryCtxRetain)(void **, int);
-  int (*cuCtxSetCurrent)(void *);
-  int (*cublasCreate_v2)(void **);
-  int (*cublasSetStream_v2)(void *, void *);
-  batched_gemm *cublasSgemmStridedBatched, *cublasDgemmStridedBatched;
-} calls;
-
-#define OWN(name) \
-  { #name, offsetof(struct own_calls, name) }
-static const rp_symbol own_symbols[] = {OWN(cuGetErrorString),
-                                        OWN(cuDeviceGetAttribute),
-                                        OWN(cuDevicePrimaryCtxRetain),
-                                        OWN(cuCtxSetCurrent),
-                                        {NULL}};
-static const rp_symbol blas_symbols[] = {OWN(cublasCreate_v2),
-                                         OWN(cublasSetStream_v2),
-                                         OWN(cublasSgemmStridedBatched),
-                                         OWN(cublasDgemmStridedBatched),
-                                         {NULL}};
+#define OWN(name, ...) {#name, offsetof(struct own_calls, name)},
+static const rp_symbol own_symbols[] = {RP_CUDA_CALLS(OWN){NULL}};
 
 static const char *describe(int error) {
   const char *text = NULL;
@@ -63,69 +32,83 @@ static int make_current(int ordinal, int device) {
   return calls.cuCtxSetCurrent(context);
 }
 
-static char architecture[48];
-static const rp_vendor cuda = {
-    "CUDA",
-    "NVIDIA's driver",
-    "NVRTC",
-    driver_files,
-    compiler_files,
-    driver_symbols,
-    compiler_symbols,
-    describe,
-    make_current,
-    {architecture, "--fmad=false", "--disable-warnings"},
-    3,
-};
-
 static int64_t attribute(int device, int which, int *error) {
   int value = 0;
   if (!*error) *error = calls.cuDeviceGetAttribute(&value, which, device);
   return value;
 }
 
+static int architecture_of(int device, int *error) {
+  int64_t major = attribute(device, RP_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, error);
+  int64_t minor = attribute(device, RP_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, error);
+  return (int)(10 * major + minor);
+}
+
+static char target_option[48];
+
+static rp_status load_compiler(int device, rp_vendor_calls *table) {
+  int version = 0, error = calls.cuDriverGetVersion(&version);
+  int architecture = architecture_of(device, &error);
+  rp_cuda_target target = {0};
+  rp_status status = rp_vendor_check(error, "describing a device");
+  if (!status) status = rp_cuda_choose_compiler(version, architecture, &target);
+  if (!status) status = rp_cuda_load(RP_NVRTC, compiler_symbols, table);
+  if (!status && target.is_ptx) status = rp_cuda_load(RP_NVRTC, ptx_symbols, table);
+  snprintf(target_option, sizeof target_option, "--gpu-architecture=%s_%d",
+           target.is_ptx ? "compute" : "sm", target.architecture);
+  return status;
+}
+
+static const rp_vendor cuda = {
+    .name = "CUDA",
+    .driver_name = "NVIDIA's driver",
+    .compiler_name = "NVRTC",
+    .driver_files = driver_files,
+    .driver_symbols = driver_symbols,
+    .load_compiler = load_compiler,
+    .describe = describe,
+    .make_current = make_current,
+    .options = {target_option, "--fmad=false", "--disable-warnings"},
+    .stream_bytes = sizeof(rp_cuda_stream),
+};
+
 static rp_status open_cuda(rp_accelerator *devices, rp_gpu_limits *limits) {
   int first = 0, error = 0;
   rp_status status = rp_load_library(cuda.driver_name, driver_files, own_symbols, &calls);
   if (!status) status = rp_vendor_open(&cuda, devices, &first);
   if (status) return status;
-  for (int d = 0; d < 3; d++) limits->grid[d] = attribute(first, MAX_GRID_DIM_X + d, &error);
-  limits->threads = attribute(first, MAX_THREADS_PER_BLOCK, &error);
-  limits->shared_bytes = attribute(first, MAX_SHARED_MEMORY_PER_BLOCK, &error);
-  int64_t major = attribute(first, COMPUTE_CAPABILITY_MAJOR, &error);
-  snprintf(architecture, sizeof architecture, "--gpu-architecture=sm_%d",
-           (int)(10 * major + attribute(first, COMPUTE_CAPABILITY_MINOR, &error)));
+  limits->grid[0] = attribute(first, RP_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X, &error);
+  limits->grid[1] = attribute(first, RP_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y, &error);
+  limits->grid[2] = attribute(first, RP_CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z, &error);
+  limits->threads = attribute(first, RP_CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, &error);
+  limits->shared_bytes =
+      attribute(first, RP_CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, &error);
+  int architecture = architecture_of(first, &error);
+  snprintf(devices->compute_capability, sizeof devices->compute_capability, "%d.%d",
+           architecture / 10, architecture % 10);
 
-  // Without cuBLAS, products are tiled here as they are on the other platforms.
-  rp_status missing = rp_load_library("cuBLAS", blas_files, blas_symbols, &calls);
-  limits->blas = !missing;
-  rp_status_free(missing);
+  // Without a library, its work is done as on the other platforms.
+  enum { OLDEST_WITH_BF16 = 80 };
+  limits->blas = rp_cublas_load();
+  limits->bf16 = architecture >= OLDEST_WITH_BF16;
+  limits->fft = rp_cufft_load();
   return rp_vendor_check(error, "describing a device");
 }
 
-// A handle's default mode computes in the operands' own precision, never in TF32.
-static rp_status gemm(rp_stream *base, const rp_gemm *g, const void *a, const void *b, void *c) {
-  static const float floats[] = {1, 0};
-  static const double doubles[] = {1, 0};
-  rp_vendor_stream *stream = (rp_vendor_stream *)base;
-  bool is_wide = g->element_bytes == sizeof(double);
-  const char *factors = is_wide ? (const char *)doubles : (const char *)floats;
-  batched_gemm *multiply =
-      is_wide ? calls.cublasDgemmStridedBatched : calls.cublasSgemmStridedBatched;
-  int error = 0;
-  if (!stream->blas) {
-    void *handle = NULL;
-    error = calls.cublasCreate_v2(&handle);
-    if (!error) error = calls.cublasSetStream_v2(handle, base->native);
-    if (!error) stream->blas = handle;
-  }
-  if (!error)
-    error = multiply(
-        stream->blas, g->a.is_transposed, g->b.is_transposed, (int)g->m, (int)g->n, (int)g->k,
-        factors, (const char *)a + g->a.offset * g->element_bytes, (int)g->a.leading,
-        g->a.batch_stride, (const char *)b + g->b.offset * g->element_bytes, (int)g->b.leading,
-        g->b.batch_stride, factors + g->element_bytes, c, (int)g->m, g->m * g->n, (int)g->batches);
-  return error ? rp_error(RP_INTERNAL, "cuBLAS failed with status %d", error) : RP_OK;
+rp_status rp_cuda_zero(rp_stream *stream, void *memory, size_t size_bytes) {
+  return rp_vendor_check(calls.cuMemsetD8Async(memory, 0, size_bytes, stream->native), "zeroing");
 }
 
-const rp_gpu_driver rp_cuda_driver = RP_VENDOR_DRIVER(RP_CUDA, open_cuda, gemm);
+rp_status rp_cuda_library_check(const char *library, int error, int exhausted) {
+  if (error == exhausted) return rp_error(RP_RESOURCE_EXHAUSTED, "out of memory in %s", library);
+  return error ? rp_error(RP_INTERNAL, "%s failed with status %d", library, error) : RP_OK;
+}
+
+const rp_gpu_driver rp_cuda_driver = {
+    RP_CUDA,
+    open_cuda,
+    RP_VENDOR_DRIVER,
+    .gemm = rp_cublas_multiply,
+    .fft = rp_cufft_transform,
+    .find_target = rp_cusolver_find_target,
+};

@@ -48,9 +48,7 @@ rp_status rp_vendor_open(const rp_vendor *chosen, rp_accelerator *devices, int *
   if (!status) status = rp_vendor_check(find_devices(devices), "looking for devices");
   if (!status && !devices->device_count)
     status = rp_error(RP_NOT_FOUND, "there is no %s device", vendor->name);
-  if (!status)
-    status = rp_load_library(vendor->compiler_name, vendor->compiler_files,
-                             vendor->compiler_symbols, &calls);
+  if (!status) status = vendor->load_compiler(handles[0], &calls);
   *first = handles[0];
   return status;
 }
@@ -103,7 +101,7 @@ static char *fetch(void *program, int (*measure)(void *, size_t *), int (*get)(v
 static rp_status compile(const char *source, char **code) {
   void *program = NULL;
   int error = calls.new_program(&program, source, "redpoll", 0, NULL, NULL);
-  if (!error) error = calls.compile(program, vendor->option_count, vendor->options);
+  if (!error) error = calls.compile(program, RP_COUNT_OF(vendor->options), vendor->options);
   if (!error) *code = fetch(program, calls.code_size, calls.code);
   char *log = program && !*code ? fetch(program, calls.log_size, calls.log) : NULL;
   rp_status status = *code ? RP_OK
@@ -137,7 +135,7 @@ void rp_vendor_release(int ordinal, void *memory) {
 }
 
 rp_status rp_vendor_create_stream(int ordinal, rp_stream **out) {
-  rp_vendor_stream *stream = rp_calloc(1, sizeof *stream);
+  rp_vendor_stream *stream = rp_calloc(1, vendor->stream_bytes);
   if (!stream) return rp_out_of_memory();
   stream->base.ordinal = ordinal;
   int error = make_current(ordinal);
@@ -187,4 +185,8 @@ rp_status rp_vendor_wait(rp_stream *stream) {
   void *event = ((rp_vendor_stream *)stream)->event;
   int error = calls.record(event, stream->native);
   return rp_vendor_check(error ? error : calls.await(event), "running");
+}
+
+rp_status rp_vendor_wait_for_foreign(void *native) {
+  return rp_vendor_check(calls.synchronize(native), "waiting for another library's stream");
 }

@@ -2,43 +2,8 @@
 // call. A process uses at most one of the two through any one plugin.
 #pragma once
 
+#include "gpu/drivers/cuda_abi.h"
 #include "gpu/drivers/driver.h"
-
-// Each returns zero or an error. A device address is 64 bits wide, and a device an int.
-// clang-format off
-#define RP_DRIVER_CALLS(X)                                                                          \
-  /* field        CUDA                     HIP                          parameters */               \
-  X(init,         cuInit,                  hipInit,                     unsigned)                   \
-  X(count,        cuDeviceGetCount,        hipGetDeviceCount,           int *)                      \
-  X(device,       cuDeviceGet,             hipDeviceGet,                int *, int)                 \
-  X(name,         cuDeviceGetName,         hipDeviceGetName,            char *, int, int)           \
-  X(memory,       cuDeviceTotalMem_v2,     hipDeviceTotalMem,           size_t *, int)              \
-  X(allocate,     cuMemAlloc_v2,           hipMalloc,                   void **, size_t)            \
-  X(release,      cuMemFree_v2,            hipFree,                     void *)                     \
-  X(to_device,    cuMemcpyHtoDAsync_v2,    hipMemcpyHtoDAsync,          void *, const void *, size_t, void *) \
-  X(to_host,      cuMemcpyDtoHAsync_v2,    hipMemcpyDtoHAsync,          void *, const void *, size_t, void *) \
-  X(on_device,    cuMemcpyDtoDAsync_v2,    hipMemcpyDtoDAsync,          void *, const void *, size_t, void *) \
-  X(new_stream,   cuStreamCreate,          hipStreamCreateWithFlags,    void **, unsigned)          \
-  X(end_stream,   cuStreamDestroy_v2,      hipStreamDestroy,            void *)                     \
-  X(new_event,    cuEventCreate,           hipEventCreateWithFlags,     void **, unsigned)          \
-  X(record,       cuEventRecord,           hipEventRecord,              void *, void *)             \
-  X(await,        cuEventSynchronize,      hipEventSynchronize,         void *)                     \
-  X(load,         cuModuleLoadData,        hipModuleLoadData,           void **, const void *)      \
-  X(unload,       cuModuleUnload,          hipModuleUnload,             void *)                     \
-  X(function,     cuModuleGetFunction,     hipModuleGetFunction,        void **, void *, const char *) \
-  X(launch,       cuLaunchKernel,          hipModuleLaunchKernel,       void *, unsigned, unsigned, unsigned, \
-                                           unsigned, unsigned, unsigned, unsigned, void *, void **, void **)
-
-#define RP_COMPILER_CALLS(X)                                                                        \
-  X(new_program,  nvrtcCreateProgram,      hiprtcCreateProgram,         void **, const char *, const char *, \
-                                           int, const char *const *, const char *const *)           \
-  X(compile,      nvrtcCompileProgram,     hiprtcCompileProgram,        void *, int, const char *const *) \
-  X(log_size,     nvrtcGetProgramLogSize,  hiprtcGetProgramLogSize,     void *, size_t *)           \
-  X(log,          nvrtcGetProgramLog,      hiprtcGetProgramLog,         void *, char *)             \
-  X(code_size,    nvrtcGetCUBINSize,       hiprtcGetCodeSize,           void *, size_t *)           \
-  X(code,         nvrtcGetCUBIN,           hiprtcGetCode,               void *, char *)             \
-  X(end_program,  nvrtcDestroyProgram,     hiprtcDestroyProgram,        void **)
-// clang-format on
 
 #define RP_CALL_FIELD(field, cuda, hip, ...) int (*field)(__VA_ARGS__);
 typedef struct {
@@ -50,17 +15,18 @@ typedef struct {
 // What differs between the two.
 typedef struct {
   const char *name, *driver_name, *compiler_name;
-  const char *const *driver_files, *const *compiler_files;
-  const rp_symbol *driver_symbols, *compiler_symbols;
+  const char *const *driver_files;
+  const rp_symbol *driver_symbols;
+  rp_status (*load_compiler)(int device, rp_vendor_calls *table);
   const char *(*describe)(int error);
   int (*make_current)(int ordinal, int device);
   const char *options[3]; // For the compiler.
-  int option_count;
+  size_t stream_bytes;    // A vendor may extend rp_vendor_stream.
 } rp_vendor;
 
 typedef struct {
   rp_stream base;
-  void *event, *blas;
+  void *event;
 } rp_vendor_stream;
 
 // Null stands for success. `doing` completes "failed while".
@@ -80,10 +46,10 @@ rp_status rp_vendor_copy(rp_stream *stream, void *to, const void *from, size_t s
                          rp_copy_direction direction);
 rp_status rp_vendor_launch(rp_stream *stream, void *module, const rp_kernel_call *call);
 rp_status rp_vendor_wait(rp_stream *stream);
+rp_status rp_vendor_wait_for_foreign(void *native);
 
-#define RP_VENDOR_DRIVER(platform, open, gemm)                                       \
-  {                                                                                  \
-    platform, open, rp_vendor_build, rp_vendor_unload, NULL, rp_vendor_allocate,     \
-        rp_vendor_release, rp_vendor_create_stream, rp_vendor_enter, rp_vendor_copy, \
-        rp_vendor_launch, gemm, rp_vendor_wait                                       \
-  }
+#define RP_VENDOR_DRIVER                                                                \
+  .build = rp_vendor_build, .unload = rp_vendor_unload, .allocate = rp_vendor_allocate, \
+  .release = rp_vendor_release, .create_stream = rp_vendor_create_stream,               \
+  .enter = rp_vendor_enter, .copy = rp_vendor_copy, .launch = rp_vendor_launch,         \
+  .wait = rp_vendor_wait, .wait_for_foreign = rp_vendor_wait_for_foreign

@@ -5,8 +5,10 @@
 #pragma once
 
 #include "base/library.h"
+#include "ffi/registry.h"
 #include "gpu/commands.h"
 #include "runtime/accelerator.h"
+#include "runtime/program.h"
 
 enum { RP_MAX_GPUS = 32, RP_LOG_BYTES = 4000 }; // The second: of a compiler's log, in an error.
 
@@ -16,6 +18,11 @@ typedef struct rp_stream {
   void *native; // What a custom call receives.
   struct rp_stream *next_idle;
 } rp_stream;
+
+// What a run on a device keeps as its `device_state` begins with the address of its stream.
+static inline rp_stream *rp_stream_of_run(const rp_run *run) {
+  return *(rp_stream *const *)run->device_state;
+}
 
 typedef struct {
   const rp_gpu_kernel *kernel;
@@ -46,8 +53,14 @@ typedef struct {
   // Host memory must stay as it is until `wait` returns.
   rp_status (*copy)(rp_stream *, void *to, const void *from, size_t size_bytes, rp_copy_direction);
   rp_status (*launch)(rp_stream *, void *module, const rp_kernel_call *);
-  rp_status (*gemm)(rp_stream *, const rp_gemm *, const void *a, const void *b, void *c);
   rp_status (*wait)(rp_stream *);
+
+  // The rest may be null. This waits for a stream of the current device that is not ours.
+  rp_status (*wait_for_foreign)(void *native);
+  // The vendor's libraries. The limits say whether the first two can be used.
+  rp_status (*gemm)(rp_stream *, const rp_gemm *, const void *a, const void *b, void *c);
+  rp_status (*fft)(rp_stream *, const rp_gpu_fft *, void *data);
+  rp_ffi_finder *find_target;
 } rp_gpu_driver;
 
 extern const rp_gpu_driver rp_cuda_driver, rp_rocm_driver, rp_opencl_driver;

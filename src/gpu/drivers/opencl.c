@@ -284,6 +284,6 @@ static rp_status launch(rp_stream *stream, void *data, const rp_kernel_call *cal
 static rp_status wait_for(rp_stream *stream) { return CALL(Finish, stream->native); }
 
 const rp_gpu_driver rp_opencl_driver = {
-    RP_OPENCL,     open_opencl, build, unload, most_threads, allocate, release,
-    create_stream, enter,       copy,  launch, NULL,         wait_for,
+    RP_OPENCL, open_opencl,   build, unload, most_threads, allocate,
+    release,   create_stream, enter, copy,   launch,       wait_for,
 };

@@ -29,18 +29,22 @@ static int make_current(int ordinal, int device) {
   return calls.hipSetDevice(device);
 }
 
+static rp_status load_compiler(int device, rp_vendor_calls *table) {
+  (void)device;
+  return rp_load_library("hiprtc", compiler_files, compiler_symbols, table);
+}
+
 static const rp_vendor rocm = {
-    "ROCm",
-    "ROCm's HIP runtime",
-    "hiprtc",
-    driver_files,
-    compiler_files,
-    driver_symbols,
-    compiler_symbols,
-    describe,
-    make_current,
-    {"-O3", "-ffp-contract=off", "-w"},
-    3,
+    .name = "ROCm",
+    .driver_name = "ROCm's HIP runtime",
+    .compiler_name = "hiprtc",
+    .driver_files = driver_files,
+    .driver_symbols = driver_symbols,
+    .load_compiler = load_compiler,
+    .describe = describe,
+    .make_current = make_current,
+    .options = {"-O3", "-ffp-contract=off", "-w"},
+    .stream_bytes = sizeof(rp_vendor_stream),
 };
 
 static rp_status open_rocm(rp_accelerator *devices, rp_gpu_limits *limits) {
@@ -50,4 +54,4 @@ static rp_status open_rocm(rp_accelerator *devices, rp_gpu_limits *limits) {
   return status ? status : rp_vendor_open(&rocm, devices, &first);
 }
 
-const rp_gpu_driver rp_rocm_driver = RP_VENDOR_DRIVER(RP_ROCM, open_rocm, NULL);
+const rp_gpu_driver rp_rocm_driver = {RP_ROCM, open_rocm, RP_VENDOR_DRIVER};

@@ -328,6 +328,12 @@ static bool is_worth_staging(const fuser *self, const rp_node *node, const deman
   return steps.at[steps.count - 1] > 1;
 }
 
+static bool widens_half(const rp_node *node) {
+  if (node->op != RP_OP_CONVERT || node->results.at[0]->type.element != RP_F32) return false;
+  rp_element from = node->operands.at[0]->type.element;
+  return from == RP_F16 || from == RP_BF16;
+}
+
 static bool should_fuse(const fuser *self, const rp_node *node, const demand *wanted,
                         bool is_tiny) {
   if (wanted->is_summed_product) return true;
@@ -339,6 +345,8 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
   if (is_index_arithmetic(node->op)) return !(wanted->is_copied_in_loop && is_transpose(node));
   if (is_tiny || self->plan->module->is_unoptimized) return false;
   if (node->op == RP_OP_DYNAMIC_SLICE) return true;
+  // A GPU's matmul reads 16-bit floats as they are.
+  if (!self->plan->has_registers && wanted->is_read_often && widens_half(node)) return true;
   if (wanted->is_by_address) return false;
   // No reader has to choose between its operands.
   if (is_parted(node, wanted) && wanted->reader_count == 1) return true;

@@ -1,9 +1,11 @@
-// A stand-in for the CUDA driver, NVRTC, cuBLAS, HIP and hiprtc, so that the code which calls them
+// A stand-in for the CUDA driver, NVRTC, HIP and hiprtc, so that the code which calls them
 // runs where there is no GPU. It checks our side of the calls as we understand them, and no more.
 //
 // Kernels are compiled by the host's C++ compiler, and a block's threads are coroutines that take
 // their turns in reverse. Work waits in its stream until the host waits for it. Device memory
 // cannot be touched at any other time. There are two devices.
+//
+// SIMULATE_GPU and SIMULATE_DRIVER set their architecture, as in 86, and version, as in 12080.
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdbool.h>
@@ -15,19 +17,50 @@
 #include <ucontext.h>
 #include <unistd.h>
 
-#pragma GCC diagnostic ignored "-Wmissing-prototypes"
-#pragma GCC visibility push(default)
+#include "simulator.h"
+
 #define ALSO(name, original) extern __typeof__(original) name __attribute__((alias(#original)))
 
 enum { INVALID_VALUE = 1, OUT_OF_MEMORY = 2, NO_DEVICE = 100, INVALID_CONTEXT = 201, FAILED = 6 };
 enum { DEVICES = 2, MAX_THREADS = 1024, MAX_ARGUMENTS = 512, STACK_BYTES = 256 << 10 };
+enum { MAX_ROUTINES = 64, NO_BINARY = 209 };
 #define MEMORY_BYTES ((size_t)1 << 30)
 #define REGION_BYTES ((size_t)64 << 30)
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int current = -1;
 
+static struct {
+  const char *routine;
+  int count;
+} counts[MAX_ROUTINES];
+
+static int place_of(const char *routine) {
+  int i = 0;
+  while (counts[i].routine && strcmp(counts[i].routine, routine) != 0) i++;
+  return i;
+}
+
+void count_call(const char *routine) {
+  pthread_mutex_lock(&lock);
+  int i = place_of(routine);
+  counts[i].routine = routine;
+  counts[i].count++;
+  pthread_mutex_unlock(&lock);
+}
+
+int simulated_calls(const char *routine) { return counts[place_of(routine)].count; }
+
 // Devices
+
+static int setting(const char *name, int usual) {
+  const char *text = getenv(name);
+  return text ? (int)strtol(text, NULL, 10) : usual;
+}
+
+int architecture(void) { return setting("SIMULATE_GPU", 90); }
+bool has_context(void) { return current >= 0; }
+int cuDriverGetVersion(int *version) { return *version = setting("SIMULATE_DRIVER", 13000), 0; }
 
 static char *region; // Each device has an equal part. Addresses are never used twice.
 static size_t ends[DEVICES], used[DEVICES];
@@ -40,6 +73,11 @@ int cuInit(unsigned flags) {
   return flags || region == MAP_FAILED ? INVALID_VALUE : 0;
 }
 
+// The real NVRTC asks for the driver's private functions, to cache what it compiles.
+int cuGetExportTable(const void **table, const void *id) {
+  return (void)id, *table = NULL, INVALID_VALUE;
+}
+
 int cuDeviceGetCount(int *count) { return *count = DEVICES, 0; }
 int cuDeviceGet(int *device, int ordinal) { return *device = ordinal, 0; }
 int cuDeviceTotalMem_v2(size_t *bytes, int device) { return *bytes = MEMORY_BYTES, device < 0; }
@@ -50,8 +88,13 @@ int cuDeviceGetName(char *name, int size, int device) {
 }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
-  static const int values[] = {[1] = MAX_THREADS, [5] = INT32_MAX, [6] = 65535, [7] = 65535,
-                               [8] = 48 << 10,    [75] = 9,        [76] = 0};
+  const int values[] = {[1] = MAX_THREADS,
+                        [5] = INT32_MAX,
+                        [6] = 65535,
+                        [7] = 65535,
+                        [8] = 48 << 10,
+                        [75] = architecture() / 10,
+                        [76] = architecture() % 10};
   return *value = values[attribute], device < 0;
 }
 
@@ -75,6 +118,30 @@ static bool is_on(int device, const void *address) {
   return (uintptr_t)address - (uintptr_t)region - (size_t)device * REGION_BYTES < ends[device];
 }
 
+typedef struct block {
+  uintptr_t start, end;
+  struct block *next;
+} block;
+
+static block *blocks;
+
+bool is_allocated(const void *address, size_t size_bytes, size_t alignment) {
+  if (!size_bytes) return true;
+  uintptr_t start = (uintptr_t)address;
+  pthread_mutex_lock(&lock);
+  const block *b = blocks;
+  while (b && !(b->start <= start && start < b->end && size_bytes <= b->end - start)) b = b->next;
+  pthread_mutex_unlock(&lock);
+  return b && current >= 0 && is_on(current, address) && start % alignment == 0;
+}
+
+bool is_matrix(const void *address, long long rows, long long columns, long long leading,
+               size_t element_bytes) {
+  if (rows < 0 || columns < 0 || leading < rows || leading < 1) return false;
+  size_t count = rows && columns ? (size_t)((columns - 1) * leading + rows) : 0;
+  return is_allocated(address, count * element_bytes, element_bytes);
+}
+
 // A page before each block holds its size.
 int cuMemAlloc_v2(void **memory, size_t bytes) {
   if (current < 0 || !bytes) return current < 0 ? INVALID_CONTEXT : INVALID_VALUE;
@@ -87,6 +154,9 @@ int cuMemAlloc_v2(void **memory, size_t bytes) {
     memcpy(start, &whole, sizeof whole);
     *memory = memset(start + page, 0xa5, bytes < 64 * page ? bytes : 64 * page);
     mprotect(start, whole, PROT_NONE);
+    block *added = malloc(sizeof *added);
+    *added = (block){(uintptr_t)*memory, (uintptr_t)*memory + bytes, blocks};
+    blocks = added;
     ends[current] += whole;
     used[current] += whole;
   }
@@ -99,6 +169,12 @@ int cuMemFree_v2(void *memory) {
   size_t page = (size_t)sysconf(_SC_PAGESIZE), whole;
   char *start = (char *)memory - page;
   pthread_mutex_lock(&lock);
+  block **link = &blocks;
+  while (*link && (*link)->start != (uintptr_t)memory) link = &(*link)->next;
+  block *freed = *link;
+  if (!freed) abort();
+  *link = freed->next;
+  free(freed);
   mprotect(start, page, PROT_READ);
   memcpy(&whole, start, sizeof whole);
   mprotect(start, page, PROT_NONE);
@@ -118,15 +194,14 @@ typedef struct work {
   size_t bytes;
   const struct kernel *kernel;
   unsigned grid[3], threads;
-  int transposes[2], m, n, k, leading[3], batches;
-  long long strides[3];
+  void (*deferred)(const void *); // Takes `to`, which it owns.
   uint64_t arguments[];
 } work;
 
-typedef struct {
+struct stream {
   int device;
   work *first, **last;
-} stream;
+};
 
 static int enqueue(stream *s, work wanted, void *const *arguments, size_t count) {
   if (!s || s->device != current) return INVALID_CONTEXT;
@@ -136,6 +211,17 @@ static int enqueue(stream *s, work wanted, void *const *arguments, size_t count)
   *s->last = w;
   s->last = &w->next;
   return 0;
+}
+
+static void run_deferred(const work *w) {
+  w->deferred(w->to);
+  free(w->to);
+}
+
+bool defer(stream *s, void (*run)(const void *), const void *arguments, size_t size_bytes) {
+  if (!s || s->device != current) return false;
+  void *copy = memcpy(malloc(size_bytes), arguments, size_bytes);
+  return !enqueue(s, (work){run_deferred, .to = copy, .deferred = run}, NULL, 0);
 }
 
 int cuStreamCreate(stream **out, unsigned flags) {
@@ -154,9 +240,9 @@ int cuEventCreate(stream ***event, unsigned flags) {
 
 int cuEventRecord(stream **event, stream *s) { return *event = s, s->device != current; }
 
-int cuEventSynchronize(stream **event) {
-  stream *s = *event;
-  if (!s->first) return 0;
+// Nothing is ever put on the default streams, which are 0, 1 and 2.
+int cuStreamSynchronize(stream *s) {
+  if ((uintptr_t)s <= 2 || !s->first) return 0;
   pthread_mutex_lock(&lock);
   protect(s->device, PROT_READ | PROT_WRITE);
   for (work *w; (w = s->first); free(w)) {
@@ -167,6 +253,15 @@ int cuEventSynchronize(stream **event) {
   protect(s->device, PROT_NONE);
   pthread_mutex_unlock(&lock);
   return 0;
+}
+
+int cuEventSynchronize(stream **event) { return cuStreamSynchronize(*event); }
+
+static void run_fill(const work *w) { memset(w->to, (int)w->threads, w->bytes); }
+
+int cuMemsetD8Async(void *to, unsigned char value, size_t bytes, stream *s) {
+  if (!is_allocated(to, bytes, 1)) return INVALID_VALUE;
+  return enqueue(s, (work){run_fill, .to = to, bytes, .threads = value}, NULL, 0);
 }
 
 static void run_copy(const work *w) { memcpy(w->to, w->from[0], w->bytes); }
@@ -222,7 +317,34 @@ static const char after_prelude[] = "\n#define SHARED_ARRAY static\n"
 typedef struct {
   char *source, *code;
   size_t code_bytes;
+  bool is_ptx;
 } program;
+
+// Our code is a shared library, after this.
+typedef struct {
+  char mark[4];
+  int architecture; // Zero for HIP.
+  bool is_ptx;
+  size_t bytes;
+} header;
+
+static const char mark[4] = "SIM";
+static const int architectures[] = {75, 80, 86, 89, 90, 100, 120};
+enum { ARCHITECTURES = sizeof architectures / sizeof *architectures };
+
+int nvrtcVersion(int *major, int *minor) { return *major = 13, *minor = 0; }
+int nvrtcGetNumSupportedArchs(int *count) { return *count = ARCHITECTURES, 0; }
+int nvrtcGetSupportedArchs(int *out) { return memcpy(out, architectures, sizeof architectures), 0; }
+
+static bool read_architecture(const char *option, header *out) {
+  static const char name[] = "--gpu-architecture=";
+  if (strncmp(option, name, strlen(name)) != 0) return true;
+  out->is_ptx = strstr(option, "=compute_");
+  out->architecture = (int)strtol(strrchr(option, '_') + 1, NULL, 10);
+  for (int i = 0; i < ARCHITECTURES; i++)
+    if (architectures[i] == out->architecture) return true;
+  return false;
+}
 
 int nvrtcCreateProgram(program **out, const char *source, const char *name, int header_count,
                        const char *const *headers, const char *const *names) {
@@ -243,15 +365,16 @@ static void write_source(FILE *file, const char *source) {
   }
 }
 
-static int compilations;
-int simulated_compilations(void) { return compilations; }
-
-// The code is a shared library, after its size.
 int nvrtcCompileProgram(program *p, int option_count, const char *const *options) {
   bool is_exact = false;
   for (int i = 0; i < option_count; i++)
     is_exact |= !strcmp(options[i], "--fmad=false") || !strcmp(options[i], "-ffp-contract=off");
-  __atomic_fetch_add(&compilations, 1, __ATOMIC_RELAXED);
+  header head = {0};
+  memcpy(head.mark, mark, sizeof mark);
+  for (int i = 0; i < option_count; i++)
+    if (!read_architecture(options[i], &head)) return INVALID_VALUE;
+  p->is_ptx = head.is_ptx;
+  count_call("compile");
   int output = memfd_create("kernels", 0);
   char command[256];
   snprintf(
@@ -261,10 +384,10 @@ int nvrtcCompileProgram(program *p, int option_count, const char *const *options
   FILE *compiler = popen(command, "w");
   if (compiler) write_source(compiler, p->source);
   bool is_built = compiler && pclose(compiler) == 0 && is_exact;
-  size_t bytes = (size_t)lseek(output, 0, SEEK_END);
-  p->code = malloc(p->code_bytes = sizeof bytes + bytes);
-  memcpy(p->code, &bytes, sizeof bytes);
-  is_built &= pread(output, p->code + sizeof bytes, bytes, 0) == (ssize_t)bytes;
+  size_t bytes = head.bytes = (size_t)lseek(output, 0, SEEK_END);
+  p->code = malloc(p->code_bytes = sizeof head + bytes);
+  memcpy(p->code, &head, sizeof head);
+  is_built &= pread(output, p->code + sizeof head, bytes, 0) == (ssize_t)bytes;
   close(output);
   return is_built ? 0 : FAILED;
 }
@@ -274,8 +397,14 @@ int nvrtcGetProgramLogSize(program *p, size_t *size) { return *size = sizeof com
 int nvrtcGetProgramLog(program *p, char *log) {
   return memcpy(log, compiler_log, sizeof compiler_log), !p;
 }
-int nvrtcGetCUBINSize(program *p, size_t *size) { return *size = p->code_bytes, 0; }
-int nvrtcGetCUBIN(program *p, char *code) { return memcpy(code, p->code, p->code_bytes), 0; }
+
+// There is no machine code for a virtual architecture.
+int nvrtcGetCUBINSize(program *p, size_t *size) { return *size = p->is_ptx ? 0 : p->code_bytes, 0; }
+int nvrtcGetCUBIN(program *p, char *code) {
+  return memcpy(code, p->code, p->is_ptx ? 0 : p->code_bytes), 0;
+}
+int nvrtcGetPTXSize(program *p, size_t *size) { return *size = p->code_bytes, 0; }
+int nvrtcGetPTX(program *p, char *code) { return memcpy(code, p->code, p->code_bytes), 0; }
 
 int nvrtcDestroyProgram(program **p) {
   free((*p)->source);
@@ -338,12 +467,28 @@ static void run_kernel(const work *w) {
       }
 }
 
+// What the real NVRTC made cannot run here, but a test may want to know what it was.
+static int refuse(const char *code) {
+  enum { ABI_VERSION = 8, FLAGS = 48 };
+  bool is_elf = !strncmp(code, "\177ELF", 4);
+  const char *target = is_elf ? NULL : strstr(code, ".target ");
+  if (is_elf)
+    fprintf(stderr, "got machine code for sm_%d\n", code[FLAGS + (code[ABI_VERSION] >= 8)]);
+  if (target) fprintf(stderr, "got PTX for %.*s\n", (int)strcspn(target, "\n"), target);
+  return NO_BINARY;
+}
+
 int cuModuleLoadData(module **out, const void *code) {
-  size_t bytes;
-  memcpy(&bytes, code, sizeof bytes);
+  if (strncmp(code, mark, sizeof mark) != 0) return refuse(code);
+  header head;
+  memcpy(&head, code, sizeof head);
+  if (head.architecture > architecture() ||
+      (head.architecture && !head.is_ptx && head.architecture / 10 != architecture() / 10))
+    return NO_BINARY;
+  size_t bytes = head.bytes;
   module *m = *out = malloc(sizeof *m);
   *m = (module){memfd_create("module", MFD_CLOEXEC), current};
-  if (write(m->file, (const char *)code + sizeof bytes, bytes) != (ssize_t)bytes) return FAILED;
+  if (write(m->file, (const char *)code + sizeof head, bytes) != (ssize_t)bytes) return FAILED;
   char path[32];
   snprintf(path, sizeof path, "/dev/fd/%d", m->file);
   if (!(m->library = dlopen(path, RTLD_NOW))) return FAILED;
@@ -393,41 +538,6 @@ int cuLaunchKernel(const kernel *k, unsigned x, unsigned y, unsigned z, unsigned
                  (size_t)k->count);
 }
 
-// cuBLAS
-
-int cublasCreate_v2(stream ***handle) { return cuEventCreate(handle, 0); }
-int cublasSetStream_v2(stream **handle, stream *s) { return *handle = s, 0; }
-
-static long long position(const work *w, int which, long long batch, long long i, long long j) {
-  bool is_transposed = which < 2 && w->transposes[which];
-  return batch * w->strides[which] +
-         (is_transposed ? j + i * w->leading[which] : i + j * w->leading[which]);
-}
-
-#define GEMM(name, real)                                                                           \
-  static void run_##name(const work *w) {                                                          \
-    for (int batch = 0; batch < w->batches; batch++)                                               \
-      for (int i = 0; i < w->m; i++)                                                               \
-        for (int j = 0; j < w->n; j++) {                                                           \
-          double sum = 0;                                                                          \
-          for (int k = 0; k < w->k; k++)                                                           \
-            sum += (double)((const real *)w->from[0])[position(w, 0, batch, i, k)] *               \
-                   ((const real *)w->from[1])[position(w, 1, batch, k, j)];                        \
-          ((real *)w->to)[position(w, 2, batch, i, j)] = (real)sum;                                \
-        }                                                                                          \
-  }                                                                                                \
-  int name(stream **handle, int ta, int tb, int m, int n, int k, const real *alpha, const real *a, \
-           int lda, long long sa, const real *b, int ldb, long long sb, const real *beta, real *c, \
-           int ldc, long long sc, int batches) {                                                   \
-    if (*alpha != 1 || *beta != 0 || lda < (ta ? k : m) || ldb < (tb ? n : k) || ldc < m)          \
-      return INVALID_VALUE;                                                                        \
-    work w = {run_##name,      NULL,    {a, b},      c, .transposes = {ta, tb}, m, n, k,           \
-              {lda, ldb, ldc}, batches, {sa, sb, sc}};                                             \
-    return enqueue(*handle, w, NULL, 0);                                                           \
-  }
-GEMM(cublasSgemmStridedBatched, float)
-GEMM(cublasDgemmStridedBatched, double)
-
 // HIP
 
 int hipModuleLaunchKernel(const kernel *k, unsigned x, unsigned y, unsigned z, unsigned block_x,
@@ -452,6 +562,7 @@ ALSO(hipStreamDestroy, cuStreamDestroy_v2);
 ALSO(hipEventCreateWithFlags, cuEventCreate);
 ALSO(hipEventRecord, cuEventRecord);
 ALSO(hipEventSynchronize, cuEventSynchronize);
+ALSO(hipStreamSynchronize, cuStreamSynchronize);
 ALSO(hipModuleLoadData, cuModuleLoadData);
 ALSO(hipModuleUnload, cuModuleUnload);
 ALSO(hipModuleGetFunction, cuModuleGetFunction);
