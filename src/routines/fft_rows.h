@@ -153,6 +153,11 @@ INLINE void mirror_elements(const row_step *step, int64_t in, int64_t out, int64
   }
 }
 
+INLINE void prefetch_for_writing(planes x, int64_t at) {
+  prefetch(x.re + at, false);
+  if (x.step == 1) prefetch(x.im + at, false);
+}
+
 // Elements from k + 1 up, and from half - k - 1 down. The weights are the roots of 2 half.
 INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t k, int64_t lanes) {
   int64_t in_step = step->in.step, out_step = step->out.step, opposite = step->half - k - 1;
@@ -161,10 +166,8 @@ INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t
   point weight = read_point(step->weights, k + 1, 1, lanes);
   int64_t ahead = k + 2 * (int64_t)(PREFETCHED_BYTES / sizeof(real));
   if (lanes == LANES && 2 * ahead < step->half) { // Another core may have written them.
-    prefetch(step->out.re + out + ahead, false);
-    prefetch(step->out.im + out + ahead, false);
-    prefetch(step->out.re + out + step->half - ahead, false);
-    prefetch(step->out.im + out + step->half - ahead, false);
+    prefetch_for_writing(step->out, out + ahead * out_step);
+    prefetch_for_writing(step->out, out + (step->half - ahead) * out_step);
   }
   far.im = -far.im;
   if (step->kind == INTERTWINE) weight.re = -weight.re;
@@ -172,7 +175,8 @@ INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t
   far = scaled(plus_i(even, odd), (real)0.5);
   far.im = -far.im;
   write_point(step->out, out + opposite * out_step, -out_step, lanes, far);
-  write_point(step->out, out + (k + 1) * out_step, out_step, lanes, scaled(minus_i(even, odd), (real)0.5));
+  write_point(step->out, out + (k + 1) * out_step, out_step, lanes,
+              scaled(minus_i(even, odd), (real)0.5));
 }
 
 INLINE void step_elements(const row_step *step, int64_t row, int64_t k, int64_t lanes) {
