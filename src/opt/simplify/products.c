@@ -97,15 +97,34 @@ rp_dims rp_memory_order(rp_arena *arena, rp_multiplicand x) {
   return order;
 }
 
+// How far apart the elements of `x` are along dimension `d`, in the tensor that it is a view of.
+static double stride_of(rp_arena *arena, rp_value *x, int64_t d) {
+  rp_value *base = rp_view_base(x);
+  rp_dims strides = rp_dims_strides(arena, base->type.shape);
+  if (base == x) return (double)strides.at[d];
+  rp_view view = x->node->attrs->view;
+  int64_t source = view.source_dims.at[d];
+  return source < 0 ? 1 : (double)(llabs(view.steps.at[d]) * strides.at[source]);
+}
+
+// How far a step along contracted dimension number `i` moves in both operands.
+static double distance_of(rp_arena *arena, rp_multiplicand x, rp_multiplicand y, size_t i) {
+  return stride_of(arena, x.value, x.contracting.at[i]) *
+         stride_of(arena, y.value, y.contracting.at[i]);
+}
+
 // A matmul's innermost loop is its last contracted dimension. So of those that are long enough for
 // a loop, the one along which the left factor is densest goes last. Null if it is there.
+// It only breaks the ties of order_contraction, which would otherwise undo it without end.
 static rp_value *contract_by_stride(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
   rp_dims sizes = rp_dims_pick(b->arena, x.value->type.shape, x.contracting);
   if (sizes.count < 2) return NULL;
   rp_dims strides = rp_dims_pick(b->arena, memory_strides(b->arena, x.value, 0), x.contracting);
   size_t last = sizes.count - 1, best = last;
   for (size_t i = 0; i < last; i++)
-    if (strides.at[i] < strides.at[best] && sizes.at[i] >= RP_SHORTEST_INNER_DEPTH) best = i;
+    if (strides.at[i] < strides.at[best] && sizes.at[i] >= RP_SHORTEST_INNER_DEPTH &&
+        distance_of(b->arena, x, y, i) == distance_of(b->arena, x, y, last))
+      best = i;
   if (best == last) return NULL;
   rp_dims inner = RP_DIMS((int64_t)best);
   rp_dims order = rp_dims_join(b->arena, rp_dims_others(b->arena, sizes.count, inner), inner);
@@ -202,16 +221,6 @@ static rp_value *multiply_as_floats(rp_builder *b, rp_multiplicand x, rp_multipl
   return rp_build_convert(b, sum, x.value->type.element);
 }
 
-// How far apart the elements of `x` are along dimension `d`, in the tensor that it is a view of.
-static double stride_of(rp_arena *arena, rp_value *x, int64_t d) {
-  rp_value *base = rp_view_base(x);
-  rp_dims strides = rp_dims_strides(arena, base->type.shape);
-  if (base == x) return (double)strides.at[d];
-  rp_view view = x->node->attrs->view;
-  int64_t source = view.source_dims.at[d];
-  return source < 0 ? 1 : (double)(llabs(view.steps.at[d]) * strides.at[source]);
-}
-
 // The last contracted dimension is the innermost loop, so it should move least in both operands.
 static rp_value *order_contraction(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
   size_t count = x.contracting.count;
@@ -219,8 +228,7 @@ static rp_value *order_contraction(rp_builder *b, rp_multiplicand x, rp_multipli
   rp_dims order = rp_dims_new(b->arena, count);
   bool is_ordered = true;
   for (size_t i = 0; i < count && count > 1; i++) {
-    distances[i] = stride_of(b->arena, x.value, x.contracting.at[i]) *
-                   stride_of(b->arena, y.value, y.contracting.at[i]);
+    distances[i] = distance_of(b->arena, x, y, i);
     size_t place = i;
     for (; place > 0 && distances[order.at[place - 1]] < distances[i]; place--)
       order.at[place] = order.at[place - 1];
