@@ -45,7 +45,7 @@ GPU_BUILD ?= $(BUILD)-gpu
 test-gpu:
 	$(PYTHON) tests/hardware/run.py --build $(GPU_BUILD) $(GPU_FLAGS)
 
-# The long sweeps, every conformance case, real libraries, and GPT-2 from Hugging Face.
+# The long sweeps, every conformance case, real libraries, and language models from Hugging Face.
 check-full: export REDPOLL_TEST_FULL := 1
 check-full: $(VENV)/libraries.installed test
 
