@@ -5,6 +5,7 @@
 #include "cpu/scalars.h"
 #include "cpu/transpose.h"
 #include "cpu/tuning.h"
+#include "cpu/words.h"
 #include "ir/analysis.h"
 #include "loop/counted.h"
 
@@ -122,6 +123,12 @@ static void prefetch_stream(loop_emitter *self) {
 static void emit_points(loop_emitter *self, int lane_part) {
   const rp_vector_loops *loops = self->loops;
   rp_emitter *emitter = self->emitter;
+  if (loops->packing > 1 && self->strip.width == (int64_t)loops->packing * loops->lanes &&
+      rp_can_emit_words(emitter, loops)) {
+    rp_bind(emitter, loops->strip_variable, self->strip.base, self->strip.offset);
+    rp_emit_words(emitter, loops);
+    return;
+  }
   if (loops->is_jammed) {
     emit_jammed(self);
     return;

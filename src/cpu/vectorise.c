@@ -4,6 +4,7 @@
 #include "cpu/interior.h"
 #include "cpu/interleave.h"
 #include "cpu/tuning.h"
+#include "cpu/words.h"
 #include "ir/reduction.h"
 
 // Instructions that an expression takes besides those of its inputs.
@@ -45,9 +46,7 @@ static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int var
     case RP_EXPR_OP:
       ops += rp_op_instructions(expr->op.op, expr->op.operand, expr->op.result);
       break;
-    case RP_EXPR_LOAD:
-      ops += access_ops(expr->index, variable, active, true);
-      break;
+    case RP_EXPR_LOAD: ops += access_ops(expr->index, variable, active, true); break;
     case RP_EXPR_QUOTIENT: ops += QUOTIENT_OPS; break;
     case RP_EXPR_VARIABLE:
     case RP_EXPR_PLACEHOLDER: break;
@@ -208,6 +207,13 @@ static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
   loops->strip_parts = (int)rp_ceil_div(vectors, rp_ceil_div(vectors, limit));
 }
 
+static void pack_strip(rp_vector_loops *loops) {
+  loops->packing = rp_choose_packing(loops);
+  if (loops->packing == 1) return;
+  loops->strip_parts = loops->packing;
+  loops->is_jammed = false;
+}
+
 static int64_t estimate_cost(const rp_vector_loops *loops) {
   int along = loops->lane_variable >= 0 ? loops->lane_variable : loops->strip_variable;
   double vectors = 1, bytes = 0;
@@ -245,6 +251,7 @@ rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
   } else if (v >= 0 && !choose_transposing(&loops, target)) {
     choose_strip_variable(&loops, target);
     choose_strip_parts(&loops, target, NULL);
+    pack_strip(&loops);
   }
   loops.cost_ns = estimate_cost(&loops);
   return loops;

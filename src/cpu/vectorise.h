@@ -19,6 +19,7 @@ typedef struct {
   // The load of a large matrix whose rows are summed in lanes, or null. It is prefetched, and the
   // parts of a strip lie far apart in it: memory serves a few long streams best.
   const rp_expr *streamed;
+  int packing; // If above 1, this many parts of a strip may share a vector (cpu/words.h).
   int64_t cost_ns;
 } rp_vector_loops;
 

@@ -16,7 +16,7 @@ static run run_of(rp_strided vector) {
 
 static int idle_from(int active, int lanes) { return active < lanes ? active : 0; }
 
-static rp_loop_access without_index(rp_loop *f, rp_loop_access access, int element_bytes) {
+rp_loop_access rp_without_index(rp_loop *f, rp_loop_access access, int element_bytes) {
   if (access.index)
     access.base = rp_loop_binary(f, RP_LOOP_ADD, access.base,
                                  rp_with_constant(f, RP_LOOP_MUL, access.index, element_bytes));
@@ -72,7 +72,7 @@ static rp_ref load_from_words(rp_loop *f, rp_strided vector, rp_loop_access acce
   int second_start = run_bytes - words * WORD_BYTES;
   bool is_joined = 2 * words == lanes;
   rp_loop_type type = {RP_LOOP_I32, lanes}, end_type = {RP_LOOP_I32, is_joined ? words : lanes};
-  access = without_index(f, access, bytes);
+  access = rp_without_index(f, access, bytes);
   access.count = idle_from(words, end_type.lanes);
   access.offset_bytes += (int64_t)lowest * bytes;
   rp_ref first = rp_loop_load(f, end_type, access);
@@ -97,7 +97,7 @@ static rp_ref load_from_words(rp_loop *f, rp_strided vector, rp_loop_access acce
 static rp_ref load_lanes(rp_loop *f, rp_strided vector, rp_loop_access access) {
   access.count = idle_from(vector.active, vector.lanes);
   if (vector.stride != 1) {
-    access = without_index(f, access, rp_element_bytes(vector.element));
+    access = rp_without_index(f, access, rp_element_bytes(vector.element));
     access.index = rp_lane_steps(f, (rp_loop_type){vector.index_kind, vector.lanes}, vector.stride);
   }
   return rp_emit_load(f, vector.element, vector.lanes, access);

@@ -14,6 +14,9 @@ typedef struct {
   rp_loop_kind index_kind;
 } rp_strided;
 
+// The same place, with its scalar index added to the base.
+rp_loop_access rp_without_index(rp_loop *f, rp_loop_access access, int element_bytes);
+
 // The vector of each lane's distance from the first.
 rp_ref rp_lane_steps(rp_loop *f, rp_loop_type type, int64_t stride);
 

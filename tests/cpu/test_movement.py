@@ -94,3 +94,27 @@ def test_transforms_along_every_axis(shape):
         return fft.fftn(z), fft.ifftn(z), fft.rfftn(z.real), fft.irfftn(z), fft.fft(z, axis=1)
 
     check(transforms, noise(shape, np.complex64), tolerance=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+def test_elements_that_share_a_lane(dtype):
+    """Every pair of bytes, and of 16-bit numbers around the carries. Each op is its own kernel."""
+    limits = np.iinfo(dtype)
+    numbers = np.arange(-128, 128)
+    if limits.bits == 16:
+        numbers = np.add.outer([0, 0x100, 0x4000, 0x8000], np.arange(-3, 4))
+    x, y = (grid.ravel().astype(dtype) for grid in np.meshgrid(numbers, numbers))
+    for op in ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"):
+        check(lambda xp, x, y, op=op: [xp.where(getattr(xp, op)(x, y), x, ~y)], x, y)
+        check(lambda xp, x, y, op=op: [getattr(xp, op)(x, y) ^ x.astype(bool)], x, y)
+    check(lambda _, x, y: [x + y, x | y], x, y)
+    check(lambda _, x, y: [x - y, x & y[5]], x, y)
+    check(lambda _, x, y: [(x << 3) ^ (y >> 5), (x > 3).astype(dtype)], x, y)
+    check(lambda xp, x: [xp.roll(x, 1) + xp.roll(x, -3) + xp.pad(x[2:], (0, 2))], x + y)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int32])
+def test_remainders_by_powers_of_two(dtype):
+    limits = np.iinfo(dtype)
+    x = np.array([limits.min, limits.min + 1, *range(-70, 70), limits.max], dtype)
+    check(lambda _, x: [x % divisor for divisor in (1, 2, 8, 64, -8, 7)], x)

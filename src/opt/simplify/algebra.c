@@ -203,13 +203,49 @@ static rp_value *simplify_compare(rp_builder *b, const rp_node *node) {
   return accepted & (bits ? 2 : 4) ? source : rp_build_unary(b, RP_OP_NOT, source);
 }
 
+// Whether these are x < y and x != y, both of which JAX's remainder tests.
+static bool implies_inequality(const rp_value *first, const rp_value *second) {
+  const rp_node *less = rp_made_by(first, RP_OP_COMPARE),
+                *other = rp_made_by(second, RP_OP_COMPARE);
+  return less && other && less->attrs->compare.direction == RP_LT &&
+         other->attrs->compare.direction == RP_NE &&
+         less->operands.at[0] == other->operands.at[0] &&
+         less->operands.at[1] == other->operands.at[1] &&
+         rp_is_integer(less->operands.at[0]->type.element);
+}
+
+// The first operand, if `x` is made by `op` and its second is this constant.
+static rp_value *operand_beside(const rp_value *x, rp_op op, uint64_t constant) {
+  uint64_t bits;
+  return rp_made_by(x, op) && rp_splat_bits(x->node->operands.at[1], &bits) && bits == constant
+             ? x->node->operands.at[0]
+             : NULL;
+}
+
+// r < 0 ? r + 2^k : r => x & (2^k - 1), where r is x's remainder as divide_by_shifting makes it.
+static rp_value *floored_remainder(rp_builder *b, rp_value *test, rp_value *raised, rp_value *r) {
+  uint64_t divisor;
+  if (!rp_is_signed(r->type.element) || !rp_made_by(r, RP_OP_SUBTRACT) ||
+      operand_beside(test, RP_OP_COMPARE, 0) != r ||
+      test->node->attrs->compare.direction != RP_LT || operand_if(raised, RP_OP_ADD) != r ||
+      !rp_splat_bits(raised->node->operands.at[1], &divisor) || exact_log2(divisor) < 1)
+    return NULL;
+  rp_value *bias = r->node->operands.at[1];
+  rp_value *biased = operand_beside(r->node->operands.at[0], RP_OP_AND, divisor - 1);
+  uint64_t dropped = (uint64_t)(rp_element_bits(r->type.element) - exact_log2(divisor));
+  if (!biased || !rp_made_by(biased, RP_OP_ADD) || biased->node->operands.at[1] != bias ||
+      !operand_beside(bias, RP_OP_SHIFT_RIGHT_LOGICAL, dropped))
+    return NULL;
+  return with_integer(b, RP_OP_AND, biased->node->operands.at[0], (int64_t)(divisor - 1));
+}
+
 static rp_value *simplify_select(rp_builder *b, const rp_node *node) {
   rp_value *test = node->operands.at[0], *x = node->operands.at[1], *y = node->operands.at[2];
   uint64_t bits;
   if (rp_splat_bits(test, &bits)) return bits ? x : y;
   if (x == y) return x;
   rp_value *opposite = operand_if(test, RP_OP_NOT);
-  return opposite ? rp_build_select(b, opposite, y, x) : NULL;
+  return opposite ? rp_build_select(b, opposite, y, x) : floored_remainder(b, test, x, y);
 }
 
 static rp_value *simplify_unary(rp_builder *b, rp_op op, rp_value *x) {
@@ -239,6 +275,7 @@ rp_value *rp_simplify_elementwise(rp_builder *b, const rp_node *node) {
   default: break;
   }
   if (b->module->is_unoptimized) return NULL;
+  if (node->op == RP_OP_AND && implies_inequality(in[0], in[1])) return in[0];
   if (node->operands.count == 1) return simplify_unary(b, node->op, in[0]);
   return node->operands.count == 2 ? simplify_binary(b, node->op, in[0], in[1]) : NULL;
 }
