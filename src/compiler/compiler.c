@@ -96,6 +96,19 @@ static rp_plan *plan_for_cpu(const rp_compiler *compiler, rp_module *module,
   return tiled_bytes < rp_plan_usage(plain).total_bytes / 2 ? tiled : plain;
 }
 
+// Once for each text, however often its program is compiled. Past the first few, nothing is said.
+static void warn_once(const char *text) {
+  enum { MOST_WARNINGS = 32 };
+  static _Atomic uint64_t said[MOST_WARNINGS];
+  uint64_t hash = rp_hash_bytes(0, text, strlen(text)) | 1;
+  for (size_t i = 0; i < MOST_WARNINGS; i++) {
+    uint64_t found = 0;
+    if (atomic_compare_exchange_strong(&said[i], &found, hash))
+      fprintf(stderr, "redpoll: warning: %s\n", text);
+    if (!found || found == hash) return;
+  }
+}
+
 // A client that counts partitions also says whether they share the work. A module on its own does
 // so by its annotations.
 static rp_port_shardings partition(const rp_compiler *compiler, rp_module *module) {
@@ -106,6 +119,7 @@ static rp_port_shardings partition(const rp_compiler *compiler, rp_module *modul
   rp_spmd_options options = {.free_results = RP_DIMS(1)};
   if (request) options = (rp_spmd_options){request->free_parameters, request->free_results};
   rp_port_shardings shardings = rp_partition(module, &options);
+  if (shardings.warning) warn_once(shardings.warning);
   if (compiler->options.verify) rp_verify_module(module);
   return shardings;
 }

@@ -13,6 +13,7 @@ typedef struct {
   const rp_sharding *present;
   size_t count, result;
   rp_factoring factoring;
+  const rp_cut_freedom *freedom;
   rp_axes kept;           // Unreduced axes that pass from operands to the result.
   rp_reduction reduction; // What the result is wanted as, along its unreduced axes.
   size_t linear[2];       // The range of the operands that they come from.
@@ -78,8 +79,9 @@ static void follow(const chooser *c, size_t tensor, rp_axes *axes, rp_axes *take
   for (size_t u = 0; u < f->uses.count; u++) {
     size_t factor = f->uses.at[u].factor;
     if (f->uses.at[u].tensor != tensor || f->factors.at[factor].kind == RP_FACTOR_WHOLE) continue;
-    rp_axes own =
-        rp_axes_dividing(rp_project(f, u, c->present[tensor]).axes, f->factors.at[factor].size);
+    rp_axes own = rp_project(f, u, c->present[tensor]).axes;
+    if (c->freedom[factor] == RP_CUT_EVENLY)
+      own = rp_axes_dividing(own, f->factors.at[factor].size);
     if (!rp_axes_start(own, axes[factor])) continue;
     rp_axes more = rp_axes_independent(c->grid, rp_axes_after(own, axes[factor].count), *taken);
     axes[factor] = rp_axes_join(c->arena, axes[factor], more);
@@ -103,7 +105,7 @@ static void drop_strided_cuts(const rp_factoring *f, rp_axes *axes) {
 static rp_cut cut_led_by(const chooser *c, size_t leader) {
   const rp_factoring *f = &c->factoring;
   rp_cut cut = {*f, RP_NEW_ARRAY(c->arena, rp_axes, f->factors.count),
-                .shardings = RP_NEW_ARRAY(c->arena, rp_sharding, c->count)};
+                .shardings = RP_NEW_ARRAY(c->arena, rp_sharding, c->count), c->freedom};
   rp_axes taken = c->kept;
   follow(c, leader, cut.axes, &taken);
   for (size_t i = 0; i < c->count && i < MOST_LEADERS; i++)
@@ -174,12 +176,18 @@ rp_cut rp_choose_cut(const rp_shard_builder *s, const rp_node *node, const rp_sh
   if (!count) return (rp_cut){0};
   bool is_whole = true;
   for (size_t t = 0; t < count; t++) is_whole &= rp_is_replicated(present[t]);
-  if (!is_whole) c.factoring = rp_factor_node(c.arena, node);
   if (node->results.count == 1 && present[result].unreduced.count) {
     c.reduction = present[result].reduction;
     if (c.reduction == RP_REDUCTION_SUM) find_linear_operands(&c);
     else find_extreme_operands(&c, rp_reduction_op(c.reduction));
   }
+
+  // Addends are passed on only by the op as it is, on even shards.
+  if (!is_whole)
+    c.factoring =
+        c.kept.count ? rp_factor_node(c.arena, node) : rp_factor_with_updates(c.arena, node);
+  c.freedom = c.kept.count ? RP_NEW_ARRAY(c.arena, rp_cut_freedom, c.factoring.factors.count)
+                           : rp_free_factors(c.arena, node, &c.factoring);
 
   rp_cut best = cut_led_by(&c, result % count);
   double least = cost_of(&c, &best);

@@ -4,6 +4,7 @@
 #include "ir/rewrite.h"
 #include "ir/visit.h"
 #include "opt/passes.h"
+#include "spmd/static_indices.h"
 
 enum { MOST_NODES = 1 << 22 }; // Each level of calls can double the size.
 
@@ -82,6 +83,7 @@ static bool flatten_node(rp_builder *b, const rp_node *node, rp_value **results)
     rp_fail_at(b->arena, node, RP_UNIMPLEMENTED,
                "inspect_array_sharding calls into XLA's partitioner; return the array and look at "
                "its sharding instead");
+  if (rp_expand_static_indexing(b, node, results)) return true;
   rp_marker marker = rp_marker_of(node);
   if (node->op == RP_OP_CALL || node->op == RP_OP_COMPOSITE) {
     bool is_known = node->op == RP_OP_COMPOSITE &&

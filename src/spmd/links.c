@@ -1,6 +1,7 @@
 #include "spmd/links.h"
 
 #include "spmd/flatten.h"
+#include "spmd/neighbours.h"
 
 typedef struct {
   int64_t id;
@@ -308,7 +309,7 @@ static void link_plain(linker *l, const rp_node *node) {
     link_nodes(l, region);
   }
   if (node->results.count == 1 && rp_is_generated(node->results.at[0])) return;
-  rp_factoring factoring = rp_factor_node(l->arena, node);
+  rp_factoring factoring = rp_factor_with_updates(l->arena, node);
   if (!factoring.uses.count) return;
   size_t operands = node->operands.count, count = operands + node->results.count;
   rp_sharding_slot **slots = RP_NEW_ARRAY(l->arena, rp_sharding_slot *, count);

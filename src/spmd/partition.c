@@ -3,108 +3,48 @@
 #include "ir/build.h"
 #include "ir/visit.h"
 #include "spmd/combine.h"
-#include "spmd/cut.h"
 #include "spmd/flatten.h"
-#include "spmd/links.h"
+#include "spmd/partitioner.h"
 #include "spmd/ports.h"
 
-// A value that was resharded is used again only within this many ops. Later users gather it anew,
-// so that weights which the forward pass gathered do not all stay whole until the backward pass.
-enum { REUSE_DISTANCE = 12 };
+// A value is built again for a reader only if that takes no more ops than this.
+enum { MOST_MOVES = 16 };
+// A smaller gather is not worth a warning.
+enum { LARGE_GATHER_BYTES = 16 << 20 };
 
-typedef struct {
-  bool is_closed;
-} region_state;
-
-typedef struct {
-  rp_shard own;   // As propagation decided.
-  rp_shard other; // The last that was made besides.
-  const region_state *other_region;
-  int64_t other_time;
-} local_value;
-
-typedef struct {
-  rp_shard_builder s;
-  rp_arena *arena;
-  rp_sharding_graph graph;
-  local_value *locals; // By value of the flattened program.
-  region_state *region;
-  int64_t time;
-} partitioner;
-
-static rp_sharding planned(const partitioner *p, const rp_value *value) {
+static rp_sharding planned_evenly(const rp_partitioner *p, const rp_value *value) {
   return rp_even_sharding(p->arena, p->graph.slots[value->id]->sharding, value->type.shape);
 }
 
-static rp_sharding whole(const partitioner *p, const rp_value *value) {
+static rp_sharding whole(const rp_partitioner *p, const rp_value *value) {
   return rp_replicated(p->arena, rp_rank(value));
 }
 
-static rp_value *generate(partitioner *p, const rp_value *value, rp_sharding sharding) {
-  rp_builder *b = &p->s.b;
-  const rp_node *node = value->node;
-  rp_type type = rp_shard_type(p->arena, value->type, sharding);
-  if (node->op == RP_OP_CONSTANT) return rp_build(b, node->op, (rp_values){0}, node->attrs, type);
-  if (node->op == RP_OP_IOTA) {
-    int64_t d = node->attrs->dimension;
-    if (!sharding.dims[d].count) return rp_build_iota(b, type, d);
-    rp_dims length = RP_DIMS(type.shape.at[d]);
-    rp_value *start =
-        rp_build_filled(b, rp_build_place(&p->s, sharding.dims[d], length.at[0]), length);
-    rp_value *line = rp_build_binary(b, RP_OP_ADD, rp_build_iota(b, start->type, 0), start);
-    return rp_build_spread(b, rp_build_convert(b, line, type.element), RP_DIMS(d), type.shape);
-  }
-  const rp_value *source = node->operands.at[0];
-  rp_dims places = node->attrs->dimensions;
-  rp_sharding inner = whole(p, source);
-  for (size_t d = 0; d < inner.rank; d++)
-    if (source->type.shape.at[d] != 1) inner.dims[d] = sharding.dims[places.at[d]];
-  return rp_build_spread(b, generate(p, source, inner), places, type.shape);
+static rp_value *fetch(rp_partitioner *p, const rp_value *value, rp_sharding sharding) {
+  return rp_fetch(p, value, rp_usual_placement(p->arena, sharding, value->type.shape));
 }
 
-static void remember(partitioner *p, const rp_value *value, rp_shard shard) {
-  local_value *local = &p->locals[value->id];
-  *local = (local_value){local->own, shard, p->region, p->time};
+static void define(rp_partitioner *p, const rp_value *value, rp_shard made) {
+  rp_define(
+      p, value,
+      (rp_placed){made.value, rp_usual_placement(p->arena, made.sharding, value->type.shape)});
 }
 
-// This partition's part of a value, under any even sharding.
-static rp_value *fetch(partitioner *p, const rp_value *value, rp_sharding sharding) {
-  if (rp_is_generated(value))
-    return rp_build_once(&p->s, generate(p, value, sharding), sharding.unreduced,
-                         rp_reduction_op(sharding.reduction));
-  const local_value *local = &p->locals[value->id];
-  if (rp_sharding_equal(local->own.sharding, sharding)) return local->own.value;
-  if (!local->other.value || local->other_region->is_closed ||
-      p->time - local->other_time > REUSE_DISTANCE ||
-      !rp_sharding_equal(local->other.sharding, sharding))
-    remember(p, value, (rp_shard){rp_reshard(&p->s, local->own, sharding), sharding});
-  return local->other.value;
-}
-
-static void define(partitioner *p, const rp_value *value, rp_shard made) {
-  rp_sharding sharding = planned(p, value);
-  rp_element element = value->type.element;
-  if (made.value->type.element == element) {
-    remember(p, value, made);
-    made = (rp_shard){rp_reshard(&p->s, made, sharding), sharding};
-  } else if (made.value->type.element == RP_F32) { // Narrow floats that are still to be rounded.
-    remember(p, value, (rp_shard){rp_build_convert(&p->s.b, made.value, element), made.sharding});
-    made =
-        (rp_shard){rp_build_convert(&p->s.b, rp_reshard(&p->s, made, sharding), element), sharding};
-  } else { // Bits that are summed, and only one of which is not zero.
-    made.value = rp_build_bitcast(&p->s.b, rp_reshard(&p->s, made, sharding), element);
-    made.sharding = sharding;
-  }
-  p->locals[value->id].own = made;
-}
-
-static rp_sharding *planned_all(const partitioner *p, rp_values values) {
+static rp_sharding *planned_all(const rp_partitioner *p, rp_values values) {
   rp_sharding *all = RP_NEW_ARRAY(p->arena, rp_sharding, values.count);
-  for (size_t i = 0; i < values.count; i++) all[i] = planned(p, values.at[i]);
+  for (size_t i = 0; i < values.count; i++) all[i] = rp_planned_sharding(p, values.at[i]);
   return all;
 }
 
-static rp_type *shard_types(const partitioner *p, rp_values values, const rp_sharding *shardings) {
+// For code that sees its shards' shapes.
+static rp_sharding *all_planned_evenly(const rp_partitioner *p, rp_values values) {
+  rp_sharding *all = RP_NEW_ARRAY(p->arena, rp_sharding, values.count);
+  for (size_t i = 0; i < values.count; i++) all[i] = planned_evenly(p, values.at[i]);
+  return all;
+}
+
+static rp_type *shard_types(const rp_partitioner *p, rp_values values,
+                            const rp_sharding *shardings) {
   rp_type *types = rp_types_of(p->arena, values);
   for (size_t i = 0; shardings && i < values.count; i++)
     types[i] = rp_shard_type(p->arena, types[i], shardings[i]);
@@ -112,26 +52,28 @@ static rp_type *shard_types(const partitioner *p, rp_values values, const rp_sha
 }
 
 // Null shardings are replicated.
-static rp_values fetch_all(partitioner *p, rp_values values, const rp_sharding *shardings) {
+static rp_values fetch_all(rp_partitioner *p, rp_values values, const rp_sharding *shardings) {
   rp_values parts = rp_values_new(p->arena, values.count);
   for (size_t i = 0; i < values.count; i++)
     parts.at[i] = fetch(p, values.at[i], shardings ? shardings[i] : whole(p, values.at[i]));
   return parts;
 }
 
-static void define_all(partitioner *p, rp_values values, rp_values parts,
+static void define_all(rp_partitioner *p, rp_values values, rp_values parts,
                        const rp_sharding *shardings) {
   for (size_t i = 0; i < values.count; i++)
     define(p, values.at[i],
            (rp_shard){parts.at[i], shardings ? shardings[i] : whole(p, values.at[i])});
 }
 
-static void partition_nodes(partitioner *p, const rp_region *region);
+static void partition_nodes(rp_partitioner *p, const rp_region *region);
 
-static rp_region *partition_region(partitioner *p, const rp_region *region,
+static rp_region *partition_region(rp_partitioner *p, const rp_region *region,
                                    const rp_sharding *inputs, const rp_sharding *outputs) {
-  region_state *outer = p->region;
-  p->region = RP_NEW(p->arena, region_state);
+  rp_region_state *outer = p->region;
+  rp_table outer_halos = p->s.halos;
+  p->region = RP_NEW(p->arena, rp_region_state);
+  p->s.halos = (rp_table){0};
   rp_values parameters = region->parameters;
   rp_region *made = rp_open_region(&p->s.b, shard_types(p, parameters, inputs), parameters.count);
   define_all(p, parameters, made->parameters, inputs);
@@ -139,11 +81,12 @@ static rp_region *partition_region(partitioner *p, const rp_region *region,
   rp_close_region(&p->s.b, fetch_all(p, region->results, outputs));
   p->region->is_closed = true;
   p->region = outer;
+  p->s.halos = outer_halos;
   return made;
 }
 
 // Loops, branches and barriers: values pass through them as they are planned to come out.
-static void partition_control(partitioner *p, const rp_node *node) {
+static void partition_control(rp_partitioner *p, const rp_node *node) {
   const rp_sharding *carried = planned_all(p, node->results);
   bool is_branch = node->op == RP_OP_CASE || node->op == RP_OP_IF;
   rp_values operands = fetch_all(p, node->operands, is_branch ? NULL : carried);
@@ -160,7 +103,7 @@ static void partition_control(partitioner *p, const rp_node *node) {
   define_all(p, node->results, rp_build_node(&p->s.b, &spec), carried);
 }
 
-static rp_sharding joined(const partitioner *p, rp_sharding major, rp_sharding minor) {
+static rp_sharding joined(const rp_partitioner *p, rp_sharding major, rp_sharding minor) {
   rp_sharding both = rp_sharding_copy(p->arena, major);
   for (size_t d = 0; d < both.rank; d++)
     both.dims[d] = rp_axes_join(p->arena, major.dims[d], minor.dims[d]);
@@ -170,10 +113,10 @@ static rp_sharding joined(const partitioner *p, rp_sharding major, rp_sharding m
 }
 
 // A shard of a value outside is a shard, along the free axes, of the value in the body.
-static void partition_manual(partitioner *p, const rp_node *node) {
+static void partition_manual(rp_partitioner *p, const rp_node *node) {
   const rp_manual *manual = rp_manual_of(&p->graph, node);
   const rp_region *body = node->regions[0];
-  const rp_sharding *inputs = planned_all(p, body->parameters);
+  const rp_sharding *inputs = all_planned_evenly(p, body->parameters);
   for (size_t i = 0; i < node->operands.count; i++) {
     rp_sharding outer = joined(p, rp_manual_part(p->arena, manual, manual->inputs[i]), inputs[i]);
     define(p, body->parameters.at[i], (rp_shard){fetch(p, node->operands.at[i], outer), inputs[i]});
@@ -181,7 +124,7 @@ static void partition_manual(partitioner *p, const rp_node *node) {
   rp_axes outside = p->s.manual;
   p->s.manual = manual->scope.manual;
   partition_nodes(p, body);
-  rp_sharding *outputs = planned_all(p, body->results);
+  rp_sharding *outputs = all_planned_evenly(p, body->results);
   for (size_t i = 0; i < body->results.count; i++) // A sharding has only one kind of reduction.
     if (outputs[i].reduction != manual->outputs[i]->sharding.reduction)
       outputs[i].unreduced.count = 0;
@@ -194,7 +137,7 @@ static void partition_manual(partitioner *p, const rp_node *node) {
 }
 
 // The part of an annotation's sharding that makes `shard` of `full`.
-static rp_sharding sharding_between(partitioner *p, const rp_node *node, rp_sharding sharding,
+static rp_sharding sharding_between(rp_partitioner *p, const rp_node *node, rp_sharding sharding,
                                     rp_type full, rp_type shard) {
   bool is_valid = full.element == shard.element && full.shape.count == shard.shape.count;
   sharding = rp_sharding_copy(p->arena, sharding);
@@ -211,14 +154,15 @@ static rp_sharding sharding_between(partitioner *p, const rp_node *node, rp_shar
 }
 
 // Between the two markers, values count as replicated: nothing is sent, and nothing is cut further.
-static void partition_manual_bound(partitioner *p, const rp_node *node, bool enters) {
+static void partition_manual_bound(rp_partitioner *p, const rp_node *node, bool enters) {
   const rp_value *operand = node->operands.at[0], *result = node->results.at[0];
   const rp_value *full = enters ? operand : result, *shard = enters ? result : operand;
   const rp_annotation *annotation = rp_made_by(full, RP_OP_CUSTOM_CALL)
                                         ? rp_call_annotation(&p->graph, full->node, full->index)
                                         : NULL;
-  rp_sharding sharding = sharding_between(
-      p, node, annotation ? annotation->sharding : planned(p, full), full->type, shard->type);
+  rp_sharding sharding =
+      sharding_between(p, node, annotation ? annotation->sharding : planned_evenly(p, full),
+                       full->type, shard->type);
   rp_axes outside = p->s.manual;
   if (annotation && annotation->is_manual && !outside.count) p->s.manual = annotation->manual;
   if (enters) define(p, result, (rp_shard){fetch(p, operand, sharding), whole(p, result)});
@@ -226,7 +170,7 @@ static void partition_manual_bound(partitioner *p, const rp_node *node, bool ent
   p->s.manual = outside;
 }
 
-static rp_value *broadcast_from(partitioner *p, rp_value *x, int64_t device) {
+static rp_value *broadcast_from(rp_partitioner *p, rp_value *x, int64_t device) {
   if (x->type.element == RP_TOKEN) return x;
   rp_dims ids = rp_dims_range(p->arena, 0, (size_t)p->s.grid->partitions);
   ids.at[device] = 0;
@@ -235,7 +179,7 @@ static rp_value *broadcast_from(partitioner *p, rp_value *x, int64_t device) {
 }
 
 // Runs an op on one partition, which sends its results to the others.
-static void partition_on_device(partitioner *p, const rp_node *node, int64_t device) {
+static void partition_on_device(rp_partitioner *p, const rp_node *node, int64_t device) {
   rp_builder *b = &p->s.b;
   rp_values operands = fetch_all(p, node->operands, NULL);
   rp_type *types = rp_types_of(p->arena, node->results);
@@ -264,7 +208,7 @@ static void partition_on_device(partitioner *p, const rp_node *node, int64_t dev
 }
 
 // The one partition that must run an op, or -1.
-static int64_t device_of(partitioner *p, const rp_node *node) {
+static int64_t device_of(rp_partitioner *p, const rp_node *node) {
   if (p->s.manual.count) return -1;
   if (node->op == RP_OP_RNG) return 0; // Each partition would draw other numbers.
   const rp_annotation *annotation =
@@ -280,34 +224,92 @@ static bool is_shard_callback(const rp_node *node) {
          (!node->results.count || node->results.at[0]->type.element == RP_TOKEN);
 }
 
-static void partition_shard_callback(partitioner *p, const rp_node *node) {
+static void partition_shard_callback(rp_partitioner *p, const rp_node *node) {
   rp_attrs attrs = *node->attrs;
   attrs.custom_call.annotations = NULL;
-  rp_node_spec spec = {node->op, fetch_all(p, node->operands, planned_all(p, node->operands)),
-                       &attrs, rp_types_of(p->arena, node->results), node->results.count};
+  rp_node_spec spec = {node->op,
+                       fetch_all(p, node->operands, all_planned_evenly(p, node->operands)), &attrs,
+                       rp_types_of(p->arena, node->results), node->results.count};
   define_all(p, node->results, rp_build_node(&p->s.b, &spec), NULL);
 }
 
-static void partition_plain(partitioner *p, const rp_node *node) {
-  rp_values tensors = rp_values_join(p->arena, node->operands, node->results);
-  rp_cut cut = rp_choose_cut(&p->s, node, planned_all(p, tensors));
-  rp_values operands = fetch_all(p, node->operands, cut.shardings);
+// A gather is a fallback if the op has no other use for the axes that it gives up.
+static void note_fallbacks(rp_partitioner *p, const rp_node *node, const rp_cut *cut,
+                           const rp_sharding *present) {
+  rp_axes used = {0};
+  for (size_t i = 0; i < cut->factoring.factors.count; i++)
+    used = rp_axes_join(p->arena, used, cut->axes[i]);
+  for (size_t t = 0; t < node->operands.count; t++)
+    for (size_t d = 0; d < present[t].rank; d++)
+      if (rp_axes_without(p->arena, present[t].dims[d], used).count)
+        rp_note_gather(&p->s,
+                       rp_shard_type(p->arena, node->operands.at[t]->type, cut->shardings[t]));
+}
+
+static bool has_cut(const rp_cut *cut, rp_cut_freedom freedom) {
+  for (size_t i = 0; i < cut->factoring.factors.count; i++)
+    if (cut->axes[i].count && cut->freedom[i] == freedom) return true;
+  return false;
+}
+
+static void partition_movement(rp_partitioner *p, const rp_node *node, rp_placement at) {
+  rp_local_value *local = &p->locals[node->results.at[0]->id];
+  rp_define(p, node->results.at[0], (rp_placed){rp_build_movement(p, node, at), at});
+  int moves = 1;
+  for (size_t t = 0; t < node->operands.count; t++)
+    moves += p->locals[node->operands.at[t]->id].moves;
+  if (moves > MOST_MOVES) return;
+  local->moved_in = p->region;
+  local->moved_as = at.sharding;
+  local->moves = moves;
+}
+
+static void partition_plain(rp_partitioner *p, const rp_node *node) {
+  if (node->op == RP_OP_FFT && rp_partition_fft(p, node)) return;
+  const rp_sharding *present =
+      planned_all(p, rp_values_join(p->arena, node->operands, node->results));
+  rp_cut cut = rp_choose_cut(&p->s, node, present);
+  note_fallbacks(p, node, &cut, present);
+  rp_placement *at = rp_choose_placements(p, node, &cut);
+  bool has_halos = has_cut(&cut, RP_CUT_WITH_HALOS);
+  if (rp_is_movement(node) && (has_halos || has_cut(&cut, RP_CUT_ANYWHERE))) {
+    partition_movement(p, node, at[node->operands.count]);
+    return;
+  }
   rp_region **regions = RP_NEW_ARRAY(p->arena, rp_region *, node->region_count);
   for (size_t r = 0; r < node->region_count; r++)
     regions[r] = partition_region(p, node->regions[r], NULL, NULL);
-  rp_shard *results = RP_NEW_ARRAY(p->arena, rp_shard, node->results.count);
-  rp_build_part(&p->s, node, &cut, operands, regions, results);
-  for (size_t i = 0; i < node->results.count; i++) define(p, node->results.at[i], results[i]);
+  if (has_halos) {
+    rp_partition_windowed(p, node, &cut, at, regions);
+    return;
+  }
+  rp_values operands = rp_values_new(p->arena, node->operands.count);
+  for (size_t t = 0; t < operands.count; t++)
+    operands.at[t] = rp_fetch(p, node->operands.at[t], at[t]);
+  rp_placed *results = RP_NEW_ARRAY(p->arena, rp_placed, node->results.count);
+  rp_build_part(&p->s, node, &cut, at, operands, regions, results);
+  for (size_t i = 0; i < node->results.count; i++) rp_define(p, node->results.at[i], results[i]);
 }
 
-static void partition_node(partitioner *p, const rp_node *node) {
+// The operand's shards stay where they are along the dimensions that keep their axes.
+static void partition_constraint(rp_partitioner *p, const rp_value *operand,
+                                 const rp_value *result) {
+  rp_placement at =
+      rp_usual_placement(p->arena, rp_planned_sharding(p, result), result->type.shape);
+  const rp_placed *own = &p->locals[operand->id].own;
+  for (size_t d = 0; own->value && d < at.sharding.rank; d++)
+    if (rp_axes_equal(own->at.sharding.dims[d], at.sharding.dims[d]))
+      at.spans[d] = own->at.spans[d];
+  rp_define(p, result, (rp_placed){rp_fetch(p, operand, at), at});
+}
+
+static void partition_node(rp_partitioner *p, const rp_node *node) {
   if (node->results.count == 1 && rp_is_generated(node->results.at[0])) return;
   rp_marker marker = rp_marker_of(node);
   p->time += !marker;
   int64_t device = marker ? -1 : device_of(p, node);
   if (marker == RP_MARKER_CONSTRAINT) {
-    const rp_sharding *sharding = planned_all(p, node->results);
-    define_all(p, node->results, fetch_all(p, node->operands, sharding), sharding);
+    partition_constraint(p, node->operands.at[0], node->results.at[0]);
   } else if (marker == RP_MARKER_MANUAL) {
     partition_manual(p, node);
   } else if (marker) {
@@ -323,7 +325,7 @@ static void partition_node(partitioner *p, const rp_node *node) {
   }
 }
 
-static void partition_nodes(partitioner *p, const rp_region *region) {
+static void partition_nodes(rp_partitioner *p, const rp_region *region) {
   const rp_location *outer = p->s.b.location;
   for (size_t i = 0; i < region->nodes.count; i++) {
     const rp_node *node = region->nodes.at[i];
@@ -334,7 +336,7 @@ static void partition_nodes(partitioner *p, const rp_region *region) {
 }
 
 // What was declared stands. What propagation added must be even, and something a client can name.
-static rp_sharding port_sharding(const partitioner *p, const rp_sharding_slot *slot) {
+static rp_sharding port_sharding(const rp_partitioner *p, const rp_sharding_slot *slot) {
   rp_sharding port = rp_even_sharding(p->arena, slot->sharding, slot->shape);
   for (size_t d = 0; d < port.rank; d++) {
     port.dims[d] = rp_dims_product(slot->shape) ? rp_named_prefix(&p->graph.reader, port.dims[d])
@@ -345,38 +347,30 @@ static rp_sharding port_sharding(const partitioner *p, const rp_sharding_slot *s
   return port;
 }
 
-// Where a port's sharding is uneven, its last shards are padded. Inside, such a dimension is whole.
-static rp_sharding without_uneven(const partitioner *p, rp_sharding port, rp_dims shape) {
-  rp_sharding even = rp_sharding_copy(p->arena, port);
-  for (size_t d = 0; d < port.rank; d++)
-    if (shape.at[d] % rp_axes_size(port.dims[d])) even.dims[d].count = 0;
-  return even;
-}
-
-// Pads or crops at the high end.
-static rp_value *resized(partitioner *p, rp_value *x, rp_dims shape) {
-  if (rp_dims_equal(x->type.shape, shape)) return x;
-  rp_dims none = rp_dims_new(p->arena, shape.count), high = rp_dims_copy(p->arena, shape);
-  for (size_t d = 0; d < shape.count; d++) high.at[d] -= x->type.shape.at[d];
-  return rp_build_pad(&p->s.b, x, rp_build_bits(&p->s.b, rp_scalar_type(x->type.element), 0), none,
-                      high, none);
-}
-
-static void take_parameter(partitioner *p, const rp_value *parameter, rp_shard given) {
+static void take_parameter(rp_partitioner *p, const rp_value *parameter, rp_shard given) {
   const rp_annotation *declared = p->graph.slots[parameter->id]->declared;
   if (declared && declared->device >= 0)
     given.value = broadcast_from(p, given.value, declared->device);
-  rp_sharding even = without_uneven(p, given.sharding, parameter->type.shape);
-  rp_dims shape = rp_shard_type(p->arena, parameter->type, even).shape;
-  define(p, parameter, (rp_shard){resized(p, rp_reshard(&p->s, given, even), shape), even});
+  define(p, parameter, given);
 }
 
-static rp_value *give_result(partitioner *p, const rp_value *result, rp_sharding port) {
-  rp_sharding even = without_uneven(p, port, result->type.shape);
-  rp_dims padded = rp_shard_type(p->arena, result->type, port).shape;
+// Where a port's sharding is uneven, its last shards are padded with zeros.
+static rp_value *give_result(rp_partitioner *p, const rp_value *result, rp_sharding port) {
+  rp_placement at = rp_usual_placement(p->arena, port, result->type.shape);
+  rp_value *x = rp_fetch(p, result, at);
   for (size_t d = 0; d < port.rank; d++)
-    if (!even.dims[d].count) padded.at[d] *= rp_axes_size(port.dims[d]);
-  return rp_reshard(&p->s, (rp_shard){resized(p, fetch(p, result, even), padded), even}, port);
+    if (at.spans[d].high % rp_axes_size(port.dims[d]))
+      x = rp_build_within(&p->s, at, d, 0, at.spans[d].high, x,
+                          rp_build_integer(&p->s.b, rp_scalar_type(x->type.element), 0));
+  return x;
+}
+
+static const char *gather_warning(const rp_partitioner *p) {
+  if (p->s.gathered_bytes < LARGE_GATHER_BYTES) return NULL;
+  return rp_format(
+      p->arena,
+      "the op at %s cannot be cut as its operand is sharded, so each device gathers %lld bytes",
+      rp_location_text(p->arena, p->s.gathered_at), (long long)p->s.gathered_bytes);
 }
 
 static void refuse_manual(const rp_node *node, void *arena) {
@@ -393,13 +387,14 @@ rp_port_shardings rp_partition(rp_module *module, const rp_spmd_options *options
   if (grid.partitions == 1 || rp_is_partitioned(module)) return (rp_port_shardings){0};
 
   const rp_region *body = rp_flatten(module);
-  partitioner p = {{{module, arena, module->main->location}, &grid},
-                   arena,
-                   {{&grid, meshes}},
-                   RP_NEW_ARRAY(arena, local_value, module->value_count),
-                   RP_NEW(arena, region_state)};
+  rp_partitioner p = {{{module, arena, module->main->location}, &grid},
+                      arena,
+                      {{&grid, meshes}},
+                      RP_NEW_ARRAY(arena, rp_local_value, module->value_count),
+                      RP_NEW(arena, rp_region_state)};
   rp_link_values(&p.graph, module, body, options);
   rp_propagate(&p.graph);
+  rp_find_preferred_spans(&p, body);
 
   rp_values parameters = body->parameters, results = rp_values_new(arena, body->results.count);
   rp_sharding *inputs = RP_NEW_ARRAY(arena, rp_sharding, parameters.count);
@@ -418,5 +413,7 @@ rp_port_shardings rp_partition(rp_module *module, const rp_spmd_options *options
   rp_order_functions(module);
   rp_remove_dead_code(module);
   rp_combine_all_reduces(module);
-  return rp_record_ports(module, &grid, inputs, outputs);
+  rp_port_shardings ports = rp_record_ports(module, &grid, inputs, outputs);
+  ports.warning = gather_warning(&p);
+  return ports;
 }

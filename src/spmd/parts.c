@@ -15,7 +15,7 @@ typedef struct {
   rp_attrs attrs;
   rp_type *types;
   rp_region **regions;
-  rp_shard *results;
+  rp_placed *results;
 } part;
 
 static void build_op(part *p) {
@@ -29,18 +29,19 @@ static void build_op(part *p) {
 }
 
 static rp_groups reduced_groups(const part *p) {
-  return rp_groups_across(p->s, p->cut->reduced, rp_sharding_axes(p->arena, p->results->sharding));
+  return rp_groups_across(p->s, p->cut->reduced,
+                          rp_sharding_axes(p->arena, p->results->at.sharding));
 }
 
 // A sum is left to resharding, which may scatter it or keep its addends. So is an extreme that is
 // wanted unreduced.
 static void combine(part *p, rp_op op) {
-  rp_shard *result = p->results;
+  rp_placed *result = p->results;
   if (!p->cut->reduced.count) return;
-  if (op == RP_OP_ADD) result->sharding.reduction = RP_REDUCTION_SUM;
-  if (op == rp_reduction_op(result->sharding.reduction))
-    result->sharding.unreduced =
-        rp_axes_join(p->arena, result->sharding.unreduced, p->cut->reduced);
+  if (op == RP_OP_ADD) result->at.sharding.reduction = RP_REDUCTION_SUM;
+  if (op == rp_reduction_op(result->at.sharding.reduction))
+    result->at.sharding.unreduced =
+        rp_axes_join(p->arena, result->at.sharding.unreduced, p->cut->reduced);
   else
     result->value = rp_build_all_reduce(p->b, result->value, reduced_groups(p),
                                         rp_build_combiner(p->b, op, result->value->type.element));
@@ -119,7 +120,7 @@ static rp_value *and_is_own(part *p, rp_value *mask, rp_value *index, int64_t d)
 // Exactly one partition has each element, so a sum of bit patterns with zeros copies it.
 static void keep_own_elements(part *p, rp_value *mask) {
   rp_value *x = p->results->value;
-  if (!p->results->sharding.unreduced.count)
+  if (!p->results->at.sharding.unreduced.count)
     x = rp_build_bitcast(p->b, x, rp_summable_bits(x->type.element));
   p->results->value = rp_build_select(p->b, mask, x, rp_build_bits(p->b, x->type, 0));
   combine(p, RP_OP_ADD);
@@ -214,16 +215,35 @@ static void build_slice(part *p) {
   build_op(p);
 }
 
-void rp_build_part(rp_shard_builder *s, const rp_node *node, const rp_cut *cut, rp_values operands,
-                   rp_region **regions, rp_shard *results) {
+// What lies beyond the end of a shard must add nothing to a reduction.
+static void mask_reduced_factors(part *p, const rp_placement *at) {
+  const rp_factoring *f = &p->cut->factoring;
+  for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++) {
+    if (f->factors.at[use->factor].kind != RP_FACTOR_REDUCED || !p->cut->axes[use->factor].count ||
+        p->cut->freedom[use->factor] == RP_CUT_EVENLY)
+      continue;
+    rp_value **x = &p->operands.at[use->tensor];
+    rp_value *neutral =
+        p->node->op == RP_OP_REDUCE
+            ? rp_build_neutral(p->b, rp_combiner_op(p->regions[0]), x[p->node->results.count])
+            : rp_build_integer(p->b, rp_scalar_type((*x)->type.element), 0);
+    *x = rp_build_within(p->s, at[use->tensor], use->dim, 0,
+                         whole_size(p, use->tensor, (int64_t)use->dim), *x, neutral);
+  }
+}
+
+void rp_build_part(rp_shard_builder *s, const rp_node *node, const rp_cut *cut,
+                   const rp_placement *at, rp_values operands, rp_region **regions,
+                   rp_placed *results) {
   rp_arena *arena = s->b.arena;
   part p = {s,       &s->b,    arena,        node,
             cut,     operands, *node->attrs, rp_types_of(arena, node->results),
             regions, results};
   for (size_t i = 0; i < node->results.count; i++) {
-    results[i].sharding = cut->shardings[operands.count + i];
-    p.types[i] = rp_shard_type(arena, p.types[i], results[i].sharding);
+    results[i].at = at[operands.count + i];
+    p.types[i] = rp_placed_type(arena, p.types[i].element, results[i].at);
   }
+  mask_reduced_factors(&p, at);
   switch (node->op) {
   case RP_OP_REDUCE: build_reduce(&p); break;
   case RP_OP_CONVOLUTION:

@@ -12,15 +12,42 @@ rp_value *rp_build_filled(rp_builder *b, rp_value *scalar, rp_dims shape) {
   return shape.count ? rp_build_spread(b, scalar, (rp_dims){0}, shape) : scalar;
 }
 
+rp_value *rp_build_range(rp_builder *b, rp_value *x, size_t d, int64_t start, int64_t size) {
+  int64_t length = x->type.shape.at[d];
+  if (!start && size == length) return x;
+  rp_type type = {x->type.element, rp_dims_copy(b->arena, x->type.shape)};
+  type.shape.at[d] = size;
+  if (start >= length || start + size <= 0) return rp_build_integer(b, type, 0);
+  rp_dims none = rp_dims_new(b->arena, rp_rank(x)), low = rp_dims_copy(b->arena, none);
+  if (start >= 0 && start + size <= length) {
+    rp_attrs attrs = {.slice = {low, rp_dims_copy(b->arena, type.shape),
+                                rp_dims_filled(b->arena, rp_rank(x), 1)}};
+    low.at[d] = start;
+    attrs.slice.limits.at[d] += start;
+    return rp_build(b, RP_OP_SLICE, RP_VALUES(x), &attrs, type);
+  }
+  rp_dims high = rp_dims_copy(b->arena, none);
+  low.at[d] = -start;
+  high.at[d] = start + size - length;
+  return rp_build_pad(b, x, rp_build_integer(b, rp_scalar_type(type.element), 0), low, high, none);
+}
+
 static rp_value *build_index(rp_builder *b, int64_t value) {
   return rp_build_integer(b, rp_scalar_type(RP_I64), value);
 }
 
 rp_value *rp_build_place(rp_shard_builder *s, rp_axes axes, int64_t scale) {
+  rp_dims entries = rp_dims_new(s->b.arena, (size_t)rp_axes_size(axes));
+  for (size_t i = 0; i < entries.count; i++) entries.at[i] = (int64_t)i * scale;
+  return rp_build_by_place(s, axes, entries);
+}
+
+rp_value *rp_build_by_place(rp_shard_builder *s, rp_axes axes, rp_dims entries) {
   rp_builder *b = &s->b;
-  if (!axes.count) return build_index(b, 0);
+  if (!axes.count) return build_index(b, entries.at[0]);
   rp_dims table = rp_dims_new(b->arena, (size_t)s->grid->partitions);
-  for (int64_t p = 0; p < s->grid->partitions; p++) table.at[p] = rp_axes_place(axes, p) * scale;
+  for (int64_t p = 0; p < s->grid->partitions; p++)
+    table.at[p] = entries.at[rp_axes_place(axes, p)];
   rp_value *all = rp_build(b, RP_OP_CONSTANT, (rp_values){0}, &(rp_attrs){.literal = {table.at}},
                            (rp_type){RP_I64, RP_DIMS(s->grid->partitions)});
   rp_value *id = rp_build_partition_id(b);
@@ -28,14 +55,31 @@ rp_value *rp_build_place(rp_shard_builder *s, rp_axes axes, int64_t scale) {
                           (rp_dims){0});
 }
 
+void rp_note_gather(rp_shard_builder *s, rp_type type) {
+  if (rp_type_bytes(type) <= s->gathered_bytes) return;
+  s->gathered_bytes = rp_type_bytes(type);
+  s->gathered_at = s->b.location;
+}
+
+static bool is_idempotent(rp_op op) {
+  return op != RP_OP_ADD && op != RP_OP_MULTIPLY && op != RP_OP_XOR;
+}
+
+static rp_value *build_identity(rp_builder *b, rp_op op, rp_type type) {
+  return rp_is_complex(type.element) || op == RP_OP_MULTIPLY
+             ? rp_build_integer(b, type, op == RP_OP_MULTIPLY)
+             : rp_build_bits(b, type, rp_identity_bits(op, type.element));
+}
+
+rp_value *rp_build_neutral(rp_builder *b, rp_op op, rp_value *initial) {
+  return is_idempotent(op) ? initial : build_identity(b, op, initial->type);
+}
+
 rp_value *rp_build_once(rp_shard_builder *s, rp_value *x, rp_axes axes, rp_op op) {
   rp_builder *b = &s->b;
-  bool is_idempotent = op != RP_OP_ADD && op != RP_OP_MULTIPLY && op != RP_OP_XOR;
   uint64_t bits;
-  if (!axes.count || is_idempotent || (rp_splat_bits(x, &bits) && !bits)) return x;
-  rp_value *identity = rp_is_complex(x->type.element) || op == RP_OP_MULTIPLY
-                           ? rp_build_integer(b, x->type, op == RP_OP_MULTIPLY)
-                           : rp_build_bits(b, x->type, rp_identity_bits(op, x->type.element));
+  if (!axes.count || is_idempotent(op) || (rp_splat_bits(x, &bits) && !bits)) return x;
+  rp_value *identity = build_identity(b, op, x->type);
   rp_value *is_first = rp_build_compare(b, RP_EQ, rp_build_place(s, axes, 1), build_index(b, 0));
   return rp_build_select(b, rp_build_filled(b, is_first, x->type.shape), x, identity);
 }

@@ -14,6 +14,7 @@ typedef struct {
 // For each parameter and result of `main`, a serialized OpSharding. In the module's arena.
 typedef struct {
   rp_bytes *parameters, *results;
+  const char *warning; // About the largest gather that an op fell back to, or null.
 } rp_port_shardings;
 
 // Partitions a verified module for its own number of partitions, and records the ports' shardings

@@ -81,6 +81,9 @@ rp_value *rp_convolve_by_phases(rp_builder *b, const rp_convolution *conv, rp_va
 // reductions.c and windows.c
 bool rp_simplify_reduce(rp_builder *b, const rp_node *node, rp_value **results);
 rp_value *rp_simplify_scan(rp_builder *b, const rp_node *node);
+// The one dimension along which every window reaches from an end of `shape` to its own position,
+// or -1.
+int64_t rp_cumulative_dimension(const rp_window *window, rp_dims shape, bool *reverse);
 bool rp_expand_reduce_window(rp_builder *b, const rp_node *node, rp_value **results);
 rp_value *rp_expand_select_and_scatter(rp_builder *b, const rp_node *node);
 

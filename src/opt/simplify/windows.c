@@ -3,9 +3,7 @@
 #include "opt/shapes.h"
 #include "opt/simplify/simplify.h"
 
-// The one dimension along which every window reaches from an end of `shape` to its own position,
-// or -1.
-static int64_t cumulative_dimension(const rp_window *window, rp_dims shape, bool *reverse) {
+int64_t rp_cumulative_dimension(const rp_window *window, rp_dims shape, bool *reverse) {
   int64_t found = -1;
   for (size_t d = 0; d < shape.count; d++) {
     int64_t size = window->sizes.at[d];
@@ -32,7 +30,7 @@ static bool is_zero(const rp_value *x) {
 static rp_value *as_scan(rp_builder *b, const rp_node *node, rp_value *x, rp_value *initial) {
   rp_region *region = node->regions[0];
   bool reverse = false;
-  int64_t dimension = cumulative_dimension(&node->attrs->window, x->type.shape, &reverse);
+  int64_t dimension = rp_cumulative_dimension(&node->attrs->window, x->type.shape, &reverse);
   if (dimension < 0 || !rp_is_scalar_code(region)) return NULL;
   rp_op op = rp_combiner_op(region);
   if (op == RP_OP_NONE && x->type.shape.at[dimension] < RP_SCANNED_WINDOW) return NULL;
@@ -55,7 +53,7 @@ static bool scan_by_doubling(rp_builder *b, const rp_node *node, rp_values input
                              rp_values initial, rp_value **results) {
   bool reverse = false;
   rp_dims shape = inputs.at[0]->type.shape;
-  int64_t d = cumulative_dimension(&node->attrs->window, shape, &reverse);
+  int64_t d = rp_cumulative_dimension(&node->attrs->window, shape, &reverse);
   if (d < 0 || shape.at[d] < RP_SCANNED_WINDOW) return false;
   size_t count = inputs.count;
   int64_t size = shape.at[d];
