@@ -1,6 +1,6 @@
-"""Times training steps and collectives on several devices, on redpoll and on XLA.
+"""Times stencils, training steps and collectives on several devices, on redpoll and on XLA.
 
-    python bench/devices.py [--devices 2] [--rounds 7]
+    python bench/devices.py [--devices 2] [--rounds 7] [--stencils]
 
 Both backends share the process and take turns, and the best round of each counts. It fails if they
 disagree, or if a device holds all the weights although they are sharded.
@@ -75,6 +75,28 @@ def averaging(mesh: Mesh, size: int, repeats: int) -> Case:
     return Case(jax.jit(function), jax.device_put(x, NamedSharding(mesh, ROWS)))
 
 
+def relax(u: jax.Array) -> jax.Array:
+    return u.at[1:-1, 1:-1].set((u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2]) / 4)
+
+
+def diffuse(u: jax.Array) -> jax.Array:
+    around = jnp.roll(u, 1, 0) + jnp.roll(u, -1, 0) + jnp.roll(u, 1, 1) + jnp.roll(u, -1, 1)
+    return u + 0.2 * (around - 4 * u)
+
+
+def stencil(mesh: Mesh, step: Callable[[jax.Array], jax.Array], side: int) -> Case:
+    def steps(u: jax.Array) -> Any:
+        return jax.lax.fori_loop(0, 20, lambda _, u: step(u), u)
+
+    u = np.random.default_rng(0).random((side, side), np.float32)
+    return Case(jax.jit(steps, donate_argnums=0), jax.device_put(u, NamedSharding(mesh, ROWS)))
+
+
+STENCILS: dict[str, Callable[[Mesh], Case]] = {
+    f"20 {name} steps, {side} x {side}": partial(stencil, step=step, side=side)
+    for name, step in {"Jacobi": relax, "periodic": diffuse}.items()
+    for side in (512, 2048)
+}
 SHARDED = "sharded weights, 16 x 512, batch 128"
 CASES: dict[str, Callable[[Mesh], Case]] = {
     "data parallel, 3 x 64, batch 128": partial(
@@ -92,8 +114,9 @@ CASES: dict[str, Callable[[Mesh], Case]] = {
 def compare(cases: list[Case], rounds: int) -> list[float]:
     for case in cases:
         case.run(1)
-    for ours, stock in zip(*(jax.tree.leaves(case.state) for case in cases), strict=True):
-        np.testing.assert_allclose(ours, stock, atol=1e-4)
+    for ours, *others in zip(*(jax.tree.leaves(case.state) for case in cases), strict=True):
+        for other in others:
+            np.testing.assert_allclose(ours, other, atol=1e-4)
     calls = [max(2, int(ROUND_SECONDS / case.run(3))) for case in cases]
     times = [[case.run(n) for case, n in zip(cases, calls, strict=True)] for _ in range(rounds)]
     return list(np.min(times, axis=0))
@@ -111,15 +134,27 @@ def report_memory(cases: list[Case]) -> None:
         sys.exit("a device has room for all the weights")
 
 
+def report_stencils(meshes: list[Mesh], rounds: int) -> None:
+    alone = Mesh(meshes[0].devices[:1], "d")
+    print(f"{'Sharded stencils':38}{'redpoll':>12}{'XLA':>12}{'one device':>12}")
+    for name, make in STENCILS.items():
+        times = compare([make(mesh) for mesh in (*meshes, alone)], rounds)
+        print(f"{name:38}" + "".join(f"{1e3 * seconds:9.3f} ms" for seconds in times))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--devices", type=int, default=2)
     parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--stencils", action="store_true", help="time only the stencils")
     args = parser.parse_args()
     jax.config.update("jax_num_cpu_devices", args.devices)
     meshes = [Mesh(np.array(jax.devices(backend)), "d") for backend in BACKENDS]
 
-    print(f"{f'{args.devices} devices':38}{'redpoll':>12}{'XLA':>12}{'speed-up':>10}")
+    report_stencils(meshes, args.rounds)
+    if args.stencils:
+        return
+    print(f"\n{f'{args.devices} devices':38}{'redpoll':>12}{'XLA':>12}{'speed-up':>10}")
     for name, make in CASES.items():
         ours, stock = compare([make(mesh) for mesh in meshes], args.rounds)
         print(f"{name:38}{1e3 * ours:9.3f} ms{1e3 * stock:9.3f} ms{stock / ours:9.2f}x")

@@ -338,10 +338,11 @@ static void partition_nodes(rp_partitioner *p, const rp_region *region) {
 // What was declared stands. What propagation added must be even, and something a client can name.
 static rp_sharding port_sharding(const rp_partitioner *p, const rp_sharding_slot *slot) {
   rp_sharding port = rp_even_sharding(p->arena, slot->sharding, slot->shape);
+  bool is_declared = slot->declared && slot->declared != slot->requested;
   for (size_t d = 0; d < port.rank; d++) {
     port.dims[d] = rp_dims_product(slot->shape) ? rp_named_prefix(&p->graph.reader, port.dims[d])
                                                 : (rp_axes){0};
-    if (slot->declared && slot->declared->sharding.dims[d].count > port.dims[d].count)
+    if (is_declared && slot->declared->sharding.dims[d].count > port.dims[d].count)
       port.dims[d] = slot->declared->sharding.dims[d];
   }
   return port;

@@ -48,6 +48,10 @@ def test_more_field_reports():
     assert " passed" in run_pytest("test_more_field_reports.py", *options)
 
 
+def test_sharded_grids():
+    assert " passed" in run_pytest("test_sharded_grids.py")
+
+
 def test_blowups(tmp_path):
     python = tmp_path / "python"  # It looks for the command beside Python, where a wheel puts it.
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')

@@ -40,6 +40,12 @@ def test_partitioned_programs_give_the_unpartitioned_results(shardy):
     assert agreeing == total >= 2 * count
 
 
+def test_ops_that_read_their_neighbours_give_the_unpartitioned_results():
+    count = 400 if IS_FULL else 30
+    agreeing, total = sharded_programs("grids", 0, count)
+    assert agreeing == total >= 2 * count
+
+
 @pytest.mark.parametrize("shardy", [True, False])
 def test_a_result_is_never_sharded_along_part_of_a_mesh_axis(shardy):
     shapes = run_python(

@@ -3,12 +3,14 @@
 Values stay small whole numbers, so that every order of summation gives the same bits.
 
     python sharded_programs.py values FIRST COUNT      compares with the program on one device
+    python sharded_programs.py grids FIRST COUNT       the same, for ops that read their neighbours
     python sharded_programs.py shardings FIRST COUNT   compares the results' shardings with XLA's
 """
 
 import math
 import random
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -217,17 +219,118 @@ class Program:
     def tidy(self, x):
         return self.constrain((x.astype(np.int32) % 7 - 3).astype(self.dtype))
 
-    def __call__(self, *arguments):
-        values = list(arguments)
+    def steps(self):
         steps = [self.elementwise, self.transpose, self.reshape, self.reshape, self.broadcast]
         steps += [self.reduce, self.matmul, self.matmul, self.convolve, self.gather, self.scatter]
-        steps += [self.move_slice, self.along_axis, self.loop, self.branch, self.by_hand]
+        return [*steps, self.move_slice, self.along_axis, self.loop, self.branch, self.by_hand]
+
+    def __call__(self, *arguments):
+        values, steps = list(arguments), self.steps()
         for _ in range(self.ops.randint(2, 6)):
             usable = [x for x in values if 0 < x.ndim <= 4 and x.size <= MOST_ELEMENTS]
             x = self.ops.choice(steps)(self.ops.choice(usable[-2:]))
             values.append(self.tidy(x) if self.ops.random() < 0.7 else x.astype(self.dtype))
             values[-1] = jnp.clip(values[-1], -20, 20)
         return values[len(arguments) :]
+
+
+class GridProgram(Program):
+    """Ops that read their neighbours, on tensors that are long enough to have an interior."""
+
+    def shape(self, least_rank=1):
+        rank = self.ops.randint(1, 3)
+        return tuple(
+            self.ops.choice([[24, 48, 60], [12, 16, 24], [6, 8, 12]][rank - 1]) for _ in range(rank)
+        )
+
+    def each(self, x, choices):
+        return [self.ops.choice(choices) for _ in x.shape]
+
+    def box(self, x, steps=(1,)):
+        starts = [self.ops.choice([0, 1, 2, n // 2]) % n for n in x.shape]
+        ends = [
+            max(n - self.ops.choice([0, 1, 3]), s + 1) for n, s in zip(x.shape, starts, strict=True)
+        ]
+        return tuple(map(slice, starts, ends, self.each(x, steps)))
+
+    def or_gradient(self, function, x):
+        if x.dtype != np.float32 or self.ops.random() < 0.5:
+            return function(x)
+        y, back = jax.vjp(function, x)
+        return back(self.like(y.shape))[0]
+
+    def crop(self, x):
+        box = self.box(x, (1, 1, 2, 3))
+        return self.or_gradient(lambda x: x[box], x)
+
+    def pad(self, x):
+        low, high = self.each(x, [0, 1, 2, 7]), self.each(x, [0, 1, 3])
+        if self.ops.random() < 0.5:
+            mode = self.ops.choice(["wrap", "edge", "reflect"])
+            return jnp.pad(x, list(zip(low, high, strict=True)), mode)
+        padding = zip(
+            [n - 1 for n in low], [n + 1 for n in high], self.each(x, [0, 0, 1, 2]), strict=True
+        )
+        return lax.pad(x, x.dtype.type(2), list(padding))
+
+    def roll(self, x):
+        return x + jnp.roll(x, self.each(x, [0, 1, -1, 2, 7]), range(x.ndim))
+
+    def join(self, x):
+        d = self.axis(x)
+        edge = lax.slice_in_dim(x, 0, 1, axis=d)
+        return jnp.concatenate(self.ops.choices([x, -x, edge, jnp.flip(x, d)], k=3), d)
+
+    def stencil(self, x):
+        inner = tuple(slice(1, -1) if n > 2 else slice(None) for n in x.shape)
+        sides = [slice(2, None), slice(1, -1), slice(-2)]
+        taps = [
+            tuple(self.ops.choice(sides) if n > 2 else slice(None) for n in x.shape)
+            for _ in range(3)
+        ]
+        how = self.ops.choice(["set", "add"])
+        return self.or_gradient(lambda x: getattr(x.at[inner], how)(sum(x[t] for t in taps)), x)
+
+    def update(self, x):
+        box = self.box(x)
+        return x.at[box].set(self.like(x[box].shape))
+
+    def convolve(self, x):
+        kernel = self.like((2, 1, *self.each(x, [1, 2, 3])))
+        padding = list(zip(self.each(x, [2, 3]), self.each(x, [2, 4]), strict=True))
+        strides, holes, gaps = (self.each(x, [1, 1, 1, 2]) for _ in range(3))
+
+        def apply(x, kernel):
+            return lax.conv_general_dilated(x[None, None], kernel, strides, padding, holes, gaps)[0]
+
+        if x.dtype == np.float32 and self.ops.random() < 0.3:
+            return jax.grad(lambda kernel: (self.tidy(apply(x, kernel)) * apply(x, kernel)).sum())(
+                kernel
+            )[0, 0]
+        y = self.or_gradient(lambda x: apply(x, kernel), x)
+        return y.sum(0) if y.ndim > x.ndim else y
+
+    def pool(self, x):
+        sizes, strides = self.each(x, [1, 2, 3, 5]), self.each(x, [1, 1, 2, 3])
+        lowest = -np.inf if x.dtype == np.float32 else np.iinfo(x.dtype).min
+        start, op = self.ops.choice([(lowest, lax.max), (0, lax.add)])
+        start = x.dtype.type(start)
+        return self.or_gradient(
+            lambda x: lax.reduce_window(x, start, op, sizes, strides, "SAME"), x
+        )
+
+    def scan(self, x):
+        return self.ops.choice([lax.cumsum, lax.cummax])(x, self.axis(x), self.ops.random() < 0.5)
+
+    def transform(self, x):
+        if self.ops.random() < 0.5:
+            return jnp.round(jnp.fft.ifftn(jnp.fft.fftn(x) ** 2).real) + 0.0
+        return jnp.round(jnp.fft.irfftn(2 * jnp.fft.rfftn(x), x.shape)) + 0.0
+
+    def steps(self):
+        moves = [self.crop, self.pad, self.roll, self.join, self.stencil, self.update, jnp.flip]
+        others = [self.convolve, self.pool, self.scan, self.transform]
+        return [*moves, *others, self.elementwise, self.normalize, self.transpose]
 
 
 def mesh_for(seed, platform):
@@ -237,9 +340,9 @@ def mesh_for(seed, platform):
     return Mesh(np.array(devices).reshape(shape), tuple("xyz"[: len(shape)]))
 
 
-def lowered(seed, mesh, declares_results=False):
+def lowered(seed, mesh, declares_results=False, kind=Program):
     """The program and its arguments."""
-    program = Program(seed, mesh)
+    program = kind(seed, mesh)
     arguments = [program.data(shape).astype(program.dtype) for shape in program.shapes]
     if mesh:
         arguments = [
@@ -253,10 +356,10 @@ def lowered(seed, mesh, declares_results=False):
     return jax.jit(run).lower(*arguments), arguments
 
 
-def check_values(seed):
-    whole, arguments = lowered(seed, None)
+def check_values(seed, kind=Program):
+    whole, arguments = lowered(seed, None, kind=kind)
     expected = whole.compile()(*arguments)
-    sharded, arguments = lowered(seed, mesh_for(seed, "cpu"), declares_results=True)
+    sharded, arguments = lowered(seed, mesh_for(seed, "cpu"), declares_results=True, kind=kind)
     for actual, wanted in zip(sharded.compile()(*arguments), expected, strict=True):
         for shard in actual.addressable_shards:
             np.testing.assert_array_equal(
@@ -276,7 +379,11 @@ def check_shardings(seed):
 
 
 if __name__ == "__main__":
-    check = {"values": check_values, "shardings": check_shardings}[sys.argv[1]]
+    check = {
+        "values": check_values,
+        "grids": partial(check_values, kind=GridProgram),
+        "shardings": check_shardings,
+    }[sys.argv[1]]
     first, count = map(int, sys.argv[2:])
     agreeing, total = np.sum([check(seed) for seed in range(first, first + count)], axis=0)
     print(f"{agreeing} of {total} results agree")
