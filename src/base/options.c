@@ -89,6 +89,8 @@ rp_status rp_options_from_environment(rp_options *out) {
   if (!status) status = read_integer("REDPOLL_PERF_MAP", 0, 1, &perf_map);
   int64_t optimizes = 1;
   if (!status) status = read_integer("REDPOLL_OPTIMIZE", 0, 1, &optimizes);
+  int64_t timeout_seconds = 30 * 60;
+  if (!status) status = read_integer("REDPOLL_TIMEOUT", 0, 1 << 30, &timeout_seconds);
   if (!status) status = read_memory_limit(&limit_bytes);
   rp_tile_policy tiles;
   if (!status) status = read_tile_policy(&tiles);
@@ -102,6 +104,7 @@ rp_status rp_options_from_environment(rp_options *out) {
                       .cache_bytes = cache_mib << 20,
                       .is_profiled = rp_profile_path() != NULL,
                       .names_code = perf_map != 0,
+                      .timeout_seconds = timeout_seconds,
                       .memory_limit_bytes = limit_bytes};
   return RP_OK;
 }

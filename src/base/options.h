@@ -18,6 +18,7 @@ typedef struct {
   int64_t memory_limit_bytes; // For one run of one program on one device. Zero for none.
   bool is_unoptimized;        // For finding a fault in an optimisation.
   rp_tile_policy tiles;       // Likewise for one in tiled regions.
+  int64_t timeout_seconds;    // The longest wait for another process. Zero for no limit.
 } rp_options;
 
 // The file that REDPOLL_PROFILE names, or null.

@@ -107,4 +107,5 @@ void rp_bind_exchanges(rp_program *program, const rp_node *const *nodes, size_t 
     program->devices_meet |= sites[i].kind != RP_EXCHANGE_DEVICE;
   }
   program->exchanges = sites;
+  program->exchange_count = count;
 }

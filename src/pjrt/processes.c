@@ -11,6 +11,8 @@ EXPORTED const char *redpoll_gather_from_processes(const char *mpi_directory, in
                                                    const void *own, int bytes, void *all);
 // For a client that would otherwise wait for the other processes before this one exits.
 EXPORTED void redpoll_leave_processes(void);
+// Messages, collectives and their bytes, so far.
+EXPORTED void redpoll_count_traffic(rp_mpi_traffic *out);
 
 const char *redpoll_gather_from_processes(const char *mpi_directory, int count, const void *own,
                                           int bytes, void *all) {
@@ -21,5 +23,7 @@ const char *redpoll_gather_from_processes(const char *mpi_directory, int count, 
   rp_status_free(status);
   return text;
 }
+
+void redpoll_count_traffic(rp_mpi_traffic *out) { *out = rp_mpi_count_traffic(); }
 
 void redpoll_leave_processes(void) { rp_world_leave(); }

@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "runtime/allocator.h"
+#include "runtime/mpi_exchange.h"
+#include "runtime/sum.h"
 #include "runtime/team.h"
 #include "runtime/tuning.h"
 
@@ -48,10 +50,6 @@ static const rp_member *member_at(const pass *p, int64_t position) {
   return rp_team_member(p->self->team, p->role->group[position]);
 }
 
-static int id_at(const pass *p, int64_t position) {
-  return rp_team_device_id(p->self->team, p->role->group[position]);
-}
-
 static const char *offered_by(const pass *p, const rp_member *member) {
   return p->kind == FETCH_PARTS ? member->result : member->operand;
 }
@@ -61,7 +59,7 @@ static rp_status send_pieces(const pass *p) {
   for (int64_t to = 0; to < p->role->size && !status; to++) {
     piece out = piece_between(p, p->role->position, to);
     if (out.bytes && !member_at(p, to))
-      status = rp_links_send(p->self->links, id_at(p, to), p->exchange->signature,
+      status = rp_links_send(p->self->links, p->role->group[to], p->exchange->signature,
                              offered_by(p, p->self) + out.from_offset, out.bytes);
   }
   return status;
@@ -77,46 +75,10 @@ static rp_status copy_pieces(const pass *p) {
     if (!in.bytes) continue;
     if (member) memcpy(to, offered_by(p, member) + in.from_offset, in.bytes);
     else
-      status =
-          rp_links_receive(p->self->links, id_at(p, from), p->exchange->signature, to, in.bytes);
+      status = rp_links_receive(p->self->links, p->role->group[from], p->exchange->signature, to,
+                                in.bytes);
   }
   return status;
-}
-
-// `to` may be `a`.
-typedef void adder(char *to, const char *a, const char *b, size_t bytes);
-
-#define ADD_ALL(type)                                       \
-  for (type x, y; at + sizeof x <= bytes; at += sizeof x) { \
-    memcpy(&x, a + at, sizeof x);                           \
-    memcpy(&y, b + at, sizeof y);                           \
-    x += y;                                                 \
-    memcpy(to + at, &x, sizeof x);                          \
-  }
-#define DEFINE_ADDER(name, type)                                           \
-  static void name(char *to, const char *a, const char *b, size_t bytes) { \
-    typedef type vector __attribute__((vector_size(16)));                  \
-    size_t at = 0;                                                         \
-    ADD_ALL(vector)                                                        \
-    ADD_ALL(type)                                                          \
-  }
-DEFINE_ADDER(add_f32, float)
-DEFINE_ADDER(add_f64, double)
-DEFINE_ADDER(add_32, uint32_t)
-DEFINE_ADDER(add_64, uint64_t)
-
-// In blocks, so that the running sum stays in the nearest cache.
-static void sum_terms(rp_element element, char *to, const char *const *terms, size_t count,
-                      size_t bytes) {
-  adder *add = rp_element_bits(element) == 32 ? rp_is_float(element) ? add_f32 : add_32
-               : rp_is_float(element)         ? add_f64
-                                              : add_64;
-  if (count == 1) memcpy(to, terms[0], bytes);
-  for (size_t at = 0; at < bytes; at += RP_SUM_BLOCK_BYTES) {
-    size_t size = (size_t)rp_min((int64_t)(bytes - at), RP_SUM_BLOCK_BYTES);
-    for (size_t i = 1; i < count; i++)
-      add(to + at, (i == 1 ? terms[0] : to) + at, terms[i] + at, size);
-  }
 }
 
 static rp_status sum_pieces(const pass *p) {
@@ -133,12 +95,12 @@ static rp_status sum_pieces(const pass *p) {
     const rp_member *member = member_at(p, from);
     terms[from] = member ? member->operand + in.from_offset : landing;
     if (member) continue;
-    status =
-        rp_links_receive(p->self->links, id_at(p, from), p->exchange->signature, landing, in.bytes);
+    status = rp_links_receive(p->self->links, p->role->group[from], p->exchange->signature, landing,
+                              in.bytes);
     landing += in.bytes;
   }
   if (!status)
-    sum_terms(p->exchange->element, p->self->result + in.to_offset, terms, count, in.bytes);
+    rp_sum_terms(p->exchange->element, p->self->result + in.to_offset, terms, count, in.bytes);
   rp_deallocate((void *)terms, memory_bytes);
   return status;
 }
@@ -169,6 +131,11 @@ static void meet_and_move(rp_member *self, const rp_exchange *x, void *const *bu
   self->operand = buffers[0];
   self->result = buffers[1];
   if (!role->size || !rp_member_meet(self, x, 0)) return;
+  if (rp_is_mpi_exchange(x, self)) {
+    rp_status status = rp_mpi_exchange(x, self);
+    if (status) rp_team_fail(self->team, rp_annotate(status, "in %s", x->place));
+    return;
+  }
   pass p = {self, x, role};
   // Two members read as much in one pass as in two.
   if (x->kind == RP_EXCHANGE_SUM && role->size > 2 && x->operand_bytes >= RP_SPLIT_SUM_BYTES) {
@@ -202,8 +169,26 @@ static rp_status transfer(rp_member *self, const rp_exchange *x, void *data) {
   return self->host->receive(self->host, x->channel, data, x->result_bytes, self->is_stopped);
 }
 
+void rp_exchange_add_neighbours(const rp_exchange *x, rp_member *self) {
+  if (x->kind == RP_EXCHANGE_DEVICE || x->kind >= RP_EXCHANGE_SEND) return;
+  const rp_role *role = &x->roles[self->number];
+  if (rp_is_mpi_exchange(x, self)) {
+    for (int64_t distance = 1; distance < role->size; distance *= 2) {
+      rp_links_add_neighbour(self->links, role->group[(role->position + distance) % role->size]);
+      rp_links_add_neighbour(self->links,
+                             role->group[(role->position + role->size - distance) % role->size]);
+    }
+    return;
+  }
+  for (const int64_t *other = role->group; other < role->group + role->size; other++)
+    if (x->kind != RP_EXCHANGE_COPY || *other == role->source ||
+        x->roles[*other].source == self->number)
+      rp_links_add_neighbour(self->links, *other);
+}
+
 void rp_exchange_run(rp_context *context, const rp_exchange *exchange, void *const *buffers) {
   rp_member *self = ((rp_run *)context)->member;
+  rp_status status;
   if (!self) {
     context->fail(
         context, rp_error(RP_FAILED_PRECONDITION, "%s needs a launch on devices", exchange->place));
@@ -211,8 +196,10 @@ void rp_exchange_run(rp_context *context, const rp_exchange *exchange, void *con
     *(uint32_t *)buffers[0] = (uint32_t)self->number;
   } else if (atomic_load(&context->is_stopped)) {
     rp_member_leave(self, rp_status_copy(atomic_load(&((rp_run *)context)->failure)));
+  } else if ((status = rp_member_greet(self))) {
+    rp_member_leave(self, status);
   } else if (exchange->kind >= RP_EXCHANGE_SEND) {
-    rp_status status = transfer(self, exchange, buffers[0]);
+    status = transfer(self, exchange, buffers[0]);
     if (status) rp_member_leave(self, rp_annotate(status, "in %s", exchange->place));
   } else {
     meet_and_move(self, exchange, buffers);

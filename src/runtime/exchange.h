@@ -1,8 +1,8 @@
 // Carries out the exchanges of base/exchange.h.
 //
 // The members of a group that share a process meet, read each other's memory and meet again. What
-// crosses processes goes through runtime/links.h. A sum is taken in the group's order either way,
-// so its bits do not depend on where the devices are.
+// crosses processes goes through runtime/links.h, or is one of MPI's collectives. A sum is always
+// taken here, in the group's order, so its bits do not depend on where the devices are.
 #pragma once
 
 #include "base/abi.h"
@@ -26,6 +26,10 @@ typedef struct {
   uint64_t signature;   // Equal for sites that may meet each other, as in two branches.
   const char *place;    // For errors.
 } rp_exchange;
+
+struct rp_member;
+// Tells the member's links which devices it may send to or receive from at this site.
+void rp_exchange_add_neighbours(const rp_exchange *exchange, struct rp_member *self);
 
 // `buffers` holds the operand and the result, as far as there are any. A failure goes to the
 // context.

@@ -5,9 +5,10 @@
 #include "base/memory.h"
 #include "base/os.h"
 #include "runtime/allocator.h"
-#include "runtime/mpi.h"
 #include "runtime/tuning.h"
 #include "runtime/world.h"
+
+enum { SECOND_NS = 1000 * 1000 * 1000 };
 
 // It follows an empty message, which data never is. A failure's text comes next.
 typedef struct {
@@ -19,6 +20,7 @@ typedef struct {
 
 typedef struct {
   int own_id, other_id;
+  bool is_neighbour;
   bool is_closed;           // Whether the other end's closing has been read.
   uint64_t received_digest; // Of the signatures under which data was taken.
   closing own;
@@ -28,6 +30,8 @@ struct rp_links {
   const rp_world *world;
   const atomic_int *is_stopped;
   bool holds_world;
+  bool is_greeted; // With success.
+  int64_t own, timeout_seconds;
   rp_status failure;     // The first that a closing brought.
   rp_mpi_request *sends; // Unfinished.
   size_t send_count, send_capacity;
@@ -69,12 +73,13 @@ static rp_status reserve_sends(rp_links *links, size_t more) {
   return RP_OK;
 }
 
-rp_status rp_links_create(const int64_t *device_ids, size_t count, rp_links **out) {
+rp_status rp_links_create(const int64_t *device_ids, size_t count, int64_t timeout_seconds,
+                          rp_links **out) {
   rp_links *links = allocate_links(count);
   if (!links) return rp_out_of_memory();
-  for (size_t i = 0; i < count; i++)
-    if (links->world->process_of[device_ids[i]] != links->world->own_index)
-      links->streams[links->count++].other_id = (int)device_ids[i];
+  links->count = count;
+  links->timeout_seconds = timeout_seconds;
+  for (size_t i = 0; i < count; i++) links->streams[i].other_id = (int)device_ids[i];
   rp_status status = rp_world_hold();
   links->holds_world = !status;
   if (!status) status = reserve_sends(links, 0);
@@ -83,9 +88,15 @@ rp_status rp_links_create(const int64_t *device_ids, size_t count, rp_links **ou
   return status;
 }
 
-void rp_links_open(rp_links *links, int own_id, const atomic_int *is_stopped) {
+void rp_links_open(rp_links *links, int64_t own, const atomic_int *is_stopped) {
   links->is_stopped = is_stopped;
-  for (size_t i = 0; i < links->count; i++) links->streams[i].own_id = own_id;
+  links->own = own;
+  for (size_t i = 0; i < links->count; i++) links->streams[i].own_id = links->streams[own].other_id;
+}
+
+void rp_links_add_neighbour(rp_links *links, int64_t other) {
+  stream *s = &links->streams[other];
+  s->is_neighbour = links->world->process_of[s->other_id] != links->world->own_index;
 }
 
 void rp_links_destroy(rp_links *links) {
@@ -101,9 +112,12 @@ typedef struct {
   int64_t step, since_ns;
 } poller;
 
-static void pause_polling(poller *p) {
+// Once the time is up, the next call of MPI fails.
+static void pause_polling(const rp_links *links, poller *p) {
   if (!p->step) p->since_ns = rp_now_ns();
   int64_t waited = rp_now_ns() - p->since_ns;
+  if (links->timeout_seconds && waited / SECOND_NS >= links->timeout_seconds)
+    rp_mpi_abandon(links->timeout_seconds);
   rp_spin(p->step++);
   if (waited > RP_BUSY_SPIN_NS)
     nanosleep(&(struct timespec){0, rp_min(waited / RP_POLLS_PER_WAIT, RP_LONGEST_POLL_NS)}, NULL);
@@ -128,12 +142,6 @@ static void keep_first(rp_status *first, rp_status status) {
   else *first = status;
 }
 
-static stream *stream_to(rp_links *links, int id) {
-  stream *s = links->streams;
-  while (s->other_id != id) s++;
-  return s;
-}
-
 static rp_status post(rp_links *links, const stream *s, const void *data, size_t bytes) {
   rp_status status = rp_mpi_send(process_of(links->world, s->other_id)->rank,
                                  tag_between(links->world, s->own_id, s->other_id), data, bytes,
@@ -147,16 +155,21 @@ static rp_status probe(const rp_links *links, const stream *s, int64_t *bytes) {
                       tag_between(links->world, s->other_id, s->own_id), bytes);
 }
 
+rp_status rp_links_await(const rp_links *links, rp_mpi_request request) {
+  for (poller p = {0};; pause_polling(links, &p)) {
+    bool is_done;
+    rp_status status = rp_mpi_test(&request, &is_done);
+    if (is_done) return status;
+  }
+}
+
 // For a message that is on its way.
 static rp_status take(const rp_links *links, const stream *s, void *data, size_t bytes) {
   rp_mpi_request request;
   rp_status status =
       rp_mpi_receive(process_of(links->world, s->other_id)->rank,
                      tag_between(links->world, s->other_id, s->own_id), data, bytes, &request);
-  bool is_done = false;
-  for (int64_t step = 0; !status && !is_done; rp_spin(step++))
-    status = rp_mpi_test(&request, &is_done);
-  return status;
+  return status ? status : rp_links_await(links, request);
 }
 
 static rp_status take_failure(const rp_links *links, const stream *s, closing other) {
@@ -182,9 +195,9 @@ static rp_status take_closing(rp_links *links, stream *s) {
   return other.digest == s->received_digest ? RP_OK : disagreement(s);
 }
 
-rp_status rp_links_send(rp_links *links, int to_id, uint64_t signature, const void *data,
+rp_status rp_links_send(rp_links *links, int64_t to, uint64_t signature, const void *data,
                         size_t bytes) {
-  stream *s = stream_to(links, to_id);
+  stream *s = &links->streams[to];
   s->own.digest = rp_hash_mix(s->own.digest, signature);
   if (*is_gone(links, s)) return gone_error(links, s);
   rp_status status = reserve_sends(links, bytes / RP_MPI_MOST_BYTES + 1);
@@ -202,34 +215,57 @@ static rp_status reap_sends(rp_links *links) {
 }
 
 rp_status rp_links_flush(rp_links *links) {
-  for (poller p = {0};; pause_polling(&p)) {
+  for (poller p = {0};; pause_polling(links, &p)) {
     rp_status status = reap_sends(links);
     if (status || !links->send_count) return status;
     if (atomic_load(links->is_stopped)) return stopped_error();
   }
 }
 
-static rp_status receive_message(rp_links *links, stream *s, void *data, size_t bytes) {
-  for (poller p = {0};; pause_polling(&p)) {
+// `is_stopped` may be null.
+static rp_status receive_message(rp_links *links, stream *s, void *data, size_t bytes,
+                                 const atomic_int *is_stopped) {
+  for (poller p = {0};; pause_polling(links, &p)) {
     int64_t size;
     rp_status status = probe(links, s, &size);
     if (status) return status;
     if (size == (int64_t)bytes) return take(links, s, data, bytes);
     if (size == 0) status = take_closing(links, s);
+    keep_first(&links->failure, rp_status_copy(status));
     if (size >= 0) return status ? status : disagreement(s);
-    if (atomic_load(links->is_stopped)) return stopped_error();
+    if (is_stopped && atomic_load(is_stopped)) return stopped_error();
   }
 }
 
-rp_status rp_links_receive(rp_links *links, int from_id, uint64_t signature, void *data,
-                           size_t bytes) {
-  stream *s = stream_to(links, from_id);
+static rp_status receive(rp_links *links, stream *s, uint64_t signature, void *data, size_t bytes,
+                         const atomic_int *is_stopped) {
   s->received_digest = rp_hash_mix(s->received_digest, signature);
   if (*is_gone(links, s)) return gone_error(links, s);
   rp_status status = RP_OK;
   for (size_t at = 0; at < bytes && !status; at += RP_MPI_MOST_BYTES)
     status = receive_message(links, s, (char *)data + at,
-                             (size_t)rp_min((int64_t)(bytes - at), RP_MPI_MOST_BYTES));
+                             (size_t)rp_min((int64_t)(bytes - at), RP_MPI_MOST_BYTES), is_stopped);
+  return status;
+}
+
+rp_status rp_links_receive(rp_links *links, int64_t from, uint64_t signature, void *data,
+                           size_t bytes) {
+  return receive(links, &links->streams[from], signature, data, bytes, links->is_stopped);
+}
+
+// After each step, a member has heard from twice as many. One that has begun does not stop of its
+// own accord, for others may already count on it.
+rp_status rp_links_agree(rp_links *links, const int64_t *group, int64_t size, int64_t position,
+                         const uint64_t *signature) {
+  rp_status status = RP_OK;
+  for (int64_t distance = 1; distance < size && !status; distance *= 2) {
+    stream *from = &links->streams[group[(position + size - distance) % size]];
+    uint64_t theirs = 0;
+    status = rp_links_send(links, group[(position + distance) % size], *signature, signature,
+                           sizeof theirs);
+    if (!status) status = receive(links, from, *signature, &theirs, sizeof theirs, NULL);
+    if (!status && theirs != *signature) status = disagreement(from);
+  }
   return status;
 }
 
@@ -252,22 +288,21 @@ static bool drain(rp_links *links, stream *s) {
   return size >= 0;
 }
 
-static void exchange_closings(rp_links *links, rp_status outcome) {
+static void post_closing(rp_links *links, stream *s, rp_status outcome) {
   const char *text = outcome ? rp_status_message(outcome) : "";
-  int64_t text_bytes = rp_min((int64_t)strlen(text), RP_MPI_MOST_BYTES);
-  for (stream *s = links->streams; s < links->streams + links->count; s++) {
-    s->is_closed |= *is_gone(links, s);
-    if (*is_gone(links, s)) keep_first(&links->failure, gone_error(links, s));
-    s->own.code = outcome ? (int32_t)rp_status_code(outcome) : 0;
-    s->own.text_bytes = (int32_t)text_bytes;
-    keep_first(&links->failure, post(links, s, &s->own, 0));
-    keep_first(&links->failure, post(links, s, &s->own, sizeof s->own));
-    if (s->own.code) keep_first(&links->failure, post(links, s, text, (size_t)text_bytes));
-  }
-  for (poller p = {0};; pause_polling(&p)) {
+  s->own.code = outcome ? (int32_t)rp_status_code(outcome) : 0;
+  s->own.text_bytes = (int32_t)rp_min((int64_t)strlen(text), RP_MPI_MOST_BYTES);
+  keep_first(&links->failure, post(links, s, &s->own, 0));
+  keep_first(&links->failure, post(links, s, &s->own, sizeof s->own));
+  if (s->own.code) keep_first(&links->failure, post(links, s, text, (size_t)s->own.text_bytes));
+}
+
+// Until these streams are closed, and all that was sent has gone.
+static void await_closings(rp_links *links, stream *first, stream *end) {
+  for (poller p = {0};; pause_polling(links, &p)) {
     keep_first(&links->failure, reap_sends(links));
     bool is_done = !links->send_count;
-    for (stream *s = links->streams; s < links->streams + links->count; s++) {
+    for (stream *s = first; s < end; s++) {
       while (!s->is_closed && drain(links, s)) continue;
       is_done &= s->is_closed;
     }
@@ -275,8 +310,51 @@ static void exchange_closings(rp_links *links, rp_status outcome) {
   }
 }
 
+static void skip_if_gone(rp_links *links, stream *s) {
+  if (!*is_gone(links, s)) return;
+  s->is_closed = true;
+  keep_first(&links->failure, gone_error(links, s));
+}
+
+static void close_neighbours(rp_links *links, rp_status outcome) {
+  for (stream *s = links->streams; s < links->streams + links->count; s++) {
+    s->is_closed |= !s->is_neighbour;
+    if (!s->is_neighbour) continue;
+    post_closing(links, s, outcome);
+    skip_if_gone(links, s);
+  }
+  await_closings(links, links->streams, links->streams + links->count);
+}
+
+// Closings with no data before them. After each step, a device has heard from twice as many.
+static void tell_all(rp_links *links, uint64_t digest, rp_status outcome) {
+  int64_t count = (int64_t)links->count;
+  for (int64_t distance = 1; distance < count; distance *= 2) {
+    stream *to = &links->streams[(links->own + distance) % count];
+    stream *from = &links->streams[(links->own + count - distance) % count];
+    to->own.digest = from->received_digest = digest;
+    from->is_closed = false;
+    post_closing(links, to, outcome ? outcome : links->failure);
+    skip_if_gone(links, from);
+    await_closings(links, from, from + 1);
+    to->own.digest = from->received_digest = 0;
+    from->is_closed = false;
+  }
+}
+
+rp_status rp_links_greet(rp_links *links, uint64_t digest) {
+  tell_all(links, digest, RP_OK);
+  links->is_greeted = !links->failure;
+  return rp_status_copy(links->failure);
+}
+
 rp_status rp_links_close(rp_links *links, rp_status outcome) {
-  exchange_closings(links, outcome);
+  if (links->is_greeted) {
+    // Another device's failure is passed on as it came, so that its text does not grow on the way.
+    if (links->failure) outcome = links->failure;
+    close_neighbours(links, outcome);
+    tell_all(links, 0, outcome);
+  }
   return rp_status_copy(links->failure);
 }
 
@@ -287,9 +365,9 @@ void rp_links_close_for_ever(void) {
   if (!links) return;
   for (int id = 0; id < world->device_count; id++)
     for (int i = 0; i < own->device_count && world->process_of[id] != world->own_index; i++)
-      links->streams[links->count++] = (stream){own->first_id + i, id, .own.is_last = true};
+      links->streams[links->count++] = (stream){own->first_id + i, id, true, .own.is_last = true};
   rp_status status = reserve_sends(links, 0);
-  if (!status) exchange_closings(links, RP_OK);
+  if (!status) close_neighbours(links, RP_OK);
   rp_status_free(status);
   rp_links_destroy(links);
 }

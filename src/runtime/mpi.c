@@ -7,41 +7,69 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "base/os.h"
 
-// A handle is an int in MPICH and a pointer in Open MPI. Either travels in one register, and fills
-// the low end of a zeroed word.
+// A handle is an int in MPICH and a pointer in the others. Either travels in one register, and
+// fills the low end of a zeroed word.
 typedef uintptr_t handle;
 typedef struct {
   int64_t room[8];
 } message_status;
 
-enum { THREAD_SERIALIZED = 2, ERROR_TEXT_BYTES = 4096 };
+enum { THREAD_SERIALIZED = 2, ERROR_TEXT_BYTES = 4096, GROUP_TAG = 0 };
+enum {
+  ABI_WORLD = 0x101,
+  ABI_BYTE = 0x247,
+  ABI_ERRORS_RETURN = 0x143,
+  ABI_THREAD_SERIALIZED = 2048
+};
 enum { MPICH_WORLD = 0x44000000, MPICH_BYTE = 0x4c00010d, MPICH_ERRORS_RETURN = 0x54000001 };
 
-#define CALLS(X)                                                       \
-  X(Initialized, int *)                                                \
-  X(Finalized, int *)                                                  \
-  X(Init_thread, int *, char ***, int, int *)                          \
-  X(Query_thread, int *)                                               \
-  X(Finalize, void)                                                    \
-  X(Comm_dup, handle, handle *)                                        \
-  X(Comm_size, handle, int *)                                          \
-  X(Comm_set_errhandler, handle, handle)                               \
-  X(Error_string, int, char *, int *)                                  \
-  X(Allgather, const void *, int, handle, void *, int, handle, handle) \
-  X(Isend, const void *, int, handle, int, int, handle, handle *)      \
-  X(Irecv, void *, int, handle, int, int, handle, handle *)            \
-  X(Iprobe, int, int, handle, int *, message_status *)                 \
-  X(Get_count, const message_status *, handle, int *)                  \
+#define CALLS(X)                                                                                  \
+  X(Initialized, int *)                                                                           \
+  X(Finalized, int *)                                                                             \
+  X(Init_thread, int *, char ***, int, int *)                                                     \
+  X(Query_thread, int *)                                                                          \
+  X(Finalize, void)                                                                               \
+  X(Comm_dup, handle, handle *)                                                                   \
+  X(Comm_size, handle, int *)                                                                     \
+  X(Comm_set_errhandler, handle, handle)                                                          \
+  X(Comm_group, handle, handle *)                                                                 \
+  X(Comm_create_group, handle, handle, int, handle *)                                             \
+  X(Group_incl, handle, int, const int *, handle *)                                               \
+  X(Group_free, handle *)                                                                         \
+  X(Iallgather, const void *, int, handle, void *, int, handle, handle, handle *)                 \
+  X(Iallgatherv, const void *, int, handle, void *, const int *, const int *, handle, handle,     \
+    handle *)                                                                                     \
+  X(Ialltoall, const void *, int, handle, void *, int, handle, handle, handle *)                  \
+  X(Ialltoallv, const void *, const int *, const int *, handle, void *, const int *, const int *, \
+    handle, handle, handle *)                                                                     \
+  X(Ibcast, void *, int, handle, int, handle, handle *)                                           \
+  X(Error_string, int, char *, int *)                                                             \
+  X(Allgather, const void *, int, handle, void *, int, handle, handle)                            \
+  X(Isend, const void *, int, handle, int, int, handle, handle *)                                 \
+  X(Irecv, void *, int, handle, int, int, handle, handle *)                                       \
+  X(Iprobe, int, int, handle, int *, message_status *)                                            \
+  X(Get_count, const message_status *, handle, int *)                                             \
   X(Test, handle *, int *, message_status *)
+
+typedef struct known_group {
+  struct known_group *next;
+  handle communicator;
+  int count, ranks[];
+} known_group;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct {
 #define FIELD(name, ...) int (*(name))(__VA_ARGS__);
   CALLS(FIELD)
   handle world, byte, errors_return, own;
-  pid_t beginner; // This process, if we began MPI.
+  int thread_serialized;
+  known_group *groups;
+  rp_mpi_traffic traffic;
+  int64_t abandoned_after_seconds; // Or 0.
+  pid_t beginner;                  // This process, if we began MPI.
 } mpi;
 
 static rp_status check(int code) {
@@ -56,9 +84,10 @@ static void *open_library(const char *name) { return dlopen(name, RTLD_NOW | RTL
 
 // The one that REDPOLL_MPI names, or else one of the launcher's family.
 static void *find_library(const char *directory) {
-  static const char *const open_mpi[] = {RP_LIBRARY_VERSION("mpi", "40"), NULL};
+#define STANDARD_NAMES RP_LIBRARY_VERSION("mpi_abi", "1"), RP_LIBRARY_VERSION("mpi_abi", "0")
+  static const char *const open_mpi[] = {RP_LIBRARY_VERSION("mpi", "40"), STANDARD_NAMES, NULL};
   static const char *const mpich[] = {RP_LIBRARY_VERSION("mpi", "12"),
-                                      RP_LIBRARY_VERSION("mpich", "12"), NULL};
+                                      RP_LIBRARY_VERSION("mpich", "12"), STANDARD_NAMES, NULL};
   const char *const *names = getenv("OMPI_COMM_WORLD_SIZE") ? open_mpi : mpich;
   const char *chosen = getenv("REDPOLL_MPI");
   if (chosen && *chosen) return open_library(chosen);
@@ -66,9 +95,9 @@ static void *find_library(const char *directory) {
   for (size_t i = 0; names[i] && !library; i++)
     library = dlopen(names[i], RTLD_NOW | RTLD_GLOBAL | RTLD_NOLOAD);
   char path[PATH_MAX];
-  if (!library && *directory &&
-      snprintf(path, sizeof path, "%s/%s", directory, names[0]) < (int)sizeof path)
-    library = open_library(path);
+  for (size_t i = 0; names[i] && !library && *directory; i++)
+    if (snprintf(path, sizeof path, "%s/%s", directory, names[i]) < (int)sizeof path)
+      library = open_library(path);
   for (size_t i = 0; names[i] && !library; i++) library = open_library(names[i]);
   return library ? library : open_library(RP_LIBRARY("mpi"));
 }
@@ -77,6 +106,13 @@ static rp_status find_call(void *library, const char *name, void *field) {
   void *address = dlsym(library, name);
   memcpy(field, (const void *)&address, sizeof address); // ISO C has no such cast.
   return address ? RP_OK : rp_error(RP_FAILED_PRECONDITION, "the MPI library has no %s", name);
+}
+
+// A library with an interface of its own may have this call too, and then gives -1.
+static bool has_standard_interface(void *library) {
+  int (*get_version)(int *, int *), major = -1, minor = -1;
+  rp_status_free(find_call(library, "MPI_Abi_get_version", (void *)&get_version));
+  return get_version && !get_version(&major, &minor) && major == 1;
 }
 
 static rp_status load(const char *directory) {
@@ -91,14 +127,22 @@ static rp_status load(const char *directory) {
   if (!status) status = find_call(library, "MPI_" #call, (void *)&mpi.call);
   CALLS(FIND)
   if (status) return status;
+  if (has_standard_interface(library)) {
+    mpi.world = ABI_WORLD;
+    mpi.byte = ABI_BYTE;
+    mpi.errors_return = ABI_ERRORS_RETURN;
+    mpi.thread_serialized = ABI_THREAD_SERIALIZED;
+    return RP_OK;
+  }
+  mpi.thread_serialized = THREAD_SERIALIZED;
   mpi.world = (handle)dlsym(library, "ompi_mpi_comm_world");
   mpi.byte = (handle)dlsym(library, "ompi_mpi_byte");
   mpi.errors_return = (handle)dlsym(library, "ompi_mpi_errors_return");
   if (mpi.world) return RP_OK;
   // Handles of the wrong family would crash it. These symbols are part of MPICH's interface.
   if (!dlsym(library, "MPIR_Dup_fn") && !dlsym(library, "MPIR_Err_create_code"))
-    return rp_error(RP_FAILED_PRECONDITION,
-                    "the MPI library has the binary interface of neither MPICH nor Open MPI");
+    return rp_error(RP_FAILED_PRECONDITION, "the MPI library's binary interface is not the "
+                                            "standard one, nor that of MPICH or Open MPI");
   mpi.world = MPICH_WORLD;
   mpi.byte = MPICH_BYTE;
   mpi.errors_return = MPICH_ERRORS_RETURN;
@@ -110,7 +154,7 @@ static void end_at_exit(void) {
   int has_ended = 0;
   pthread_mutex_lock(&lock);
   mpi.Finalized(&has_ended);
-  if (!has_ended) mpi.Finalize();
+  if (!has_ended && !mpi.abandoned_after_seconds) mpi.Finalize();
   pthread_mutex_unlock(&lock);
 }
 
@@ -120,12 +164,12 @@ static rp_status begin(void) {
   mpi.Finalized(&has_ended);
   if (has_ended) return rp_error(RP_FAILED_PRECONDITION, "MPI has already been finalized");
   rp_status status = check(has_begun ? mpi.Query_thread(&level)
-                                     : mpi.Init_thread(NULL, NULL, THREAD_SERIALIZED, &level));
+                                     : mpi.Init_thread(NULL, NULL, mpi.thread_serialized, &level));
   if (!status && !has_begun) {
     mpi.beginner = getpid();
     atexit(end_at_exit);
   }
-  if (status || level >= THREAD_SERIALIZED) return status;
+  if (status || level >= mpi.thread_serialized) return status;
   return rp_error(RP_FAILED_PRECONDITION,
                   "MPI allows calls from one thread only, but redpoll needs MPI_THREAD_SERIALIZED");
 }
@@ -150,6 +194,11 @@ rp_status rp_mpi_start(const char *directory, int size, const void *own, int byt
 static rp_status enter(void) {
   int has_ended = 0;
   pthread_mutex_lock(&lock);
+  if (mpi.abandoned_after_seconds)
+    return rp_error(RP_UNKNOWN,
+                    "another process has not answered for %lld s, and is taken to be lost. "
+                    "REDPOLL_TIMEOUT sets this time",
+                    (long long)mpi.abandoned_after_seconds);
   mpi.Finalized(&has_ended);
   return has_ended ? rp_error(RP_FAILED_PRECONDITION, "MPI has been finalized") : RP_OK;
 }
@@ -158,6 +207,8 @@ rp_status rp_mpi_send(int rank, int tag, const void *data, size_t bytes, rp_mpi_
   *out = 0;
   rp_status status = enter();
   if (!status) status = check(mpi.Isend(data, (int)bytes, mpi.byte, rank, tag, mpi.own, out));
+  mpi.traffic.messages++;
+  mpi.traffic.bytes += (int64_t)bytes;
   pthread_mutex_unlock(&lock);
   return status;
 }
@@ -188,4 +239,77 @@ rp_status rp_mpi_test(rp_mpi_request *request, bool *is_done) {
   pthread_mutex_unlock(&lock);
   *is_done = flag || status;
   return status;
+}
+
+static rp_status create_group(const int *ranks, int count, known_group **out) {
+  known_group *known = rp_calloc(1, sizeof *known + (size_t)count * sizeof *ranks);
+  if (!known) return rp_out_of_memory();
+  handle all = 0, some = 0;
+  rp_status status = check(mpi.Comm_group(mpi.own, &all));
+  if (!status) status = check(mpi.Group_incl(all, count, ranks, &some));
+  if (!status)
+    status = check(mpi.Comm_create_group(mpi.own, some, GROUP_TAG, &known->communicator));
+  if (!status) status = check(mpi.Comm_set_errhandler(known->communicator, mpi.errors_return));
+  if (some) mpi.Group_free(&some);
+  if (all) mpi.Group_free(&all);
+  if (status) {
+    rp_free(known);
+    return status;
+  }
+  known->count = count;
+  memcpy(known->ranks, ranks, (size_t)count * sizeof *ranks);
+  *out = known;
+  return RP_OK;
+}
+
+rp_status rp_mpi_group_of(const int *ranks, int count, rp_mpi_group *out) {
+  rp_status status = enter();
+  known_group **at = &mpi.groups;
+  while (*at &&
+         ((*at)->count != count || memcmp((*at)->ranks, ranks, (size_t)count * sizeof *ranks) != 0))
+    at = &(*at)->next;
+  if (!status && !*at) status = create_group(ranks, count, at);
+  if (*at) *out = (*at)->communicator;
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+static int start_collective(handle group, rp_mpi_pattern pattern, const void *from,
+                            rp_mpi_parts sent, void *to, rp_mpi_parts received, handle *out) {
+  handle byte = mpi.byte;
+  int each = (int)received.bytes;
+  if (pattern == RP_MPI_BROADCAST) return mpi.Ibcast(to, each, byte, 0, group, out);
+  if (!received.sizes)
+    return (pattern == RP_MPI_ALL_GATHER ? mpi.Iallgather : mpi.Ialltoall)(from, each, byte, to,
+                                                                           each, byte, group, out);
+  if (pattern == RP_MPI_ALL_GATHER)
+    return mpi.Iallgatherv(from, (int)sent.bytes, byte, to, received.sizes, received.offsets, byte,
+                           group, out);
+  return mpi.Ialltoallv(from, sent.sizes, sent.offsets, byte, to, received.sizes, received.offsets,
+                        byte, group, out);
+}
+
+rp_status rp_mpi_collective(rp_mpi_group group, rp_mpi_pattern pattern, const void *from,
+                            rp_mpi_parts sent, void *to, rp_mpi_parts received,
+                            rp_mpi_request *out) {
+  *out = 0;
+  rp_status status = enter();
+  if (!status) status = check(start_collective(group, pattern, from, sent, to, received, out));
+  mpi.traffic.collectives++;
+  mpi.traffic.bytes += (int64_t)sent.bytes;
+  pthread_mutex_unlock(&lock);
+  return status;
+}
+
+void rp_mpi_abandon(int64_t waited_seconds) {
+  pthread_mutex_lock(&lock);
+  mpi.abandoned_after_seconds = waited_seconds;
+  pthread_mutex_unlock(&lock);
+}
+
+rp_mpi_traffic rp_mpi_count_traffic(void) {
+  pthread_mutex_lock(&lock);
+  rp_mpi_traffic traffic = mpi.traffic;
+  pthread_mutex_unlock(&lock);
+  return traffic;
 }

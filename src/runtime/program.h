@@ -52,7 +52,8 @@ typedef struct {
   int64_t replicas, partitions;
   bool is_partitioned;          // Rather than run as written by every partition.
   const rp_exchange *exchanges; // By site. Null if there is none.
-  bool devices_meet;            // Whether an exchange may wait for another device, or the host.
+  size_t exchange_count;
+  bool devices_meet; // Whether an exchange may wait for another device, or the host.
 
   // For an accelerator: what `entry` runs there. It allocates the scratch memory itself.
   void *device_code;

@@ -24,6 +24,7 @@ struct rp_team {
   size_t count, joined; // Of members.
   size_t idle;          // Members that wait for another, or have left.
   atomic_size_t unfinished;
+  const rp_program *program;
   int64_t run_id;
   bool is_crowded; // Whether members share cores.
   size_t device_count;
@@ -38,6 +39,7 @@ rp_status rp_team_create(const rp_program *program, const int64_t *device_ids, s
   if (!team) return rp_out_of_memory();
   pthread_mutex_init(&team->lock, NULL);
   team->count = count;
+  team->program = program;
   atomic_init(&team->unfinished, count);
   team->run_id = (int64_t)rp_fresh_seed() + 1;
   team->is_crowded = count > (size_t)program->options.threads;
@@ -46,7 +48,8 @@ rp_status rp_team_create(const rp_program *program, const int64_t *device_ids, s
   for (size_t i = 0; i < devices; i++) team->places[i].id = (int)device_ids[i];
   rp_status status = RP_OK;
   for (size_t i = 0; i < count && count < devices && program->devices_meet && !status; i++)
-    status = rp_links_create(device_ids, devices, &team->members[i].links);
+    status = rp_links_create(device_ids, devices, program->options.timeout_seconds,
+                             &team->members[i].links);
   if (status) rp_team_destroy(team);
   else *out = team;
   return status;
@@ -59,7 +62,7 @@ void rp_team_join(rp_team *team, int64_t number, rp_run *run, const rp_host *hos
   self->host = host;
   self->is_stopped = &run->context.is_stopped;
   pthread_cond_init(&self->wake, NULL);
-  if (self->links) rp_links_open(self->links, team->places[number].id, self->is_stopped);
+  if (self->links) rp_links_open(self->links, number, self->is_stopped);
   run->id = team->run_id;
   // The pool serves one member at a time, so that one may have all the cores that are left.
   run->pool.threads = (int)rp_max(run->pool.threads - ((int64_t)team->count - 1), 1);
@@ -150,6 +153,18 @@ void rp_team_fail(rp_team *team, rp_status status) {
   pthread_mutex_lock(&team->lock);
   fail(team, status);
   pthread_mutex_unlock(&team->lock);
+}
+
+rp_status rp_member_greet(rp_member *self) {
+  if (!self->links || self->has_greeted) return RP_OK;
+  self->has_greeted = true;
+  const rp_program *program = self->team->program;
+  uint64_t digest = 0;
+  for (size_t i = 0; i < program->exchange_count; i++) {
+    rp_exchange_add_neighbours(&program->exchanges[i], self);
+    digest += program->exchanges[i].signature;
+  }
+  return rp_links_greet(self->links, digest);
 }
 
 static bool is_waiting_in(rp_member *member, const rp_exchange *exchange, int round) {
@@ -247,6 +262,7 @@ void rp_member_leave(rp_member *self, rp_status status) {
   self->has_left = true;
   count_idle(team);
   pthread_mutex_unlock(&team->lock);
+  rp_status_free(rp_member_greet(self)); // Closing reports the same failure.
   if (self->links && (status = rp_links_close(self->links, atomic_load(&team->failure))))
     rp_team_fail(team, status);
 }

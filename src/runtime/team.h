@@ -24,6 +24,7 @@ typedef struct rp_member {
   int64_t number;
   const rp_host *host; // May be null.
   rp_links *links;     // Null unless the team exchanges data with other processes.
+  bool has_greeted;
   atomic_int *is_stopped;
   const char *operand; // Of the exchange that it is in.
   char *result;
@@ -53,6 +54,10 @@ int rp_team_device_id(const rp_team *team, int64_t number);
 // Takes the status.
 void rp_team_fail(rp_team *team, rp_status status);
 bool rp_team_has_failed(const rp_team *team);
+
+// Greets the devices of other processes, unless it has or there are none. It must come before the
+// member waits for any other.
+rp_status rp_member_greet(rp_member *self);
 
 // Waits until the members of its group in this process have come to this round. Round 0 returns
 // false if the team fails first; those who pass it must come to the later ones.

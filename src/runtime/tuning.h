@@ -27,6 +27,7 @@ enum {
 
   // From this size, the members of a group share the work of a sum, at the price of a barrier.
   RP_SPLIT_SUM_BYTES = 32 << 10,
+  RP_MPI_SPLIT_SUM_BYTES = 128 << 10, // Of all members' operands together.
   RP_SUM_BLOCK_BYTES = 8 << 10,
   // Polling for another process adds at most this fraction to a wait.
   RP_POLLS_PER_WAIT = 64,

@@ -44,6 +44,7 @@ def test_only_the_entry_points_are_exported():
         "GetPjrtApi",
         "XLA_FFI_GetApi",
         "redpoll_attach_python",
+        "redpoll_count_traffic",
         "redpoll_gather_from_processes",
         "redpoll_leave_processes",
     ]

@@ -7,7 +7,7 @@ import sys
 import textwrap
 
 import pytest
-from support import ROOT, run, run_python, shared
+from support import IS_FULL, ROOT, run, run_python, shared
 
 PREAMBLE = """
 import os, sys, jax, numpy as np, pytest
@@ -20,7 +20,7 @@ from numpy.testing import assert_array_equal
 rank, size = int(os.environ["PMI_RANK"]), int(os.environ["PMI_SIZE"])
 index = size - 1 - rank  # JAX's order need not be MPI's.
 address = "127.0.0.1:" + os.environ["PORT"]
-jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_num_cpu_devices", 4 // size)
 jax.distributed.initialize(address, size, index, coordinator_bind_address=address)
 mesh = Mesh(np.array(jax.devices()), "d")
 
@@ -46,30 +46,36 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def mpiexec(*arguments, status=0, count=2):
+def mpiexec(*arguments, status=0, count=2, **settings):
     launcher = shutil.which("mpiexec.hydra", path=f"{sys.prefix}/bin")
     if not launcher:
         pytest.skip("needs the package mpich")
     command = [launcher, "-iface", "lo", "-hosts", "127.0.0.1", "-n", count, sys.executable]
     local = {"FI_TCP_IFACE": "lo", "UCX_TLS": "self,sm", "MPIEXEC_TIMEOUT": 200}
-    return run(*command, *arguments, status=status, PORT=free_port(), **local)
+    return run(*command, *arguments, status=status, PORT=free_port(), **local, **settings)
 
 
-def on_two_processes(code, status=0):
-    return mpiexec("-c", PREAMBLE + textwrap.dedent(code), status=status)
+def on_four_devices(code, **options):
+    return mpiexec("-c", PREAMBLE + textwrap.dedent(code), **options)
 
 
 def test_shared_training_script():
     assert mpiexec(shared("acceptance/two_processes.py")).count("passed") == 2
 
 
-def test_collectives_and_failures():
+# With one device in each process, the collectives are MPI's own.
+@pytest.mark.parametrize(("count", "library"), [(2, ""), (4, "libmpi_abi.so.1")])
+def test_collectives_and_failures(count, library):
     code = """
-        assert [(d.id, d.process_index) for d in jax.devices()] == [(0, 0), (1, 0), (2, 1), (3, 1)]
-        assert [d.id for d in jax.local_devices()] == [2 * index, 2 * index + 1]
+        from jax_plugins.redpoll import traffic
+
+        each = 4 // size
+        assert [d.id // each - d.process_index for d in jax.devices()] == [0] * 4
+        assert [d.id for d in jax.devices()] == [0, 1, 2, 3]
+        assert [d.id for d in jax.local_devices()] == [each * index + i for i in range(each)]
         assert (jax.numpy.arange(3) + index).devices() == {jax.local_devices()[0]}
 
-        assert_array_equal(multihost_utils.process_allgather(np.int32(index)), [0, 1])
+        assert_array_equal(multihost_utils.process_allgather(np.int32(index)), range(size))
         assert multihost_utils.broadcast_one_to_all(np.int32(7 + index)) == 7
 
         for length in (3, 50_001):
@@ -84,6 +90,10 @@ def test_collectives_and_failures():
             check(lambda x: lax.ppermute(x, "d", [(0, 3), (3, 2)]), x, moved)
             groups = [[3, 0], [1, 2]]
             check(lambda x: lax.psum(x, "d", axis_index_groups=groups), x, x + x[::-1])
+            parts = [[2, 0, 3], [1]]
+            uneven = np.stack([x[1] if i == 1 else x[2] + x[0] + x[3] for i in range(4)])
+            check(lambda x: lax.psum(x, "d", axis_index_groups=parts), x, uneven)
+        assert (traffic()["collectives"] > 0) == (size == 4)
 
         def checked(x):
             if x[0] < 0:
@@ -99,11 +109,16 @@ def test_collectives_and_failures():
         def mixed_up(x):  # The messages are of one size, but mean different things.
             return lax.cond(x[0] > 0, psum, lambda x: psum(x.view("float32")).view("int32"), x)
 
+        def pass_on(x):  # Most devices hear of a failure from no neighbour.
+            return lax.ppermute(jax.pure_callback(checked, jax.typeof(x), x), "d", [(1, 2)])
+
         # Every process hears of a failure, and the next execution finds nothing left of it.
         good = np.ones((4, 100_000), np.int32)
         for function, signs, error in [
             (guarded_sum, [1, 1, 1, -1], "a negative number"),
             (guarded_sum, [-1, 1, 1, 1], "a negative number"),
+            (pass_on, [1, 1, -1, 1], "a negative number"),
+            (psum if index else pass_on, [1, 1, 1, 1], "disagree"),
             (skipped_sum, [1, 1, -1, -1], "disagree"),
             (mixed_up, [1, 1, -1, -1], "disagree"),
         ]:
@@ -117,7 +132,8 @@ def test_collectives_and_failures():
             assert_array_equal(last.addressable_data(0), 301)
         print("passed")
     """
-    assert on_two_processes(code).count("passed") == 2
+    library = library and f"{sys.prefix}/lib/{library}"
+    assert on_four_devices(code, count=count, REDPOLL_MPI=library).count("passed") == count
 
 
 def test_the_launcher_is_left_to_jax_unless_redpoll_is_selected():
@@ -170,7 +186,7 @@ def test_others_fail_when_a_process_ends_with_an_exception():
                 start(psum, np.ones((4, 100_000))).block_until_ready()
         print("noticed")
     """
-    assert "noticed" in on_two_processes(code, status=1)
+    assert "noticed" in on_four_devices(code, status=1)
 
 
 def test_others_end_when_a_process_is_killed():
@@ -181,7 +197,22 @@ def test_others_end_when_a_process_is_killed():
         start(psum, np.ones(4)).block_until_ready()
         print("went on")
     """
-    assert "went on" not in on_two_processes(code, status=9)
+    assert "went on" not in on_four_devices(code, status=9)
+
+
+def test_a_process_that_stops_answering_is_given_up():
+    code = """
+        import time
+        check(psum, np.ones(4), 4)
+        if index == 1:
+            time.sleep(100)
+        for _ in range(2):
+            with pytest.raises(JaxRuntimeError, match="has not answered for 5 s"):
+                start(psum, np.ones(4)).block_until_ready()
+        print("noticed", flush=True)
+        os.kill(os.getpid(), 9)
+    """
+    assert "noticed" in on_four_devices(code, status=9, REDPOLL_TIMEOUT=5)
 
 
 def test_missing_mpi_is_a_clear_error():
@@ -212,3 +243,16 @@ def test_example_learns_the_same_however_it_is_spread():
     assert losses[0][-1] < losses[0][0] / 5
     assert losses[1] == pytest.approx(losses[0], rel=0.05) == losses[2]
     assert "each of 4 devices holds 5376 of 21504 weights" in outputs[1]
+
+
+@pytest.mark.timeout(1200)
+def test_heat_equation_has_the_same_bits_and_messages_however_it_is_spread():
+    side = 256
+    example = [ROOT / "examples/heat_equation.py", "--side", side, "--steps", 20]
+    alone = run(sys.executable, *example).splitlines()
+    for count in (4, 16) if IS_FULL else (4,):
+        spread = mpiexec(*example, "--distributed", count=count).splitlines()
+        assert spread[0] == alone[0]
+        held, whole = (int(lines[1].split()[-2]) for lines in (spread, alone))
+        assert held <= whole / count + 8 * 4 * side
+        assert f"at most 2 messages and {2 * 4 * side} bytes" in spread[2]

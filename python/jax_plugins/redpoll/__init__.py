@@ -24,6 +24,13 @@ def plugin_path() -> Path:
     return Path(os.environ.get("REDPOLL_PLUGIN") or Path(__file__).parent / "libredpoll_pjrt.so")
 
 
+def traffic() -> dict[str, int]:
+    """The messages, collectives and bytes that this process has handed to MPI so far."""
+    counts = (ctypes.c_int64 * 3)()
+    ctypes.CDLL(str(plugin_path().resolve())).redpoll_count_traffic(counts)
+    return dict(zip(("messages", "collectives", "bytes"), counts, strict=True))
+
+
 def _platforms() -> list[str]:
     import jax
 
