@@ -1,6 +1,7 @@
 // `redpoll dump`: prints a program as it stands after a stage of the compiler.
 #include <stdio.h>
 
+#include "base/exchange.h"
 #include "cli/files.h"
 #include "gpu/codegen/render.h"
 #include "ir/analysis.h"
@@ -15,8 +16,9 @@ static struct {
   bool is_for_gpu;
   rp_gpu_platform platform;
   bool lists_stages, lists_passes;
-  uint32_t passes;  // A bit for each row of rp_passes.
-  rp_target target; // Nameless unless chosen.
+  uint32_t passes;              // A bit for each row of rp_passes.
+  rp_target target;             // Nameless unless chosen.
+  int64_t replicas, partitions; // 0 unless chosen.
   const char *output;
 } settings;
 
@@ -127,6 +129,10 @@ static const rp_option options[] = {
      &settings.lists_passes},
     {"--isa", "NAME", "the instruction set, which this machine need not have", rp_take_isa,
      &settings.target},
+    {"--replicas --num-replicas", "N", "compile for N replicas, not as many as the program says",
+     rp_take_integer, &settings.replicas, -1, RP_MAX_DEVICES},
+    {"--partitions --num-partitions", "N", "likewise for partitions", rp_take_integer,
+     &settings.partitions, -1, RP_MAX_DEVICES},
     {"-o --o --output", "FILE", "write there, not to standard output", rp_take_string,
      &settings.output},
     {NULL},
@@ -153,6 +159,8 @@ static void dump(rp_invocation *in) {
     rp_fail_usage(in, "--stage asm is for the CPU; a GPU's last stage is source");
   rp_text text = {.arena = in->arena};
   rp_module *module = rp_read_operand_module(in);
+  if (settings.replicas > 0) module->replicas = settings.replicas;
+  if (settings.partitions > 0) module->partitions = settings.partitions;
   if (settings.passes) print_after_passes(module, &text);
   else (settings.is_for_gpu ? print_for_gpu : chosen->print)(chosen, &in->compiler, module, &text);
   if (settings.output && strcmp(settings.output, "-") != 0) rp_write_text(settings.output, &text);

@@ -5,6 +5,7 @@
 
 #include "base/os.h"
 #include "compiler/exchanges.h"
+#include "compiler/inspector.h"
 #include "compiler/interpreted.h"
 #include "compiler/profiled.h"
 #include "compiler/signature.h"
@@ -228,6 +229,7 @@ static void compile(rp_arena *arena, void *data) {
   if (!c->module) read_source(arena, c);
   count_devices(c->compiler->request, c->module, c->program);
   rp_port_shardings shardings = partition(c->compiler, c->module);
+  rp_report_inspections(arena, &shardings);
   rp_read_signature(c->module, c->program);
   rp_keep_shardings(shardings, c->program);
   c->program->work = rp_count_work(c->module);

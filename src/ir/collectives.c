@@ -41,8 +41,9 @@ static rp_dims read_rows(rp_arena *arena, const rp_node *node, numbering ids) {
     if (id != -1 || is_pairs || !column) {
       if (id < 0 || id >= ids.count)
         rp_fail_at(arena, node, RP_INVALID_ARGUMENT,
-                   "it names %s %" PRId64 ", but the program runs on %" PRId64 " %s%s", ids.noun,
-                   id, ids.count, ids.noun, ids.count == 1 ? "" : "s");
+                   "it names %s %" PRId64 ", but the program runs on %" PRId64
+                   " %s%s. The redpoll command takes --replicas and --partitions",
+                   ids.noun, id, ids.count, ids.noun, ids.count == 1 ? "" : "s");
       bool *used = &is_used[2 * id + (is_pairs ? column : 0)];
       if (*used)
         rp_fail_at(arena, node, RP_INVALID_ARGUMENT, "it names %s %" PRId64 " twice", ids.noun, id);

@@ -17,13 +17,26 @@ static rp_span preferred_span(const rp_partitioner *p, const rp_value *value, si
   return spans ? spans[d] : (rp_span){0};
 }
 
-// The last user whose wish is fit decides.
+// The last user whose wish is fit decides the size. The start is midway between all wishes of
+// that size, so that a stencil's halos are equal on both sides.
 static void prefer(rp_partitioner *p, const rp_value *value, size_t d, rp_span span) {
   rp_axes axes = planned_axes(p, value, d);
-  if (!axes.count || is_fit(preferred_span(p, value, d), axes, value->type.shape.at[d])) return;
-  rp_span **spans = &p->locals[value->id].preferred;
-  if (!*spans) *spans = RP_NEW_ARRAY(p->arena, rp_span, rp_rank(value));
-  (*spans)[d] = span;
+  int64_t length = value->type.shape.at[d];
+  if (!axes.count) return;
+  rp_local_value *local = &p->locals[value->id];
+  if (!local->preferred) {
+    local->preferred = RP_NEW_ARRAY(p->arena, rp_span, rp_rank(value));
+    local->wishes = RP_NEW_ARRAY(p->arena, rp_start_range, rp_rank(value));
+  }
+  rp_span *chosen = &local->preferred[d];
+  rp_start_range *wishes = &local->wishes[d];
+  if (!is_fit(*chosen, axes, length)) {
+    *chosen = span;
+    *wishes = (rp_start_range){span.start, span.start};
+  } else if (span.size == chosen->size && is_fit(span, axes, length)) {
+    *wishes = (rp_start_range){rp_min(wishes->least, span.start), rp_max(wishes->most, span.start)};
+    chosen->start = (wishes->least + wishes->most) / 2;
+  }
 }
 
 static void pass_back(rp_partitioner *p, const rp_node *node) {

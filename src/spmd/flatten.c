@@ -79,10 +79,6 @@ static bool flatten_node(rp_builder *b, const rp_node *node, rp_value **results)
   if (++f->nodes > MOST_NODES)
     rp_fail_at(b->arena, node, RP_RESOURCE_EXHAUSTED,
                "with its calls inlined for partitioning, the program has over %d ops", MOST_NODES);
-  if (calls(node, "InspectSharding"))
-    rp_fail_at(b->arena, node, RP_UNIMPLEMENTED,
-               "inspect_array_sharding calls into XLA's partitioner; return the array and look at "
-               "its sharding instead");
   if (rp_expand_static_indexing(b, node, results)) return true;
   rp_marker marker = rp_marker_of(node);
   if (node->op == RP_OP_CALL || node->op == RP_OP_COMPOSITE) {

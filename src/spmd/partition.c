@@ -303,6 +303,23 @@ static void partition_constraint(rp_partitioner *p, const rp_value *operand,
   rp_define(p, result, (rp_placed){rp_fetch(p, operand, at), at});
 }
 
+static bool is_inspection(const rp_node *node) {
+  return node->op == RP_OP_CUSTOM_CALL &&
+         rp_bytes_are(node->attrs->custom_call.target, "InspectSharding") &&
+         node->attrs->custom_call.config && node->operands.count == 1 && node->results.count == 1 &&
+         rp_type_equal(node->operands.at[0]->type, node->results.at[0]->type);
+}
+
+static void inspect(rp_partitioner *p, const rp_node *node) {
+  rp_sharding sharding = rp_planned_sharding(p, node->operands.at[0]);
+  for (size_t d = 0; d < sharding.rank; d++)
+    sharding.dims[d] = rp_named_prefix(&p->graph.reader, sharding.dims[d]);
+  RP_PUSH(p->arena, p->inspections,
+          (rp_inspection){node->attrs->custom_call.config->text,
+                          rp_write_op_sharding(p->s.grid, sharding)});
+  partition_constraint(p, node->operands.at[0], node->results.at[0]);
+}
+
 static void partition_node(rp_partitioner *p, const rp_node *node) {
   if (node->results.count == 1 && rp_is_generated(node->results.at[0])) return;
   rp_marker marker = rp_marker_of(node);
@@ -316,6 +333,8 @@ static void partition_node(rp_partitioner *p, const rp_node *node) {
     partition_manual_bound(p, node, marker == RP_MARKER_TO_SHARD);
   } else if (rp_is_control_flow(node) || node->op == RP_OP_OPTIMIZATION_BARRIER) {
     partition_control(p, node);
+  } else if (is_inspection(node)) {
+    inspect(p, node);
   } else if (is_shard_callback(node)) {
     partition_shard_callback(p, node);
   } else if (device >= 0) {
@@ -416,5 +435,7 @@ rp_port_shardings rp_partition(rp_module *module, const rp_spmd_options *options
   rp_combine_all_reduces(module);
   rp_port_shardings ports = rp_record_ports(module, &grid, inputs, outputs);
   ports.warning = gather_warning(&p);
+  ports.inspections = p.inspections.at;
+  ports.inspection_count = p.inspections.count;
   return ports;
 }

@@ -9,11 +9,16 @@ typedef struct {
 } rp_region_state;
 
 typedef struct {
+  int64_t least, most;
+} rp_start_range;
+
+typedef struct {
   rp_placed own;   // Sharded as propagation decided.
   rp_placed other; // The last that was made besides.
   const rp_region_state *other_region;
   int64_t other_time;
-  rp_span *preferred; // By dimension, or null: what its users would like. Size 0 says nothing.
+  rp_span *preferred;     // By dimension, or null: what its users would like. Size 0 says nothing.
+  rp_start_range *wishes; // Likewise, all that they asked for.
   // If it only moves its operands' elements: where and how it was cut, and how many such ops
   // would be built again with it. Otherwise zeros.
   const rp_region_state *moved_in;
@@ -28,6 +33,7 @@ typedef struct {
   rp_local_value *locals; // By value of the flattened program.
   rp_region_state *region;
   int64_t time;
+  RP_LIST(rp_inspection) inspections;
 } rp_partitioner;
 
 // values.c: a partition's parts of the program's values.

@@ -66,9 +66,12 @@ static bool is_idempotent(rp_op op) {
 }
 
 static rp_value *build_identity(rp_builder *b, rp_op op, rp_type type) {
-  return rp_is_complex(type.element) || op == RP_OP_MULTIPLY
-             ? rp_build_integer(b, type, op == RP_OP_MULTIPLY)
-             : rp_build_bits(b, type, rp_identity_bits(op, type.element));
+  if (rp_is_complex(type.element) && op == RP_OP_ADD) { // Both parts are -0.
+    rp_value *part = build_identity(b, op, (rp_type){rp_real_element(type.element), type.shape});
+    return rp_build(b, RP_OP_COMPLEX, RP_VALUES(part, part), NULL, type);
+  }
+  return op == RP_OP_MULTIPLY ? rp_build_integer(b, type, 1)
+                              : rp_build_bits(b, type, rp_identity_bits(op, type.element));
 }
 
 rp_value *rp_build_neutral(rp_builder *b, rp_op op, rp_value *initial) {

@@ -11,10 +11,17 @@ typedef struct {
   rp_dims free_parameters, free_results;
 } rp_spmd_options;
 
+// What JAX's `inspect_array_sharding` asked for: its custom call's configuration, and the answer.
+typedef struct {
+  rp_bytes key, sharding;
+} rp_inspection;
+
 // For each parameter and result of `main`, a serialized OpSharding. In the module's arena.
 typedef struct {
   rp_bytes *parameters, *results;
   const char *warning; // About the largest gather that an op fell back to, or null.
+  const rp_inspection *inspections;
+  size_t inspection_count;
 } rp_port_shardings;
 
 // Partitions a verified module for its own number of partitions, and records the ports' shardings

@@ -64,6 +64,23 @@ def test_run_says_how_much_memory_it_lacks(program):
     assert "needs 2097152 GiB" in run(COMMAND, "run", program, status=1)
 
 
+@pytest.mark.parametrize(
+    ("option", "channel"),
+    [
+        ("--replicas", ""),
+        ("--partitions", ", channel_handle = #stablehlo.channel_handle<handle = 1, type = 1>"),
+    ],
+)
+def test_dump_takes_device_counts(program, option, channel):
+    program.write_text(f"""func.func @main(%x: tensor<f32>) -> tensor<f32> {{
+      %0 = "stablehlo.collective_permute"(%x) {{source_target_pairs = dense<[[0, 3]]>
+        : tensor<1x2xi64>{channel}}} : (tensor<f32>) -> tensor<f32>
+      return %0 : tensor<f32>
+    }}""")
+    assert option in run(COMMAND, "dump", program, "--stage", "opt", status=1)
+    assert "dense<[0, 3, -1]>" in run(COMMAND, "dump", program, "--stage", "opt", option, 4)
+
+
 def test_dump_shows_each_stage(program):
     stages = ["read", "opt", "plan", "loop", "asm"]
     dumps = [run(COMMAND, "dump", program, "--stage", stage, "--isa", "avx2") for stage in stages]

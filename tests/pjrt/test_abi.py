@@ -47,6 +47,7 @@ def test_only_the_entry_points_are_exported():
         "redpoll_count_traffic",
         "redpoll_gather_from_processes",
         "redpoll_leave_processes",
+        "redpoll_set_inspector",
     ]
 
 

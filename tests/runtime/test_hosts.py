@@ -107,7 +107,7 @@ def test_the_others_fail_when_a_host_is_lost(mpiexec, tmp_path):
     """
     script = tmp_path / "endless.py"
     script.write_text(textwrap.dedent(code))
-    settings = os.environ | {"REDPOLL_TIMEOUT": "15"}
+    settings = os.environ | {"REDPOLL_TIMEOUT": "15", "JAX_NUM_CPU_DEVICES": "1"}
     launcher = subprocess.Popen([*mpiexec, script, tmp_path], env=settings)
 
     def have_all(suffix, count):

@@ -261,12 +261,61 @@ def test_custom_partitioning_is_left_alone_for_xla():
     assert "CustomSPMDPartitioning" in jax.jit(total).lower(x).as_text()
 
 
-def test_inspecting_a_sharding_is_a_clear_error():
-    inspect = jax.jit(lambda x: jax.debug.inspect_array_sharding(x, callback=print))
-    with pytest.raises(
-        JaxRuntimeError, match="inspect_array_sharding calls into XLA's partitioner"
-    ):
-        inspect(on_mesh(MATRIX, "x"))
+def test_inspecting_a_sharding_under_jit():
+    seen = []
+
+    def inspected(x, callback):
+        for value in (x.T + 1, x.sum(0)):
+            jax.debug.inspect_array_sharding(value, callback=callback)
+        return x
+
+    x, run = on_mesh(MATRIX, "x"), jax.jit(inspected, static_argnums=1)
+    assert_array_equal(run(x, lambda sharding: seen.append(sharding)), MATRIX)
+    assert seen[0].is_equivalent_to(on_mesh(MATRIX, None, "x").sharding, 2)
+    assert seen[1].is_fully_replicated and len(seen) == 2
+    with pytest.raises(JaxRuntimeError, match="inspects a sharding failed: ZeroDivisionError"):
+        run(x, lambda _: 1 / 0)
+
+
+def test_a_large_gather_is_named_once(capfd):
+    x = jax.ShapeDtypeStruct((3 << 10, 2 << 10), np.float32, sharding=on_mesh(MATRIX, "x").sharding)
+    jax.jit(lambda x: jnp.sort(x[1:], 1)).lower(x).compile()
+    assert "redpoll" not in capfd.readouterr().err
+    for _ in range(2):
+        jax.jit(lambda x: jax.lax.sort(x, 0)).lower(x).compile()
+    (warning,) = capfd.readouterr().err.splitlines()
+    assert "test_sharding.py:" in warning and f"gathers {24 << 20} bytes" in warning
+
+
+def relax(u):
+    inner = u[1:-1, 1:-1]
+    return u.at[1:-1, 1:-1].set(inner + 0.1 * (u[2:, 1:-1] + u[:-2, 1:-1] - 2.1 * inner))
+
+
+@pytest.mark.parametrize(
+    ("function", "permutes"),
+    [
+        (relax, 2),
+        (lambda u: u + 0.1 * (jnp.roll(u, 1, 0) + jnp.roll(u, -1, 0) - 2.1 * u), 2),
+        (lambda u: 0.3 * u + jnp.roll(0.7 * u, 2, 0), 1),
+        (lambda u: 0.3 * u + (0.7 * u)[::-1], 1),
+        (
+            lambda u: jax.lax.conv(
+                u[None, None], u.shape[0] * np.ones((1, 1, 3, 3), "f"), (1, 1), "SAME"
+            )[0, 0],
+            2,
+        ),
+        (jax.grad(lambda u: jnp.sin(relax(u)).sum()), 4),
+        (lambda u: jnp.fft.irfft2(jnp.fft.rfft2(u)), 0),
+    ],
+)
+def test_stencils_send_only_halos_and_keep_their_bits(function, permutes):
+    u = np.random.default_rng(0).standard_normal((96, 40), np.float32)
+    rows = on_mesh(u, "x")
+    compiled = jax.jit(function, out_shardings=rows.sharding).lower(rows).compile()
+    assert_array_equal(compiled(rows), jax.jit(function)(u))
+    text = compiled.as_text()
+    assert text.count(" collective-permute(") == permutes and "all-gather" not in text
 
 
 def test_a_manual_axis_may_be_part_of_a_mesh_axis(tmp_path):

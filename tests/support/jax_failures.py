@@ -11,8 +11,6 @@ import sys
 from support import PLUGIN, ROOT, run, shared
 
 _ALIGNMENT = "expects XLA's refusal of memory that is aligned only to its element"
-_INSPECTION = "inspect_array_sharding calls into XLA's partitioner"
-_INSPECTION_TEST = "debugging_primitives_test.InspectShardingTest.test_inspect_sharding"
 
 KNOWN_FAILURES = {
     "lax_test.FunctionAccuracyTest.testFailureOnComplexPlane_sign_complex64": (
@@ -25,11 +23,6 @@ KNOWN_FAILURES = {
     "api_test.JitTest.test_print_token_buffer_error": "a token's buffer reads as an empty array",
     "array_interoperability_test.DLPackTest.testNumpyToJax0": _ALIGNMENT,
     "array_interoperability_test.DLPackTest.testNumpyToJax2": _ALIGNMENT,
-    f"{_INSPECTION_TEST}_3d_jit": _INSPECTION,
-    f"{_INSPECTION_TEST}_is_called_in_jit_sharded": _INSPECTION,
-    "debugging_primitives_test.VisualizeShardingTest.test_visualize_sharding_shard_map": (
-        _INSPECTION
-    ),
     "api_test.APITest.test_inline_optimized_hlo": "it reads the HLO that XLA's passes leave",
     "compilation_cache_test.CompilationCacheTest.test_dump_on_cache_hit": (
         "it reads the files of XLA's xla_dump_to"

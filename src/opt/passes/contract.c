@@ -2,6 +2,8 @@
 // the other term is a product too: only one of the two could be fused, and a b - b a must be zero.
 // This comes last, and before anything is duplicated, so that a value has the same bits wherever
 // it is computed.
+#include "base/exchange.h"
+#include "ir/collectives.h"
 #include "opt/passes.h"
 #include "opt/simplify/simplify.h"
 
@@ -21,9 +23,18 @@ static bool is_fusable(const contraction *c, const rp_region *region, const rp_n
   return c->homes[term->id] == region && term->uses == 1 && !c->holds_products[other->id];
 }
 
+// So that a sharded program fuses what it would on one device.
+static bool copies_from_devices(const rp_node *node) {
+  if (node->op != RP_OP_CUSTOM_CALL || node->results.count != 1 ||
+      !rp_bytes_are(node->attrs->custom_call.target, RP_EXCHANGE_CALL))
+    return false;
+  const rp_attr *kind = rp_attr_find(node->attrs->custom_call.config, "kind");
+  return kind && kind->bits <= RP_EXCHANGE_COPY;
+}
+
 static void note_products(contraction *c, const rp_node *node) {
   bool passes_on = rp_op_is(node->op, RP_REINDEXES) || node->op == RP_OP_NEGATE ||
-                   node->op == RP_OP_ABS || node->op == RP_OP_SELECT;
+                   node->op == RP_OP_ABS || node->op == RP_OP_SELECT || copies_from_devices(node);
   bool holds = node->op == RP_OP_MULTIPLY;
   for (size_t k = 0; passes_on && k < node->operands.count; k++) {
     const rp_value *operand = node->operands.at[k];
