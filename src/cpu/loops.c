@@ -112,10 +112,16 @@ static void emit_jammed(loop_emitter *self) {
   self->emitter = first;
 }
 
-static void prefetch_stream(loop_emitter *self) {
-  const rp_expr *load = self->loops->streamed;
+static void prefetch_stream(loop_emitter *self, int part) {
+  enum { LINE_BYTES = 64, STRIPS_AHEAD = 2 };
+  const rp_vector_loops *loops = self->loops;
+  const rp_expr *load = loops->streamed;
+  int64_t part_bytes = (int64_t)loops->lanes * rp_element_bytes(load->element);
+  bool has_lanes = loops->lane_variable >= 0;
+  if (has_lanes ? part && !self->strip.spacing : part * part_bytes % LINE_BYTES != 0) return;
   rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
-  access.offset_bytes += RP_PREFETCHED_BYTES * (self->strip.spacing ? 1 : RP_MAX_UNROLL);
+  access.offset_bytes += has_lanes ? RP_PREFETCHED_BYTES * (self->strip.spacing ? 1 : RP_MAX_UNROLL)
+                                   : STRIPS_AHEAD * part_bytes * loops->strip_parts;
   rp_loop_prefetch(self->f, access);
 }
 
@@ -135,7 +141,7 @@ static void emit_points(loop_emitter *self, int lane_part) {
   }
   for (int part = 0; part < self->parts; part++) {
     bind_strip_part(self, part);
-    if (loops->streamed && !lane_part && (!part || self->strip.spacing)) prefetch_stream(self);
+    if (loops->streamed && !lane_part) prefetch_stream(self, part);
     rp_ref *running = running_values(self, part, lane_part);
     provide_running(self, running);
     for (size_t i = 0; i < loops->kernel->accumulators.count; i++) {
@@ -386,8 +392,9 @@ static void emit_loops(loop_emitter *self, int variable) {
     rp_ref holds = has_interior ? rp_emit_interior_holds(self->emitter, loops, &self->interior) : 0;
     rp_counted loop = rp_counted_begin(f, range.begin, end, step, NULL, 0);
     strip points = {loop.position, 0, step};
-    if (loops->streamed && variable == loops->strip_variable && step > 1 && !has_interior &&
-        !length && loops->streamed->depends & rp_variable_bit(variable))
+    if (loops->streamed && loops->lane_variable >= 0 && variable == loops->strip_variable &&
+        step > 1 && !has_interior && !length &&
+        loops->streamed->depends & rp_variable_bit(variable))
       points =
           (strip){rp_with_constant(f, RP_LOOP_UDIV, loop.position, step), 0, step, whole / step};
     emit_either_iteration(self, variable, points, holds);

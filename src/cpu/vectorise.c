@@ -141,13 +141,12 @@ static int power_of_two_below(int64_t limit) {
   return power;
 }
 
-static const rp_expr *find_streamed_load(const rp_vector_loops *loops) {
+static const rp_expr *find_streamed_load(const rp_vector_loops *loops, int along) {
   const rp_expr *largest = NULL;
   for (size_t i = 0; i < loops->exprs.count; i++) {
     const rp_expr *load = loops->exprs.at[i];
     if (load->kind == RP_EXPR_LOAD && !load->operand_count && !(load->depends & RP_VOLATILE) &&
-        rp_index_scale(load->index, loops->lane_variable) == 1 &&
-        rp_index_is_linear_in(load->index, loops->lane_variable) &&
+        rp_index_scale(load->index, along) == 1 && rp_index_is_linear_in(load->index, along) &&
         load->index.max >= RP_MIN_STREAMED_BYTES / rp_element_bytes(load->element) &&
         load->address.slot && load->address.slot->kind != RP_SLOT_SCRATCH &&
         (!largest || load->index.max > largest->index.max))
@@ -164,7 +163,7 @@ static void choose_lane_parts(rp_vector_loops *loops, const rp_target *target) {
   loops->lane_parts = loops->kernel->is_order_free
                           ? power_of_two_below(rp_min(copies, RP_MAX_UNROLL))
                           : RP_REDUCTION_LANES / loops->lanes;
-  loops->streamed = find_streamed_load(loops);
+  loops->streamed = find_streamed_load(loops, v);
   if (loops->streamed && copies > 1) copies = rp_max(copies, RP_MAX_REDUCTION_UNROLL);
   // Each accumulator waits for its last addition, so several rows at once hide that latency.
   int64_t chains = rp_min(loops->lane_parts, rp_ceil_div(size, loops->lanes)) *
@@ -251,6 +250,9 @@ rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
   } else if (v >= 0 && !choose_transposing(&loops, target)) {
     choose_strip_variable(&loops, target);
     choose_strip_parts(&loops, target, NULL);
+    if (kernel->accumulators.count && loops.strip_parts == RP_MAX_REDUCTION_UNROLL &&
+        loops.lanes > 1)
+      loops.streamed = find_streamed_load(&loops, loops.strip_variable);
     pack_strip(&loops);
   }
   loops.cost_ns = estimate_cost(&loops);

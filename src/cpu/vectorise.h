@@ -16,8 +16,8 @@ typedef struct {
   int lane_variable;       // The one whose role is lanes. An iteration covers `lane_parts` vectors.
   int lanes, strip_parts, lane_parts;
   bool is_jammed; // The parts of a strip take turns, an expression each.
-  // The load of a large matrix whose rows are summed in lanes, or null. It is prefetched, and the
-  // parts of a strip lie far apart in it: memory serves a few long streams best.
+  // The load of a large matrix that is summed, or null. It is prefetched. With lanes, the parts of
+  // a strip lie far apart in it: memory serves a few long streams best.
   const rp_expr *streamed;
   int packing; // If above 1, this many parts of a strip may share a vector (cpu/words.h).
   int64_t cost_ns;
