@@ -2,7 +2,7 @@
 #include "spmd/partitioner.h"
 
 // Whether a value could be kept at this span: it is covered, and the work is nearly balanced.
-static bool is_fit(rp_span span, rp_axes axes, int64_t length) {
+static bool is_fit(rp_shard_span span, rp_axes axes, int64_t length) {
   int64_t usual = rp_usual_span(axes, length).size;
   return span.start <= 0 && span.start + span.size * rp_axes_size(axes) >= length &&
          span.size <= rp_min(usual + usual / 8 + 2, length);
@@ -12,23 +12,23 @@ static rp_axes planned_axes(const rp_partitioner *p, const rp_value *value, size
   return p->graph.slots[value->id]->sharding.dims[d];
 }
 
-static rp_span preferred_span(const rp_partitioner *p, const rp_value *value, size_t d) {
-  const rp_span *spans = p->locals[value->id].preferred;
-  return spans ? spans[d] : (rp_span){0};
+static rp_shard_span preferred_span(const rp_partitioner *p, const rp_value *value, size_t d) {
+  const rp_shard_span *spans = p->locals[value->id].preferred;
+  return spans ? spans[d] : (rp_shard_span){0};
 }
 
 // The last user whose wish is fit decides the size. The start is midway between all wishes of
 // that size, so that a stencil's halos are equal on both sides.
-static void prefer(rp_partitioner *p, const rp_value *value, size_t d, rp_span span) {
+static void prefer(rp_partitioner *p, const rp_value *value, size_t d, rp_shard_span span) {
   rp_axes axes = planned_axes(p, value, d);
   int64_t length = value->type.shape.at[d];
   if (!axes.count) return;
   rp_local_value *local = &p->locals[value->id];
   if (!local->preferred) {
-    local->preferred = RP_NEW_ARRAY(p->arena, rp_span, rp_rank(value));
+    local->preferred = RP_NEW_ARRAY(p->arena, rp_shard_span, rp_rank(value));
     local->wishes = RP_NEW_ARRAY(p->arena, rp_start_range, rp_rank(value));
   }
-  rp_span *chosen = &local->preferred[d];
+  rp_shard_span *chosen = &local->preferred[d];
   rp_start_range *wishes = &local->wishes[d];
   if (!is_fit(*chosen, axes, length)) {
     *chosen = span;
@@ -47,7 +47,7 @@ static void pass_back(rp_partitioner *p, const rp_node *node) {
     return;
   for (size_t d = 0; d < rp_rank(result); d++) {
     rp_axes axes = planned_axes(p, result, d);
-    rp_span span = preferred_span(p, result, d);
+    rp_shard_span span = preferred_span(p, result, d);
     int64_t length = result->type.shape.at[d];
     if (is_update && !is_fit(span, axes, length)) span = rp_usual_span(axes, length);
     if (!span.size || (!moves && !is_fit(span, axes, length))) continue;
@@ -92,13 +92,13 @@ static int64_t granule(const rp_node *node, const rp_factor_use *leader) {
 }
 
 // What the result's users prefer, or else what leaves an operand where it is.
-static rp_span choose_span(const rp_partitioner *p, const rp_node *node, const rp_cut *cut,
-                           const rp_factor_use *leader) {
+static rp_shard_span choose_span(const rp_partitioner *p, const rp_node *node, const rp_cut *cut,
+                                 const rp_factor_use *leader) {
   const rp_factoring *f = &cut->factoring;
   const rp_value *value = rp_node_tensor(node, leader->tensor);
   rp_axes axes = cut->axes[leader->factor];
   int64_t length = value->type.shape.at[leader->dim];
-  rp_span span = preferred_span(p, value, leader->dim);
+  rp_shard_span span = preferred_span(p, value, leader->dim);
   if (leader->tensor < node->operands.count) span.size = 0;
   for (size_t u = 0; u < f->uses.count && !is_fit(span, axes, length); u++) {
     rp_factor_use use = f->uses.at[u];
@@ -114,10 +114,11 @@ static rp_span choose_span(const rp_partitioner *p, const rp_node *node, const r
   return rp_abutting_span(span.start, rp_round_up(span.size, granule(node, leader)), length);
 }
 
-rp_placement *rp_choose_placements(rp_partitioner *p, const rp_node *node, const rp_cut *cut) {
+rp_shard_placement *rp_choose_placements(rp_partitioner *p, const rp_node *node,
+                                         const rp_cut *cut) {
   const rp_factoring *f = &cut->factoring;
   size_t count = node->operands.count + node->results.count;
-  rp_placement *at = RP_NEW_ARRAY(p->arena, rp_placement, count);
+  rp_shard_placement *at = RP_NEW_ARRAY(p->arena, rp_shard_placement, count);
   for (size_t t = 0; t < count; t++)
     at[t] = rp_usual_placement(p->arena, cut->shardings[t], rp_node_tensor(node, t)->type.shape);
   for (size_t i = 0; i < f->factors.count; i++) {
@@ -126,7 +127,7 @@ rp_placement *rp_choose_placements(rp_partitioner *p, const rp_node *node, const
     for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++)
       if (use->factor == i && (!leader || use->tensor > leader->tensor)) leader = use;
     if (!leader) continue;
-    rp_span span = choose_span(p, node, cut, leader);
+    rp_shard_span span = choose_span(p, node, cut, leader);
     for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++)
       if (use->factor == i) at[use->tensor].spans[use->dim] = span;
   }

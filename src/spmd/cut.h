@@ -20,5 +20,5 @@ rp_cut rp_choose_cut(const rp_shard_builder *s, const rp_node *node, const rp_sh
 // `at` has each tensor's placement, and `regions` are copies of the node's. A result may be
 // unreduced, and may then hold its elements' bits as integers. Narrow floats may come as f32.
 void rp_build_part(rp_shard_builder *s, const rp_node *node, const rp_cut *cut,
-                   const rp_placement *at, rp_values operands, rp_region **regions,
+                   const rp_shard_placement *at, rp_values operands, rp_region **regions,
                    rp_placed *results);

@@ -20,14 +20,14 @@ static size_t find_spare_dimension(rp_sharding sharding, rp_dims shape, size_t d
 
 static rp_placed free_dimension(rp_partitioner *p, rp_placed x, rp_dims shape, size_t d) {
   if (!x.at.sharding.dims[d].count) return x;
-  rp_placement to = rp_placement_copy(p->arena, x.at);
+  rp_shard_placement to = rp_placement_copy(p->arena, x.at);
   rp_axes *dims = to.sharding.dims;
   size_t spare = find_spare_dimension(to.sharding, shape, d);
   if (spare != d) dims[spare] = rp_axes_join(p->arena, dims[spare], dims[d]);
   dims[d] = (rp_axes){0};
   to.spans[spare] = rp_usual_span(dims[spare], shape.at[spare]);
   to.spans[d] = rp_usual_span(dims[d], shape.at[d]);
-  x = (rp_placed){rp_move(&p->s, x, to), to};
+  x = (rp_placed){rp_move_shards(&p->s, x, to), to};
   if (spare == d) rp_note_gather(&p->s, x.value->type);
   return x;
 }

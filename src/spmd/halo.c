@@ -19,7 +19,7 @@ typedef struct {
   size_t d, places;
   rp_axes axes;
   rp_groups groups;
-  rp_span from, to;
+  rp_shard_span from, to;
   RP_LIST(run) runs;
 } halo;
 
@@ -70,8 +70,8 @@ static rp_value *build_shifted(rp_shard_builder *s, rp_value *x, rp_axes axes, s
   return rp_build_dynamic_slice(b, x, starts, shape);
 }
 
-rp_value *rp_pick_span(rp_shard_builder *s, rp_value *x, rp_placement to, size_t d) {
-  rp_span span = to.spans[d];
+rp_value *rp_pick_span(rp_shard_builder *s, rp_value *x, rp_shard_placement to, size_t d) {
+  rp_shard_span span = to.spans[d];
   rp_dims offsets = rp_dims_new(s->b.arena, (size_t)rp_axes_size(to.sharding.dims[d]));
   for (size_t i = 0; i < offsets.count; i++) offsets.at[i] = span.start + (int64_t)i * span.stride;
   if (span.period) x = rp_build_concatenate(&s->b, RP_VALUES(x, x, x), (int64_t)d);
@@ -182,7 +182,7 @@ static rp_value *overlay_round(const halo *h, rp_value *result, int64_t round) {
   return result ? rp_build_between(h->s, h->axes, h->d, firsts, ends, piece, result) : piece;
 }
 
-static rp_value *exchange(halo *h, rp_placement to) {
+static rp_value *exchange(halo *h, rp_shard_placement to) {
   bool is_near = find_runs(h);
   if (is_near && (is_regular(h) || !h->runs.count)) {
     return h->runs.count ? join_pieces(h) : build_zeros(h, h->to.size);
@@ -203,7 +203,7 @@ typedef struct rp_known_halo {
   rp_value *x, *result;
   size_t d;
   rp_axes axes;
-  rp_span from, to;
+  rp_shard_span from, to;
 } known_halo;
 
 static bool is_same_halo(const void *item, const void *key) {
@@ -212,8 +212,8 @@ static bool is_same_halo(const void *item, const void *key) {
          !memcmp(&a->from, &b->from, sizeof a->from) && !memcmp(&a->to, &b->to, sizeof a->to);
 }
 
-rp_value *rp_exchange_halos(rp_shard_builder *s, rp_value *x, rp_span from, rp_placement to,
-                            size_t d) {
+rp_value *rp_exchange_halos(rp_shard_builder *s, rp_value *x, rp_shard_span from,
+                            rp_shard_placement to, size_t d) {
   rp_arena *arena = s->b.arena;
   rp_axes axes = to.sharding.dims[d];
   known_halo key = {x, NULL, d, axes, from, to.spans[d]};

@@ -252,7 +252,7 @@ static bool has_cut(const rp_cut *cut, rp_cut_freedom freedom) {
   return false;
 }
 
-static void partition_movement(rp_partitioner *p, const rp_node *node, rp_placement at) {
+static void partition_movement(rp_partitioner *p, const rp_node *node, rp_shard_placement at) {
   rp_local_value *local = &p->locals[node->results.at[0]->id];
   rp_define(p, node->results.at[0], (rp_placed){rp_build_movement(p, node, at), at});
   int moves = 1;
@@ -270,7 +270,7 @@ static void partition_plain(rp_partitioner *p, const rp_node *node) {
       planned_all(p, rp_values_join(p->arena, node->operands, node->results));
   rp_cut cut = rp_choose_cut(&p->s, node, present);
   note_fallbacks(p, node, &cut, present);
-  rp_placement *at = rp_choose_placements(p, node, &cut);
+  rp_shard_placement *at = rp_choose_placements(p, node, &cut);
   bool has_halos = has_cut(&cut, RP_CUT_WITH_HALOS);
   if (rp_is_movement(node) && (has_halos || has_cut(&cut, RP_CUT_ANYWHERE))) {
     partition_movement(p, node, at[node->operands.count]);
@@ -294,7 +294,7 @@ static void partition_plain(rp_partitioner *p, const rp_node *node) {
 // The operand's shards stay where they are along the dimensions that keep their axes.
 static void partition_constraint(rp_partitioner *p, const rp_value *operand,
                                  const rp_value *result) {
-  rp_placement at =
+  rp_shard_placement at =
       rp_usual_placement(p->arena, rp_planned_sharding(p, result), result->type.shape);
   const rp_placed *own = &p->locals[operand->id].own;
   for (size_t d = 0; own->value && d < at.sharding.rank; d++)
@@ -376,7 +376,7 @@ static void take_parameter(rp_partitioner *p, const rp_value *parameter, rp_shar
 
 // Where a port's sharding is uneven, its last shards are padded with zeros.
 static rp_value *give_result(rp_partitioner *p, const rp_value *result, rp_sharding port) {
-  rp_placement at = rp_usual_placement(p->arena, port, result->type.shape);
+  rp_shard_placement at = rp_usual_placement(p->arena, port, result->type.shape);
   rp_value *x = rp_fetch(p, result, at);
   for (size_t d = 0; d < port.rank; d++)
     if (at.spans[d].high % rp_axes_size(port.dims[d]))

@@ -216,7 +216,7 @@ static void build_slice(part *p) {
 }
 
 // What lies beyond the end of a shard must add nothing to a reduction.
-static void mask_reduced_factors(part *p, const rp_placement *at) {
+static void mask_reduced_factors(part *p, const rp_shard_placement *at) {
   const rp_factoring *f = &p->cut->factoring;
   for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++) {
     if (f->factors.at[use->factor].kind != RP_FACTOR_REDUCED || !p->cut->axes[use->factor].count ||
@@ -233,7 +233,7 @@ static void mask_reduced_factors(part *p, const rp_placement *at) {
 }
 
 void rp_build_part(rp_shard_builder *s, const rp_node *node, const rp_cut *cut,
-                   const rp_placement *at, rp_values operands, rp_region **regions,
+                   const rp_shard_placement *at, rp_values operands, rp_region **regions,
                    rp_placed *results) {
   rp_arena *arena = s->b.arena;
   part p = {s,       &s->b,    arena,        node,

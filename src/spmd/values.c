@@ -13,10 +13,10 @@ rp_sharding rp_planned_sharding(const rp_partitioner *p, const rp_value *value) 
   return sharding;
 }
 
-static rp_value *generate_iota(rp_partitioner *p, rp_type type, int64_t d, rp_placement at) {
+static rp_value *generate_iota(rp_partitioner *p, rp_type type, int64_t d, rp_shard_placement at) {
   rp_builder *b = &p->s.b;
   if (!at.sharding.dims[d].count) return rp_build_iota(b, type, d);
-  rp_span span = at.spans[d];
+  rp_shard_span span = at.spans[d];
   rp_dims starts = rp_dims_new(p->arena, (size_t)rp_axes_size(at.sharding.dims[d]));
   for (size_t i = 0; i < starts.count; i++) starts.at[i] = span.start + (int64_t)i * span.stride;
   rp_value *start =
@@ -27,7 +27,7 @@ static rp_value *generate_iota(rp_partitioner *p, rp_type type, int64_t d, rp_pl
   return rp_build_spread(b, rp_build_convert(b, line, type.element), RP_DIMS(d), type.shape);
 }
 
-static rp_value *generate(rp_partitioner *p, const rp_value *value, rp_placement at) {
+static rp_value *generate(rp_partitioner *p, const rp_value *value, rp_shard_placement at) {
   rp_builder *b = &p->s.b;
   const rp_node *node = value->node;
   rp_type type = rp_placed_type(p->arena, value->type.element, at);
@@ -35,7 +35,8 @@ static rp_value *generate(rp_partitioner *p, const rp_value *value, rp_placement
   if (node->op == RP_OP_IOTA) return generate_iota(p, type, node->attrs->dimension, at);
   const rp_value *source = node->operands.at[0];
   rp_dims places = node->attrs->dimensions, shape = source->type.shape;
-  rp_placement inner = rp_usual_placement(p->arena, rp_replicated(p->arena, shape.count), shape);
+  rp_shard_placement inner =
+      rp_usual_placement(p->arena, rp_replicated(p->arena, shape.count), shape);
   for (size_t d = 0; d < shape.count; d++) {
     if (shape.at[d] == 1) continue;
     inner.sharding.dims[d] = at.sharding.dims[places.at[d]];
@@ -51,7 +52,7 @@ static void remember(rp_partitioner *p, const rp_value *value, rp_placed placed)
   local->other_time = p->time;
 }
 
-rp_value *rp_fetch(rp_partitioner *p, const rp_value *value, rp_placement at) {
+rp_value *rp_fetch(rp_partitioner *p, const rp_value *value, rp_shard_placement at) {
   if (rp_is_generated(value))
     return rp_build_once(&p->s, generate(p, value, at), at.sharding.unreduced,
                          rp_reduction_op(at.sharding.reduction));
@@ -65,20 +66,21 @@ rp_value *rp_fetch(rp_partitioner *p, const rp_value *value, rp_placement at) {
   bool is_built_again = local->moved_in == p->region &&
                         rp_sharding_equal(local->moved_as, at.sharding) &&
                         rp_can_build_movement(value->node, at);
-  rp_value *made =
-      is_built_again ? rp_build_movement(p, value->node, at) : rp_move(&p->s, local->own, at);
+  rp_value *made = is_built_again ? rp_build_movement(p, value->node, at)
+                                  : rp_move_shards(&p->s, local->own, at);
   remember(p, value, (rp_placed){made, rp_placement_copy(p->arena, at)});
   return made;
 }
 
 void rp_define(rp_partitioner *p, const rp_value *value, rp_placed made) {
   rp_builder *b = &p->s.b;
-  rp_placement at = rp_usual_placement(p->arena, rp_planned_sharding(p, value), value->type.shape);
+  rp_shard_placement at =
+      rp_usual_placement(p->arena, rp_planned_sharding(p, value), value->type.shape);
   for (size_t d = 0; d < at.sharding.rank; d++)
     if (rp_axes_equal(at.sharding.dims[d], made.at.sharding.dims[d]))
       at.spans[d] = made.at.spans[d];
   rp_element element = value->type.element;
-  rp_value *own = rp_move(&p->s, made, at);
+  rp_value *own = rp_move_shards(&p->s, made, at);
   if (own->type.element == element) {
     remember(p, value, made);
   } else if (own->type.element == RP_F32) { // Narrow floats that are still to be rounded.

@@ -9,7 +9,7 @@ typedef struct {
   rp_builder *b;
   const rp_node *node;
   const rp_cut *cut;
-  rp_placement *at; // By tensor.
+  rp_shard_placement *at; // By tensor.
   rp_region **regions;
   rp_attrs attrs;
 } windowed;
@@ -27,9 +27,10 @@ static int64_t length_of(const windowed *w, size_t tensor, int64_t d) {
 }
 
 // The positions under windows of `extent`, of which the one at position j starts at j * step.
-static rp_span covered(rp_span windows, int64_t step, int64_t extent) {
-  return (rp_span){windows.start * step, windows.stride * step, (windows.size - 1) * step + extent,
-                   windows.low * step, (windows.high - 1) * step + extent};
+static rp_shard_span covered(rp_shard_span windows, int64_t step, int64_t extent) {
+  return (rp_shard_span){windows.start * step, windows.stride * step,
+                         (windows.size - 1) * step + extent, windows.low * step,
+                         (windows.high - 1) * step + extent};
 }
 
 static rp_values fetch_operands(windowed *w) {
@@ -60,7 +61,7 @@ static void partition_convolution(windowed *w) {
             out = c->output_spatial.at[i];
     if (!has_halos(w, 0, d)) continue;
     int64_t stride = window->strides.at[i], spacing = window->window_dilations.at[i];
-    rp_span span =
+    rp_shard_span span =
         has_halos(w, 1, tap)
             ? covered(w->at[1].spans[tap], spacing, (length_of(w, 2, out) - 1) * stride + 1)
             : covered(w->at[2].spans[out], stride, (length_of(w, 1, tap) - 1) * spacing + 1);
@@ -83,8 +84,8 @@ static void partition_reduce_window(windowed *w) {
   rp_op op = rp_combiner_op(w->regions[0]);
   for (int64_t d = 0; d < (int64_t)window->sizes.count; d++) {
     if (!has_halos(w, 0, d)) continue;
-    rp_span span = covered(w->at[result].spans[d], window->strides.at[d],
-                           (window->sizes.at[d] - 1) * window->window_dilations.at[d] + 1);
+    rp_shard_span span = covered(w->at[result].spans[d], window->strides.at[d],
+                                 (window->sizes.at[d] - 1) * window->window_dilations.at[d] + 1);
     int64_t *padding = &window->padding.at[2 * d];
     span = rp_unpadded_span(span, padding[0], window->base_dilations.at[d], length_of(w, 0, d),
                             padding);
@@ -102,7 +103,7 @@ static void partition_reduce_window(windowed *w) {
 static void partition_scan(windowed *w, int64_t d, bool reverse) {
   rp_builder *b = w->b;
   rp_shard_builder *s = &w->p->s;
-  rp_placement at = w->at[2];
+  rp_shard_placement at = w->at[2];
   rp_op op = rp_combiner_op(w->regions[0]);
   rp_values operands = fetch_operands(w);
   rp_element element = operands.at[0]->type.element;
@@ -126,8 +127,9 @@ static void partition_scan(windowed *w, int64_t d, bool reverse) {
       rp_groups_across(s, at.sharding.dims[d], rp_sharding_axes(b->arena, at.sharding));
   rp_value *totals =
       rp_build_all_gather(b, rp_build_range(b, x, (size_t)d, reverse ? 0 : size - 1, 1), groups, d);
-  rp_placement others = rp_placement_copy(b->arena, at); // Positions count from its own total.
-  others.spans[d] = (rp_span){0, -1, groups.size};
+  rp_shard_placement others =
+      rp_placement_copy(b->arena, at); // Positions count from its own total.
+  others.spans[d] = (rp_shard_span){0, -1, groups.size};
   totals = rp_build_within(s, others, (size_t)d, reverse ? 1 : -groups.size,
                            reverse ? groups.size : 0, totals, neutral);
   rp_value *carry = rp_build_reduce(b, op, totals, initial, RP_DIMS(d));
@@ -139,14 +141,14 @@ static void partition_scan(windowed *w, int64_t d, bool reverse) {
 // Each partition runs all the windows that touch its shard, and keeps what lands there.
 static void partition_select_and_scatter(windowed *w) {
   const rp_window *window = &w->attrs.window;
-  rp_placement kept = w->at[3];
+  rp_shard_placement kept = w->at[3];
   for (int64_t d = 0; d < (int64_t)window->sizes.count; d++) {
     if (!has_halos(w, 0, d)) continue;
     int64_t extent = window->sizes.at[d], step = window->strides.at[d], padding[2];
-    rp_span starts = kept.spans[d];
+    rp_shard_span starts = kept.spans[d];
     starts.size += extent - 1;
     starts.high += extent - 1;
-    rp_span windows = rp_unpadded_span(starts, extent - 1, step, length_of(w, 1, d), padding);
+    rp_shard_span windows = rp_unpadded_span(starts, extent - 1, step, length_of(w, 1, d), padding);
     w->at[1].spans[d] = windows;
     w->at[0].spans[d] = covered(windows, step, extent);
   }
@@ -170,7 +172,7 @@ static void partition_select_and_scatter(windowed *w) {
 }
 
 void rp_partition_windowed(rp_partitioner *p, const rp_node *node, const rp_cut *cut,
-                           rp_placement *at, rp_region **regions) {
+                           rp_shard_placement *at, rp_region **regions) {
   windowed w = {p, &p->s.b, node, cut, at, regions, *node->attrs};
   bool reverse = false;
   int64_t scanned =
