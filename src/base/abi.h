@@ -74,7 +74,8 @@ struct rp_context {
   char *local; // For code outside tasks. A `parallel_for` there overwrites it.
   const void *const *constants;
 
-  // Once set, loops of unknown length end and routines may do nothing. Results are then garbage.
+  // Once set to 1, loops of unknown length end and routines may do nothing. Results are then
+  // garbage.
   atomic_int is_stopped;
 
   // Returns when all tasks have run, each once. `cost_ns` estimates their total time on one core,

@@ -14,13 +14,14 @@ static bool is_in_registers(const rp_lowerer *self, const rp_value *value) {
   return rp_placement_of(self->plan, value)->home == RP_HOME_REGISTERS;
 }
 
-// How a value crosses the edges of control flow: as vectors if an element-wise op makes it, since
-// that op will probably work on vectors, and otherwise as scalars.
-static int carried_lanes(const rp_lowerer *self, const rp_value *handed_over) {
-  int64_t count = rp_type_count(handed_over->type);
+// How a value crosses the edges of control flow: as vectors if arithmetic makes it, since that will
+// probably work on vectors, and otherwise as scalars.
+static rp_packing carried_packing(const rp_lowerer *self, const rp_value *handed_over) {
   const rp_node *maker = rp_copied_value(handed_over)->node;
-  bool is_packed = count > 2 && maker && rp_op_is(maker->op, RP_ELEMENTWISE);
-  return is_packed ? rp_packed_lanes(self->frame.f, handed_over->type.element, count) : 1;
+  if (rp_type_count(handed_over->type) <= 2 || !maker ||
+      !(rp_op_is(maker->op, RP_ELEMENTWISE) || maker->op == RP_OP_REDUCE))
+    return (rp_packing){1, 1};
+  return rp_packing_of(self->frame.f, handed_over->type.element, handed_over->type.shape);
 }
 
 // The registers of those `values` that have any, each packed as its counterpart in `model` is.
@@ -31,35 +32,41 @@ static refs pack_registers(rp_lowerer *self, rp_values values, rp_values model) 
     const rp_value *value = values.at[i];
     if (!is_in_registers(self, value)) continue;
     const rp_ref *scalars = self->values[value->id].scalars;
-    int count = (int)rp_type_count(value->type), lanes = carried_lanes(self, model.at[i]);
-    for (int k = 0; k < count; k += lanes) {
-      rp_ref part = lanes == 1 ? scalars[k]
-                               : rp_loop_pack(f, scalars + k, (int)rp_min(count - k, lanes), lanes);
-      RP_PUSH(self->arena, all, rp_conform(f, part, value->type.element, lanes));
+    int count = (int)rp_type_count(value->type);
+    rp_packing packing = carried_packing(self, model.at[i]);
+    for (int k = 0; k < count; k += packing.step) {
+      int active = (int)rp_min(count - k, packing.step);
+      rp_ref part =
+          packing.lanes == 1 ? scalars[k] : rp_loop_pack(f, scalars + k, active, packing.lanes);
+      RP_PUSH(self->arena, all, rp_conform(f, part, value->type.element, packing.lanes));
     }
   }
   return all;
 }
 
-static void unpack_registers(rp_lowerer *self, const rp_ref *all, rp_values values) {
-  rp_loop *f = self->frame.f;
+static void unpack_registers(rp_lowerer *self, const rp_ref *all, rp_values values,
+                             rp_values model) {
   for (size_t i = 0; i < values.count; i++) {
     const rp_value *value = values.at[i];
     if (!is_in_registers(self, value)) continue;
-    int count = (int)rp_type_count(value->type), lanes = rp_loop_type_of(f, *all).lanes;
+    int count = (int)rp_type_count(value->type), step = carried_packing(self, model.at[i]).step;
     rp_ref *scalars = RP_NEW_ARRAY(self->arena, rp_ref, (size_t)count);
-    for (int k = 0; k < count; k++)
-      scalars[k] = lanes == 1 ? all[k] : rp_loop_extract(f, all[k / lanes], k % lanes);
+    // Lanes that a loop's condition took out would serve the code after the loop, at each trip's
+    // cost.
+    for (int k = 0; k < count && (value->uses || value->node); k++)
+      scalars[k] = rp_loop_extract(self->frame.f, all[k / step], k % step);
     self->values[value->id].scalars = scalars;
-    all += rp_ceil_div(count, lanes);
+    all += rp_ceil_div(count, step);
   }
 }
 
-rp_ref rp_emit_is_running(rp_lowerer *self) {
+// The flag is 0 or 1, so one comparison tests both.
+rp_ref rp_emit_goes_on(rp_lowerer *self, rp_ref would_go_on) {
   rp_loop *f = self->frame.f;
-  rp_loop_type type = {RP_LOOP_I32, 1};
   rp_loop_access flag = {.base = self->context, .offset_bytes = offsetof(rp_context, is_stopped)};
-  return rp_loop_binary(f, RP_LOOP_EQ, rp_loop_load(f, type, flag), rp_loop_constant(f, type, 0));
+  rp_ref wish = rp_loop_convert(f, would_go_on, RP_LOOP_I32);
+  rp_ref is_stopped = rp_loop_load(f, (rp_loop_type){RP_LOOP_I32, 1}, flag);
+  return rp_loop_binary(f, RP_LOOP_LT, is_stopped, wish);
 }
 
 static void lower_while(rp_lowerer *self, const rp_step *step) {
@@ -79,14 +86,18 @@ static void lower_while(rp_lowerer *self, const rp_step *step) {
   for (size_t i = 0; i < step->swapped.count; i++)
     RP_PUSH(self->arena, self->swapped,
             (rp_swapped_slot){step->swapped.at[i], carried.at[registers + i]});
-  unpack_registers(self, carried.at, condition->parameters);
+  unpack_registers(self, carried.at, condition->parameters, body->results);
   rp_lower_block(self, &step->blocks[0]);
   rp_ref goes_on = self->values[condition->results.at[0]->id].scalars[0];
-  if (trips < 0 || trips > RP_UNPOLLED_TRIPS)
-    goes_on = rp_loop_binary(f, RP_LOOP_AND, goes_on, rp_emit_is_running(self));
+  if (trips < 0 || trips > RP_UNPOLLED_TRIPS) goes_on = rp_emit_goes_on(self, goes_on);
   rp_loop_exit_unless(f, goes_on);
 
-  unpack_registers(self, carried.at, body->parameters);
+  unpack_registers(self, carried.at, body->parameters, body->results);
+  if (trips > 0) { // The increment uses the counter, so it has been unpacked.
+    const rp_value *counter = body->parameters.at[node->attrs->loop.counter];
+    rp_loop_assume_range(f, self->values[counter->id].scalars[0], node->attrs->loop.first,
+                         node->attrs->loop.last);
+  }
   rp_lower_block(self, &step->blocks[1]);
   refs next = pack_registers(self, body->results, body->results);
   for (size_t i = outer_swapped; i < self->swapped.count; i++)
@@ -94,7 +105,7 @@ static void lower_while(rp_lowerer *self, const rp_step *step) {
   self->swapped.count = outer_swapped;
   for (size_t i = 0; i < carried.count; i++) rp_loop_next(f, carried.at[i], next.at[i]);
   rp_loop_end(f);
-  unpack_registers(self, carried.at, node->results);
+  unpack_registers(self, carried.at, node->results, body->results);
 
   int64_t cost_ns = trips < 0 ? INT64_MAX : rp_saturating_multiply(self->cost_ns, trips);
   self->cost_ns = rp_saturating_add(cost_before, cost_ns);
@@ -130,7 +141,8 @@ static void lower_node(rp_lowerer *self, const rp_step *step) {
     (rp_is_parallel_loop(node) ? rp_lower_parallel_loop : lower_while)(self, step);
     break;
   case RP_OP_CASE:
-    unpack_registers(self, lower_branches(self, step, 0, node->region_count).at, node->results);
+    unpack_registers(self, lower_branches(self, step, 0, node->region_count).at, node->results,
+                     node->regions[0]->results);
     break;
   case RP_OP_CONCATENATE:
   case RP_OP_PAD:

@@ -44,7 +44,7 @@ static void emit_iterations(rp_lowerer *self, const rp_step *step) {
   const rp_value *counter = node->regions[1]->parameters.at[node->attrs->loop.counter];
   rp_counted loop =
       rp_counted_begin(f, rp_loop_parameter(f, 1), rp_loop_parameter(f, 2), 1, NULL, 0);
-  rp_ref goes_on = rp_emit_is_running(self);
+  rp_ref goes_on = rp_emit_goes_on(self, rp_emit_constant(f, RP_I1, 1, 1));
   rp_when(f, goes_on);
   self->values[counter->id].scalars = one_scalar(
       self->arena, rp_loop_convert(f, loop.position, rp_held_kind(counter->type.element)));

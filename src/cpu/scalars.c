@@ -4,16 +4,27 @@
 #include "kernel/body.h"
 #include "kernel/emit.h"
 
-int rp_packed_lanes(const rp_loop *f, rp_element element, int64_t count) {
+static int packed_lanes(const rp_loop *f, rp_element element, int64_t count) {
   return rp_lanes_for(count, rp_loop_vector_bytes(f) / rp_loop_kind_bytes(rp_held_kind(element)));
+}
+
+// Rows that would straddle vectors get their own, so that a product finds them whole.
+rp_packing rp_packing_of(const rp_loop *f, rp_element element, rp_dims shape) {
+  int count = (int)rp_dims_product(shape), row = 1;
+  for (size_t d = shape.count; d-- > 0 && row == 1;) row = (int)shape.at[d];
+  int lanes = packed_lanes(f, element, count), row_lanes = packed_lanes(f, element, row);
+  return row < row_lanes ? (rp_packing){row, row_lanes} : (rp_packing){lanes, lanes};
 }
 
 void rp_store_scalars(rp_loop *f, rp_element element, const rp_ref *scalars, int count,
                       rp_loop_access access) {
-  int lanes = rp_packed_lanes(f, element, count);
+  int widest = packed_lanes(f, element, count);
   for (int i = 0, stored; i < count; i += stored) {
-    stored = (int)rp_min(count - i, lanes);
-    if (i % lanes || !rp_loop_packs_cheaply(f, scalars + i, stored, lanes)) stored = 1;
+    stored = (int)rp_min(count - i, widest);
+    while (stored > 1 &&
+           !rp_loop_packs_cheaply(f, scalars + i, stored, rp_lanes_for(stored, widest)))
+      stored--;
+    int lanes = rp_lanes_for(stored, widest);
     access.count = stored > 1 && stored < lanes ? stored : 0;
     rp_emit_store(f, element, stored > 1 ? rp_loop_pack(f, scalars + i, stored, lanes) : scalars[i],
                   access);
@@ -33,44 +44,27 @@ static const rp_expr **describe(rp_body *body, const rp_value *value, bool compu
   return exprs;
 }
 
-// Whether the elements are loads from consecutive places.
-static bool is_contiguous(const rp_expr *const *exprs, int64_t count) {
-  for (int64_t i = 0; i < count; i++) {
-    rp_index expected = exprs[0]->index;
-    expected.constant += i;
-    if (exprs[i]->kind != RP_EXPR_LOAD || exprs[i]->operand_count ||
-        exprs[i]->address.slot != exprs[0]->address.slot ||
-        exprs[i]->address.outer != exprs[0]->address.outer ||
-        !rp_index_equal(exprs[i]->index, expected))
-      return false;
-  }
-  return true;
-}
-
 static void unpack(rp_loop *f, rp_ref vector, rp_ref *scalars, int count) {
   bool is_scalar = rp_loop_type_of(f, vector).lanes == 1;
   for (int i = 0; i < count; i++) scalars[i] = is_scalar ? vector : rp_loop_extract(f, vector, i);
 }
 
-// With `lanes` above 1, contiguous elements are loaded as vectors of that length.
+static const rp_packing unpacked = {1, 1};
+
+// Contiguous elements are loaded as vectors.
 static rp_ref *emit_elements(rp_emitter *emitter, const rp_expr *const *exprs, int count,
-                             int lanes) {
+                             rp_packing packing) {
   rp_ref *scalars = RP_NEW_ARRAY(emitter->graph->arena, rp_ref, (size_t)count);
-  if (lanes == 1 || !is_contiguous(exprs, count)) {
-    for (int i = 0; i < count; i++) scalars[i] = rp_emit(emitter, exprs[i]);
-    return scalars;
-  }
-  for (int i = 0; i < count; i += lanes) {
-    const rp_expr *first = exprs[i];
-    rp_loop_access access = rp_emit_access(emitter, &first->address, first->element, first->index);
-    access.count = count - i < lanes ? count - i : 0;
-    unpack(emitter->f, rp_emit_load(emitter->f, first->element, lanes, access), scalars + i,
-           (int)rp_min(count - i, lanes));
+  for (int i = 0; i < count; i += packing.step) {
+    int active = (int)rp_min(count - i, packing.step);
+    rp_ref vector = active > 1 ? rp_load_superword(emitter, exprs + i, active, packing.lanes) : 0;
+    if (vector) unpack(emitter->f, vector, scalars + i, active);
+    for (int k = i; !vector && k < i + active; k++) scalars[k] = rp_emit(emitter, exprs[k]);
   }
   return scalars;
 }
 
-static rp_ref *scalars_of(rp_lowerer *self, const rp_value *value, int lanes) {
+static rp_ref *scalars_of(rp_lowerer *self, const rp_value *value, rp_packing packing) {
   if (self->values[value->id].scalars) return self->values[value->id].scalars;
   int count = (int)rp_type_count(value->type);
   uint64_t bits;
@@ -82,7 +76,7 @@ static rp_ref *scalars_of(rp_lowerer *self, const rp_value *value, int lanes) {
   }
   rp_body *body = rp_body_new(&self->kernels);
   const rp_expr **exprs = describe(body, value, false);
-  return emit_elements(rp_emitter_new(&self->frame, &body->graph), exprs, count, lanes);
+  return emit_elements(rp_emitter_new(&self->frame, &body->graph), exprs, count, packing);
 }
 
 // Packing costs an instruction an element, and so does taking a vector apart.
@@ -105,13 +99,15 @@ static rp_ref *lower_elementwise(rp_lowerer *self, const rp_node *node) {
   rp_element_op op = {node->op, node->attrs, node->operands.at[arity - 1]->type.element,
                       type.element};
   int count = (int)rp_type_count(type);
-  int lanes =
-      (int)rp_min(rp_packed_lanes(f, op.operand, count), rp_packed_lanes(f, op.result, count));
+  rp_packing packing =
+      rp_packing_of(f, rp_element_bytes(op.operand) == 8 ? op.operand : op.result, type.shape);
+  int lanes = packing.lanes;
   rp_ref *operands[3], *results = RP_NEW_ARRAY(self->arena, rp_ref, (size_t)count);
   for (size_t k = 0; k < arity; k++)
-    operands[k] = scalars_of(self, node->operands.at[k], count > 2 ? lanes : 1);
+    operands[k] = scalars_of(self, node->operands.at[k], count > 2 ? packing : unpacked);
 
-  int step = is_best_packed(f, node, operands, (int)rp_min(count, lanes), lanes) ? lanes : 1;
+  int step =
+      is_best_packed(f, node, operands, (int)rp_min(count, packing.step), lanes) ? packing.step : 1;
   for (int i = 0; i < count; i += step) {
     int active = (int)rp_min(count - i, step);
     rp_ref inputs[3] = {0};
@@ -131,7 +127,7 @@ void rp_lower_scalars(rp_lowerer *self, const rp_node *node) {
     return;
   }
   if (node->op == RP_OP_COPY || node->op == RP_OP_RESHAPE) {
-    self->values[results.at[0]->id].scalars = scalars_of(self, node->operands.at[0], 1);
+    self->values[results.at[0]->id].scalars = scalars_of(self, node->operands.at[0], unpacked);
     return;
   }
   rp_body *body = rp_body_new(&self->kernels);
@@ -139,7 +135,12 @@ void rp_lower_scalars(rp_lowerer *self, const rp_node *node) {
   for (size_t k = 0; k < results.count; k++) exprs[k] = describe(body, results.at[k], true);
   rp_emitter *emitter = rp_emitter_new(&self->frame, &body->graph);
   for (size_t k = 0; k < results.count; k++) {
-    int lanes = count > 3 ? rp_packed_lanes(emitter->f, results.at[k]->type.element, count) : 1;
-    self->values[results.at[k]->id].scalars = emit_elements(emitter, exprs[k], count, lanes);
+    rp_type type = results.at[k]->type;
+    rp_packing packing = rp_packing_of(emitter->f, type.element, type.shape);
+    rp_ref *scalars = RP_NEW_ARRAY(self->arena, rp_ref, (size_t)count);
+    if (node->op != RP_OP_REDUCE || count == 1 ||
+        !rp_emit_superwords(emitter, exprs[k], count, packing, scalars))
+      scalars = emit_elements(emitter, exprs[k], count, count > 3 ? packing : unpacked);
+    self->values[results.at[k]->id].scalars = scalars;
   }
 }

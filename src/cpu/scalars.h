@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cpu/lowerer.h"
+#include "cpu/superwords.h"
 
 // Computes a node's results into registers.
 void rp_lower_scalars(rp_lowerer *self, const rp_node *node);
@@ -11,5 +12,5 @@ void rp_lower_scalars(rp_lowerer *self, const rp_node *node);
 void rp_store_scalars(rp_loop *f, rp_element element, const rp_ref *scalars, int count,
                       rp_loop_access access);
 
-// How many lanes the vectors have that hold `count` elements, where the widest is `element`.
-int rp_packed_lanes(const rp_loop *f, rp_element element, int64_t count);
+// How a tensor of this shape fills vectors, where the widest element is `element`.
+rp_packing rp_packing_of(const rp_loop *f, rp_element element, rp_dims shape);

@@ -169,13 +169,14 @@ static bool small_integer(const rp_value *value, int64_t *integer) {
   return *integer >= least && *integer <= INT64_MAX / 4;
 }
 
-int64_t rp_trip_count(const rp_node *loop) {
+rp_counter rp_counter_of(const rp_node *loop) {
+  const rp_counter none = {.trips = -1};
   const rp_region *condition = loop->regions[0], *body = loop->regions[1];
   const rp_node *test = rp_made_by(condition->results.at[0], RP_OP_COMPARE);
-  if (!test || test->attrs->compare.direction != RP_LT) return -1;
+  if (!test || test->attrs->compare.direction != RP_LT) return none;
   const rp_value *counter = test->operands.at[0];
   size_t slot = counter->index;
-  if (slot >= condition->parameters.count || condition->parameters.at[slot] != counter) return -1;
+  if (slot >= condition->parameters.count || condition->parameters.at[slot] != counter) return none;
 
   const rp_node *next = rp_made_by(body->results.at[slot], RP_OP_ADD);
   int64_t start, limit, step;
@@ -183,13 +184,15 @@ int64_t rp_trip_count(const rp_node *loop) {
       !small_integer(loop->operands.at[slot], &start) ||
       !small_integer(test->operands.at[1], &limit) || !small_integer(next->operands.at[1], &step) ||
       step <= 0)
-    return -1;
+    return none;
   int64_t trips = limit > start ? rp_ceil_div(limit - start, step) : 0;
   int64_t last = start + trips * step;
   rp_element element = counter->type.element;
   bool wraps = rp_integer_from_bits(element, rp_integer_to_bits(element, last)) != last;
-  return wraps ? -1 : trips;
+  return wraps ? none : (rp_counter){trips, slot, start, last - step};
 }
+
+int64_t rp_trip_count(const rp_node *loop) { return rp_counter_of(loop).trips; }
 
 // On one device, with one kind of memory, these return their operands.
 static const char *const identity_targets[] = {"LayoutConstraint",

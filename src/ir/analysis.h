@@ -42,3 +42,13 @@ bool rp_is_lapack_call(const rp_node *node);
 
 // The number of times a `while` runs its body, if a constant counter decides it. Otherwise -1.
 int64_t rp_trip_count(const rp_node *loop);
+
+// That number, the counter's place in the state, and the least and greatest values that the body
+// sees.
+typedef struct {
+  int64_t trips;
+  size_t slot;
+  int64_t first, last;
+} rp_counter;
+
+rp_counter rp_counter_of(const rp_node *loop);

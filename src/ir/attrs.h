@@ -113,6 +113,7 @@ typedef union {
     bool is_tiled;      // The planner made it.
     bool is_parallel;   // Its iterations may run at once, each with its value of this parameter:
     size_t counter;
+    int64_t first, last; // The counter's values in the body, if the trips are known.
   } loop;
   struct {
     int64_t direction, order;

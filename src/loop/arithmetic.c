@@ -154,7 +154,11 @@ static rp_ref simplify_integers(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y, u
   case RP_LOOP_SDIV:
   case RP_LOOP_UDIV: return rp_loop_divide_by_constant(f, op, x, c);
   case RP_LOOP_EQ:
-  case RP_LOOP_NE: return c == 0 ? simplify_zero_test(f, op, x) : 0;
+  case RP_LOOP_NE:
+    if (c == 0) return simplify_zero_test(f, op, x);
+    // (x & bit) == bit => (x & bit) != 0, which takes no comparison.
+    if ((c & (c - 1)) || !match_constant(f, x, RP_LOOP_AND, &inner, &d) || d != c) return 0;
+    return with_constant(f, op == RP_LOOP_EQ ? RP_LOOP_NE : RP_LOOP_EQ, x, 0);
   case RP_LOOP_ULT: return c == 0 ? rp_loop_constant(f, mask, 0) : 0;
   default: return 0;
   }
@@ -187,6 +191,10 @@ static rp_ref simplify_binary(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y, rp_
   bool is_bitwise = op >= RP_LOOP_AND && op <= RP_LOOP_XOR;
   if (rp_kind_is_float(left.kind) && !is_bitwise) return 0;
   if (x == y) return simplify_twins(f, op, x, result);
+  if (op == RP_LOOP_MIN || op == RP_LOOP_MAX || op == RP_LOOP_LT || op == RP_LOOP_LE) {
+    rp_ref settled = rp_loop_settle_by_ranges(f, op, x, y);
+    if (settled) return settled;
+  }
   if (right.op == RP_LOOP_CONSTANT)
     return is_bitwise ? simplify_bits(f, op, x, y, right.bits)
                       : simplify_integers(f, op, x, y, right.bits);

@@ -31,6 +31,11 @@ const rp_loop_scope *rp_loop_scope_of(rp_loop *f, rp_ref value) {
   return &f->scopes.at[scope];
 }
 
+bool rp_loop_is_invariant(rp_loop *f, rp_ref value) {
+  return rp_inst_is(&f->insts.at[value], RP_INST_LITERAL) ||
+         rp_loop_scope_of(f, value)->loop_depth < f->loops.count;
+}
+
 bool rp_loop_has_escaped(const rp_loop *f, rp_ref value) {
   uint32_t scope = f->insts.at[value].scope & ~RP_SCOPE_MOVED;
   return f->scopes.at[scope].heir != scope;

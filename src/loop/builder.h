@@ -20,7 +20,9 @@ typedef struct {
   uint32_t floor;      // The loop depth of the innermost unlikely arm, which nothing leaves.
   uint32_t hoisted[2]; // Of a loop: the first and last link of what goes before it,
   uint32_t carries[2]; // and of its carried values.
-  size_t first_yield;  // Of a second arm: where the first arm's values are in `yields`.
+  rp_ref counter;      // After a loop's exit: a value with known bounds, or zero.
+  int64_t least, most;
+  size_t first_yield; // Of a second arm: where the first arm's values are in `yields`.
 } rp_loop_scope;
 
 typedef struct {
@@ -76,5 +78,9 @@ rp_ref rp_loop_coerce(rp_loop *f, rp_ref value, rp_loop_type type);
 // Computes one lane of an op on constants, unless the result could depend on the floating-point
 // state or is unspecified. `kind` is that of the operands.
 bool rp_loop_fold_lane(const rp_inst *inst, int kind, const uint64_t *operands, uint64_t *out);
+
+// Applies what is known of the loops' counters to a MIN, MAX, LT or LE. Returns zero if it does not
+// settle the result.
+rp_ref rp_loop_settle_by_ranges(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y);
 
 rp_ref rp_loop_divide_by_constant(rp_loop *f, rp_loop_op op, rp_ref x, uint64_t divisor);

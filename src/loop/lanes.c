@@ -1,7 +1,7 @@
 // Builds the ops that move lanes.
 #include "loop/builder.h"
 
-enum { INSERT_BYTES = 16 };
+enum { GROUP_BYTES = 16 };
 
 static rp_ref numbered(rp_loop *f, int op, rp_loop_type type, rp_ref x, rp_ref y, int number) {
   rp_inst inst = rp_inst_of(op, type, x, y);
@@ -147,7 +147,7 @@ bool rp_loop_packs_cheaply(const rp_loop *f, const rp_ref *scalars, int count, i
 }
 
 static rp_ref pack_by_inserting(rp_loop *f, const rp_ref *scalars, int count, rp_loop_type type) {
-  if (rp_loop_kind_bytes(type.kind) * type.lanes > INSERT_BYTES) {
+  if (rp_loop_kind_bytes(type.kind) * type.lanes > GROUP_BYTES) {
     int half = type.lanes / 2;
     rp_ref low = rp_loop_pack(f, scalars, (int)rp_min(count, half), half);
     return rp_loop_join(f, low,
@@ -170,10 +170,27 @@ static rp_ref pack_masks(rp_loop *f, const rp_ref *masks, int count, rp_loop_typ
   return rp_loop_binary(f, RP_LOOP_NE, packed, rp_loop_constant(f, type, 0));
 }
 
+// Crossing groups of 16 bytes is slow on some processors unless a whole group moves. So the lane's
+// group is spread first, which its neighbours share.
+static rp_ref spread_lane(rp_loop *f, rp_ref vector, int lane, int lanes) {
+  rp_loop_type type = rp_loop_type_of(f, vector);
+  int group = (int)rp_min(type.lanes, GROUP_BYTES / rp_loop_kind_bytes(type.kind));
+  int picks[RP_MAX_LANES] = {0};
+  for (; type.lanes > rp_max(lanes, group); type.lanes /= 2, lane %= type.lanes)
+    vector = rp_loop_half(f, vector, lane / (type.lanes / 2));
+  for (int i = 0; i < type.lanes; i++) picks[i] = lane / group * group + i % group;
+  vector = rp_loop_shuffle(f, vector, 0, picks);
+  for (int i = 0; i < type.lanes; i++) picks[i] = i / group * group + lane % group;
+  vector = rp_loop_shuffle(f, vector, 0, picks);
+  return type.lanes > lanes ? rp_loop_half(f, vector, 0) : vector;
+}
+
 rp_ref rp_loop_pack(rp_loop *f, const rp_ref *scalars, int count, int lanes) {
   origin o = find_origin(f, scalars, count, lanes);
   rp_loop_type type = {f->insts.at[scalars[0]].kind, lanes};
   if (type.kind == RP_LOOP_M64 && 8 * lanes > f->program->vector_bytes) type.kind = RP_LOOP_M32;
+  if (o.is_shuffle && o.is_splat && count > 1 && !rp_kind_is_mask(type.kind))
+    return spread_lane(f, o.sources[0], o.picks[0], lanes);
   if (o.is_shuffle && lanes > 1) {
     rp_ref vector = rp_loop_shuffle(f, o.sources[0], o.sources[1], o.picks);
     for (int n = o.source_lanes; n > lanes; n /= 2) vector = rp_loop_half(f, vector, 0);

@@ -197,6 +197,11 @@ void rp_loop_exit_unless(rp_loop *f, rp_ref scalar_mask);
 void rp_loop_next(rp_loop *f, rp_ref carried, rp_ref value);
 void rp_loop_end(rp_loop *f);
 
+// Promises bounds on a carried scalar integer, as a signed number, from the exit to the loop's end.
+void rp_loop_assume_range(rp_loop *f, rp_ref carried, int64_t least, int64_t most);
+// Whether a value is a literal, or is made outside the innermost open loop.
+bool rp_loop_is_invariant(rp_loop *f, rp_ref value);
+
 // A branch: if, else, end_if, always all three. Each arm yields `count` values of matching types,
 // and end_if replaces its array's contents with the merged ones. Nothing is hoisted out of an
 // unlikely arm, and its calls and spills do not burden the code around it.

@@ -275,7 +275,9 @@ static rp_ref move_lanes(generator *g, rp_loop_type type) {
     for (int i = 0; i < 2; i++) parts[i] = bits_of(g, (rp_loop_type){type.kind, type.lanes / 2});
     return rp_loop_join(f, parts[0], parts[1]);
   case 2:
-    for (int i = 0; i < type.lanes; i++) parts[i] = bits_of(g, scalar);
+    parts[0] = one_in(g, 2) ? bits_of(g, scalar) : move_lanes(g, scalar);
+    for (int i = 1, repeats = one_in(g, 2); i < type.lanes; i++)
+      parts[i] = repeats ? parts[0] : bits_of(g, scalar);
     return rp_loop_pack(f, parts, type.lanes, type.lanes);
   case 3:
     if (type.lanes == widest.lanes) return shuffle(g, type);

@@ -128,6 +128,22 @@ static bool is_scaled(const rp_selector *s, rp_ref ref, uint8_t *scale) {
   return true;
 }
 
+// Whether it is x + scale * x, as an address can be.
+static bool is_small_multiple(const rp_selector *s, const rp_inst *inst, uint8_t *scale) {
+  int32_t factor;
+  if (inst->op != RP_LOOP_MUL || !rp_x86_is_immediate(s, inst->args[1], &factor) ||
+      (factor != 3 && factor != 5 && factor != 9))
+    return false;
+  *scale = (uint8_t)(factor - 1);
+  return true;
+}
+
+static rp_vreg small_multiple(rp_selector *s, rp_minst sum, rp_ref x) {
+  sum.address_at = 1;
+  sum.uses[RP_USE_BASE] = sum.uses[RP_USE_INDEX] = rp_general_form(s, x);
+  return rp_x86_define(s, sum, RP_GENERAL);
+}
+
 static rp_vreg add(rp_selector *s, const rp_inst *inst) {
   rp_minst sum = rp_x86_of(RP_X86_LEA, size_of(inst));
   for (int k = 0; k < 2; k++) {
@@ -142,21 +158,19 @@ static rp_vreg add(rp_selector *s, const rp_inst *inst) {
     sum.uses[RP_USE_INDEX] = rp_general_form(s, term->args[0]);
     return rp_x86_define(s, sum, RP_GENERAL);
   }
+  const rp_inst *product = &s->insts[inst->args[0]];
+  if (product->uses == 1 && is_small_multiple(s, product, &sum.scale) &&
+      rp_x86_is_immediate(s, inst->args[1], &sum.offset))
+    return small_multiple(s, sum, product->args[0]);
   sum.options = RP_X86_SUM;
   bool has_immediate = rp_x86_is_immediate(s, inst->args[1], &sum.immediate);
   return finish(s, sum, inst->args[0], has_immediate ? 0 : inst->args[1]);
 }
 
 static rp_vreg multiply(rp_selector *s, const rp_inst *inst) {
-  int32_t factor;
-  if (!rp_x86_is_immediate(s, inst->args[1], &factor) ||
-      (factor != 3 && factor != 5 && factor != 9))
-    return arithmetic(s, inst, RP_X86_IMUL);
   rp_minst sum = rp_x86_of(RP_X86_LEA, size_of(inst));
-  sum.address_at = 1;
-  sum.scale = (uint8_t)(factor - 1);
-  sum.uses[RP_USE_BASE] = sum.uses[RP_USE_INDEX] = rp_general_form(s, inst->args[0]);
-  return rp_x86_define(s, sum, RP_GENERAL);
+  return is_small_multiple(s, inst, &sum.scale) ? small_multiple(s, sum, inst->args[0])
+                                                : arithmetic(s, inst, RP_X86_IMUL);
 }
 
 static rp_vreg shift(rp_selector *s, const rp_inst *inst, rp_x86_form form) {

@@ -75,7 +75,13 @@ static bool copy_with_copies(rp_builder *b, const rp_node *node, rp_value **resu
 
   bool was_in_loop = self->is_in_loop, is_loop = node->op == RP_OP_WHILE;
   rp_attrs attrs = *node->attrs;
-  if (is_loop) attrs.loop.trip_count = rp_trip_count(node);
+  if (is_loop) {
+    rp_counter counter = rp_counter_of(node);
+    attrs.loop.trip_count = counter.trips;
+    attrs.loop.counter = counter.slot;
+    attrs.loop.first = counter.first;
+    attrs.loop.last = counter.last;
+  }
   rp_values operands = hand_over(b, node, node->operands);
   self->is_in_loop |= is_loop;
   rp_region **regions = RP_NEW_ARRAY(b->arena, rp_region *, node->region_count);
