@@ -3,7 +3,7 @@
 #include "loop/builder.h"
 
 // Each query walks a tree of this depth, and looks this many scopes out for a counter.
-enum { SEARCH_DEPTH = 4, SEARCHED_SCOPES = 12 };
+enum { SEARCH_DEPTH = 5, SEARCHED_SCOPES = 12 };
 
 typedef struct {
   int64_t least, most;
@@ -45,6 +45,12 @@ static bool find_range(const rp_loop *f, rp_ref value, int depth, range *out) {
       return false;
     *out = inst->op == RP_LOOP_ADD ? (range){x.least + y.least, x.most + y.most}
                                    : (range){x.least - y.most, x.most - y.least};
+    break;
+  case RP_LOOP_MAX:
+    if (!find_range(f, inst->args[0], depth - 1, &x) ||
+        !find_range(f, inst->args[1], depth - 1, &y))
+      return false;
+    *out = (range){rp_max(x.least, y.least), rp_max(x.most, y.most)};
     break;
   default: return false;
   }

@@ -18,13 +18,16 @@ static bool is_wanted(const bool *is_live, const rp_value *value) {
   return !is_live || is_live[value->id];
 }
 
+static bool are_equal_splats(const rp_value *x, const rp_value *y) {
+  uint64_t x_bits, y_bits;
+  return rp_splat_bits(x, &x_bits) && rp_splat_bits(y, &y_bits) && x_bits == y_bits;
+}
+
 static bool is_invariant(const rp_node *loop, size_t slot) {
   const rp_region *body = loop->regions[1];
   const rp_value *next = body->results.at[slot];
   if (next == body->parameters.at[slot] || rp_is_empty(next)) return true;
-  uint64_t first_bits, next_bits;
-  return rp_splat_bits(loop->operands.at[slot], &first_bits) && rp_splat_bits(next, &next_bits) &&
-         first_bits == next_bits;
+  return are_equal_splats(loop->operands.at[slot], next);
 }
 
 static rp_values pick(rp_arena *arena, rp_values values, rp_dims positions) {
@@ -37,12 +40,31 @@ static void place(rp_values values, rp_dims positions, rp_value **all) {
   for (size_t i = 0; i < values.count; i++) all[positions.at[i]] = values.at[i];
 }
 
+// Whether a slot starts and steps as the counter does, as the index of JAX's `fori_loop` does.
+static bool repeats_counter(const rp_node *loop, rp_counter counter, size_t slot) {
+  if (counter.trips < 0 || slot == counter.slot) return false;
+  const rp_region *body = loop->regions[1];
+  const rp_value *model = body->results.at[counter.slot];
+  const rp_node *next = rp_made_by(body->results.at[slot], RP_OP_ADD);
+  return next && next->operands.at[0] == body->parameters.at[slot] &&
+         rp_type_equal(body->results.at[slot]->type, model->type) &&
+         are_equal_splats(next->operands.at[1], model->node->operands.at[1]) &&
+         are_equal_splats(loop->operands.at[slot], loop->operands.at[counter.slot]);
+}
+
+static void copy_counter(const rp_node *loop, rp_counter counter, rp_value **state) {
+  for (size_t i = 0; i < loop->operands.count; i++)
+    if (repeats_counter(loop, counter, i)) state[i] = state[counter.slot];
+}
+
 static void copy_while(rp_builder *b, const rp_node *loop, const bool *is_live,
                        rp_value **results) {
   rp_arena *arena = b->arena;
+  rp_counter counter = rp_counter_of(loop);
   rp_dims carried = {rp_dims_new(arena, loop->operands.count).at, 0};
   for (size_t i = 0; i < loop->operands.count; i++)
-    if (is_wanted(is_live, loop->results.at[i]) && !is_invariant(loop, i))
+    if (is_wanted(is_live, loop->results.at[i]) && !is_invariant(loop, i) &&
+        !repeats_counter(loop, counter, i))
       carried.at[carried.count++] = (int64_t)i;
   rp_values operands = pick(arena, loop->operands, carried);
   rp_type *types = rp_types_of(arena, operands);
@@ -51,12 +73,14 @@ static void copy_while(rp_builder *b, const rp_node *loop, const bool *is_live,
   for (size_t r = 0; r < 2; r++) {
     rp_values arguments = rp_values_join(arena, loop->operands, (rp_values){0});
     place(rp_open_region(b, types, carried.count)->parameters, carried, arguments.at);
+    copy_counter(loop, counter, arguments.at);
     rp_values returned = rp_inline_region(b, loop->regions[r], arguments);
     regions[r] = rp_close_region(b, r ? pick(arena, returned, carried) : returned);
   }
   rp_replace_with(loop->operands, results);
   rp_node_spec spec = {RP_OP_WHILE, operands, NULL, types, carried.count, regions, 2};
   place(rp_build_node(b, &spec), carried, results);
+  copy_counter(loop, counter, results);
 }
 
 // Only a value from outside can be the result of two branches.
