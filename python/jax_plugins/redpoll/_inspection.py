@@ -16,7 +16,8 @@ from . import _internals
 _callbacks: weakref.WeakValueDictionary[bytes, Callable[[Any], None]] = (
     weakref.WeakValueDictionary()
 )
-_errors = threading.local()
+# By thread. On a thread that Python did not start, a `threading.local` ends with the callback.
+_errors: dict[int, Any] = {}
 
 
 @ctypes.CFUNCTYPE(ctypes.c_void_p, *[ctypes.c_void_p, ctypes.c_size_t] * 2)  # type: ignore[untyped-decorator]
@@ -27,8 +28,9 @@ def _inspect(key: int, key_bytes: int, sharding: int, sharding_bytes: int) -> in
             proto.ParseFromString(ctypes.string_at(sharding, sharding_bytes))
             callback(_internals.HloSharding.from_proto(proto))
     except BaseException as error:  # It cannot pass through the compiler.
-        _errors.text = ctypes.create_string_buffer(repr(error).encode(errors="replace"))
-        return ctypes.addressof(_errors.text)
+        text = ctypes.create_string_buffer(repr(error).encode(errors="replace"))
+        _errors[threading.get_ident()] = text
+        return ctypes.addressof(text)
     return None
 
 
