@@ -97,8 +97,20 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
   rp_counted_end(&loop, NULL, 0);
 }
 
+// Strips down a few long columns narrow, to as little as a cache line, until each thread has one.
+static void narrow_strips(rp_vector_loops *loops, int threads) {
+  enum { NARROWEST_STRIP = 16 };
+  if (!loops->kernel->accumulators.count || loops->lane_variable >= 0 ||
+      loops->cost_ns < (int64_t)RP_THREADED_COST_NS * threads)
+    return;
+  while (loops->strip_parts * loops->lanes >= 2 * NARROWEST_STRIP && loops->strip_parts > 1 &&
+         partition_loops(loops).tasks < threads)
+    loops->strip_parts /= 2;
+}
+
 void rp_run_kernel(rp_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
   rp_vector_loops loops = rp_vectorise(kernel, self->target);
+  narrow_strips(&loops, self->options.threads);
   partition parts = self->task ? (partition){&loops, -1, 1, 1} : partition_loops(&loops);
   rp_run_tasks(self, node, parts.tasks, loops.cost_ns, emit_tasks, &parts);
 }

@@ -126,9 +126,12 @@ static rp_values reduce_in_blocks(reduction r, rp_values inputs, rp_values initi
 
 static bool is_long_scan(const rp_value *x, int64_t dimension, const rp_region *region) {
   int64_t length = x->type.shape.at[dimension], total = rp_type_count(x->type);
-  if (length <= RP_FEWEST_BLOCKS * RP_SCAN_BLOCK) return false;
-  return is_rounded(region) ||
-         (total >= RP_SHARED_ELEMENTS && total / length < RP_SHARED_SCAN_ROWS);
+  if (!total || length <= RP_FEWEST_BLOCKS * RP_SCAN_BLOCK) return false;
+  // Adjacent rows share their vectors and cache lines, and so their thread.
+  int64_t adjacent = 1;
+  for (size_t d = (size_t)dimension + 1; d < rp_rank(x); d++) adjacent *= x->type.shape.at[d];
+  int64_t rows = total / length / adjacent * rp_ceil_div(adjacent, RP_REDUCTION_LANES);
+  return is_rounded(region) || (total >= RP_SHARED_ELEMENTS && rows < RP_SHARED_SCAN_ROWS);
 }
 
 static rp_value *scan_in_blocks(rp_builder *b, rp_value *x, const rp_region *old_region,
