@@ -39,6 +39,14 @@ typedef struct {
 } rp_argsort_call;
 
 typedef struct {
+  int64_t rows, length, place_count;
+  int64_t key_bytes, position_bytes;
+  const void *keys;      // Unsigned.
+  const int64_t *places; // Flat indices into `positions`, which is written only there.
+  void *positions;
+} rp_argpartition_call;
+
+typedef struct {
   int64_t type; // Forward, inverse, real, real inverse: 0 to 3. An inverse divides by `length`.
   int64_t rows, length, float_bytes;
   const void *in; // Complex numbers are interleaved.
@@ -102,6 +110,7 @@ struct rp_context {
   // As `parallel_for`, for routines, whose tasks must not use `local`.
   void (*routine_for)(rp_context *, rp_task_function *, const void *closure, int64_t tasks,
                       int64_t cost_ns);
+  void (*argpartition)(rp_context *, const rp_argpartition_call *);
   void (*scatter)(rp_context *, const rp_scatter_call *);
   int64_t threads; // The most that may share a loop. No result may depend on it.
 

@@ -5,6 +5,7 @@
 #include "kernel/emit.h"
 
 enum { SORT_NS_PER_ELEMENT = 8, FFT_NS_PER_FLOAT = 3, CUSTOM_CALL_NS = 1000 };
+enum { PARTITION_NS_PER_ELEMENT = 2 };
 
 static rp_ref address_of(rp_lowerer *self, const rp_value *value) {
   rp_address address = rp_address_of(&self->kernels, value);
@@ -92,6 +93,27 @@ void rp_lower_argsort(rp_lowerer *self, const rp_node *node) {
   rp_call_routine(self, offsetof(rp_context, argsort), record, sizeof(rp_argsort_call));
   add_cost(self, rp_type_count(keys), 1); // Those that are not wanted are only looked at.
   add_cost(self, rp_type_count(has_keys ? positions : keys), SORT_NS_PER_ELEMENT);
+}
+
+void rp_lower_argpartition(rp_lowerer *self, const rp_node *node) {
+  rp_loop *f = self->frame.f;
+  const rp_value *keys = node->operands.at[0], *places = node->operands.at[1];
+  const rp_value *positions = node->results.at[0];
+  int64_t count = rp_type_count(keys->type), length = last_size(keys->type);
+  rp_ref record[] = {
+      RP_WORD(rp_argpartition_call, rows) = rp_loop_i64(f, length ? count / length : 0),
+      RP_WORD(rp_argpartition_call, length) = rp_loop_i64(f, length),
+      RP_WORD(rp_argpartition_call, place_count) = rp_loop_i64(f, rp_type_count(places->type)),
+      RP_WORD(rp_argpartition_call, key_bytes) =
+          rp_loop_i64(f, rp_element_bytes(keys->type.element)),
+      RP_WORD(rp_argpartition_call, position_bytes) =
+          rp_loop_i64(f, rp_element_bytes(positions->type.element)),
+      RP_WORD(rp_argpartition_call, keys) = address_of(self, keys),
+      RP_WORD(rp_argpartition_call, places) = address_of(self, places),
+      RP_WORD(rp_argpartition_call, positions) = address_of(self, positions),
+  };
+  rp_call_routine(self, offsetof(rp_context, argpartition), record, sizeof(rp_argpartition_call));
+  add_cost(self, count, PARTITION_NS_PER_ELEMENT);
 }
 
 void rp_lower_fft(rp_lowerer *self, const rp_node *node) {

@@ -37,5 +37,6 @@ void rp_call_routine(rp_lowerer *self, size_t routine, const rp_ref *record, siz
 #define RP_WORD(type, field) [offsetof(type, field) / sizeof(int64_t)]
 void rp_lower_call(rp_lowerer *self, const rp_step *step);
 void rp_lower_custom_call(rp_lowerer *self, const rp_node *node);
+void rp_lower_argpartition(rp_lowerer *self, const rp_node *node);
 void rp_lower_argsort(rp_lowerer *self, const rp_node *node);
 void rp_lower_fft(rp_lowerer *self, const rp_node *node);

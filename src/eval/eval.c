@@ -129,6 +129,7 @@ static rp_op_meaning *const meanings[RP_OP_COUNT] = {
     [RP_OP_ALL_GATHER] = eval_collective,
     [RP_OP_ALL_REDUCE] = eval_collective,
     [RP_OP_ALL_TO_ALL] = eval_collective,
+    [RP_OP_ARGPARTITION] = rp_eval_argpartition,
     [RP_OP_ARGSORT] = rp_eval_argsort,
     [RP_OP_ARGSORT_BY] = rp_eval_argsort,
     [RP_OP_BATCH_NORM_GRAD] = rp_eval_batch_norm,

@@ -84,3 +84,16 @@ void rp_eval_argsort(const rp_eval_step *step) {
   }
   sort_lines(step, order, last_dimension(step), 0);
 }
+
+// What is not defined comes out as zero, so that reading it shows.
+void rp_eval_argpartition(const rp_eval_step *step) {
+  rp_eval_argsort(step);
+  int64_t count = rp_type_count(step->out[0].type);
+  bool *is_defined = RP_NEW_ARRAY(step->arena, bool, (size_t)count);
+  for (int64_t i = 0; i < rp_type_count(step->in[1].type); i++) {
+    uint64_t place = rp_tensor_get(step->in[1], i).bits;
+    if (place < (uint64_t)count) is_defined[place] = true;
+  }
+  for (int64_t i = 0; i < count; i++)
+    if (!is_defined[i]) rp_tensor_set(step->out[0], i, (rp_item){0});
+}

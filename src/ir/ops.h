@@ -11,6 +11,9 @@
 //   argsort(keys)       the positions, as i32 or i64, of the smallest ui32 or ui64 keys along the
 //                       last dimension, ascending and stable. The result's shape says how many.
 //   argsort_by(x...)    likewise for all positions, under a comparator region as `sort` has it.
+//   argpartition(keys, places)
+//                       a whole `argsort`, but defined only at these row-major places: a vector of
+//                       i64, in which those outside the result count for nothing.
 //   fft_along(x)        a one-dimensional `fft` along `dimension`, which for a real signal is the
 //                       last. A complex operand or result is real, with an extra dimension of 2.
 //
@@ -173,6 +176,7 @@ enum { RP_ANY = -1 };
   X(ZETA,               "chlo.zeta",                        2,      0,  RP_SPECIAL,   none,        same_float) \
                                                                                                          \
   X(ARGSORT,            "redpoll.argsort",                  1,      0,  RP_CORE,      none,        argsort) \
+  X(ARGPARTITION,       "redpoll.argpartition",             2,      0,  RP_CORE,      none,        argpartition) \
   X(ARGSORT_BY,         "redpoll.argsort_by",               RP_ANY, 1,  RP_CORE,      none,        argsort_by) \
   X(COPY,               "redpoll.copy",                     1,      0,  RP_MOVES,     none,        same_any) \
   X(FFT_ALONG,          "redpoll.fft_along",                1,      0,  RP_CORE,      fft_along,   fft_along) \

@@ -277,6 +277,14 @@ void rp_check_argsort(const rp_check *c) {
   expect_positions(c, 0, keys.shape, last_size(rp_check_result(c, 0).shape));
 }
 
+void rp_check_argpartition(const rp_check *c) {
+  rp_check_argsort(c);
+  rp_type places = rp_check_operand(c, 1);
+  RP_REQUIRE(c, places.element == RP_I64 && places.shape.count == 1,
+             "places must be a vector of i64");
+  expect_positions(c, 0, rp_check_operand(c, 0).shape, last_size(rp_check_operand(c, 0).shape));
+}
+
 void rp_check_argsort_by(const rp_check *c) {
   rp_dims shape = rp_check_common_shape(c, 0, c->node->operands.count);
   rp_expect_comparator(c, c->node->operands.count);

@@ -40,6 +40,7 @@ const rp_pass rp_passes[] = {
     {"hoist-invariants", rp_hoist_invariants, .is_optional = true},
     {"orient-products", rp_orient_products, .is_optional = true},
     {"split-arg-extremes", rp_split_arg_extremes, .is_optional = true},
+    {"select-for-sorts", rp_select_for_sorts, .is_optional = true},
     {"block-products", rp_block_products},
     {"block-scatters", rp_block_scatters},
     {"block-reductions", rp_block_reductions},

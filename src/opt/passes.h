@@ -47,6 +47,9 @@ void rp_orient_products(rp_module *module);
 // Turns a long argmax or argmin into two plain reductions.
 void rp_split_arg_extremes(rp_module *module);
 
+// Turns a sort of which few places are read into a selection.
+void rp_select_for_sorts(rp_module *module);
+
 // These cut long sums into blocks. The first two build reductions, which the last may cut again.
 void rp_block_products(rp_module *module);
 void rp_block_scatters(rp_module *module);

@@ -6,6 +6,7 @@ enum {
   // Instructions for each element, where elements are handled one at a time.
   GATHER_OPS = 3,
   SCATTER_OPS = 6,
+  PARTITION_OPS = 12,
   SORT_OPS = 60,
   FFT_OPS = 15, // For each float, of which a point has two.
   // A range test and a blend, for a pad or a concatenation.
@@ -122,6 +123,7 @@ double rp_arithmetic_ns(const rp_target *target, const rp_node *node, rp_work_pa
   case RP_OP_PAD: return vector_ns(target, result, part, SELECTION_OPS);
   case RP_OP_GATHER: return indexing_ns(target, node, result, part, GATHER_OPS);
   case RP_OP_SCATTER: return indexing_ns(target, node, last, part, SCATTER_OPS);
+  case RP_OP_ARGPARTITION: return scalar_ns(first, part, PARTITION_OPS);
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: return scalar_ns(first, part, SORT_OPS);
   case RP_OP_FFT_ALONG: return scalar_ns(first, part, FFT_OPS);

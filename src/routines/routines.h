@@ -14,5 +14,8 @@ void rp_argsort(rp_context *context, const rp_argsort_call *call);
 // `length` is that of the signal. A real signal's spectrum has length / 2 + 1 elements a row.
 void rp_fft(rp_context *context, const rp_fft_call *call);
 
+// Gives each place what a whole rp_argsort would. Places outside the rows are passed over.
+void rp_argpartition(rp_context *context, const rp_argpartition_call *call);
+
 // Applies every update once, and those that meet in one place in their order.
 void rp_scatter(rp_context *context, const rp_scatter_call *call);

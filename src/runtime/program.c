@@ -129,6 +129,7 @@ void rp_run_prepare(rp_run *run, const rp_program *program, void *const *buffers
                   .constants = program->constants,
                   .parallel_for = parallel_for,
                   .argsort = rp_argsort,
+                  .argpartition = rp_argpartition,
                   .scatter = rp_scatter,
                   .fft = rp_fft,
                   .custom_call = program->custom_call,

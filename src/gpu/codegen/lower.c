@@ -82,6 +82,7 @@ static void lower_node(rp_gpu_lowerer *self, const rp_step *step) {
   case RP_OP_SCAN: rp_gpu_run_kernel(self, node, rp_build_scan_kernel(&self->kernels, node)); break;
   case RP_OP_CALL:
   case RP_OP_CUSTOM_CALL: lower_call(self, step); break;
+  case RP_OP_ARGPARTITION:
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: rp_gpu_lower_sort(self, node); break;
   case RP_OP_FFT_ALONG: rp_gpu_lower_fft(self, node); break;

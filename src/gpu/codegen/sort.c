@@ -18,7 +18,7 @@ typedef struct {
 static const rp_expr *describe_order(rp_body *body, const rp_node *node) {
   static const rp_attrs less = {.compare = {RP_LT, RP_ORDER_NATURAL}};
   const rp_expr **arguments = rp_compared_elements(body, node);
-  return node->op == RP_OP_ARGSORT
+  return node->op != RP_OP_ARGSORT_BY
              ? rp_expr_op(&body->graph, RP_OP_COMPARE, &less, RP_I1, arguments)
              : rp_region_exprs(body, node->regions[0], arguments)[0];
 }

@@ -56,6 +56,7 @@ static size_t buffered_operands(const inserter *self, const rp_node *node) {
   case RP_OP_DYNAMIC_UPDATE_SLICE:
     return !self->has_registers || !rp_is_tiny(node, self->is_in_loop);
   case RP_OP_SCATTER: return node->results.count;
+  case RP_OP_ARGPARTITION:
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY:
   case RP_OP_CALL:
