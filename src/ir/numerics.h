@@ -106,6 +106,12 @@ enum {
   // Pivoting exchanges whole rows, so LU's code grows fastest.
   RP_UNROLLED_SIDE = 8,
   RP_UNROLLED_LU_SIDE = 6,
+  // Complex matrices and orthogonal factorisations take more code, which only a large batch repays.
+  RP_LONE_SIDE = 4,
+  RP_BATCHED_SIDE = 6,
+  RP_LARGE_BATCH = 256,
+  // Jacobi's vectors may differ from LAPACK's in sign, so smaller batches keep LAPACK's.
+  RP_JACOBI_BATCH = 64,
   // StableHLO's own Cholesky and triangular solve are halved until they are leaves, which go row by
   // row. Leaves have at least this many rows, and grow to stay that few, which bounds the code.
   RP_LEAST_LEAF_ROWS = 32,
