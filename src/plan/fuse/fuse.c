@@ -373,6 +373,11 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
 
 // How many elements of operand `k` a node asks for when it runs on its own.
 static int64_t points_asked(const rp_node *node, size_t k) {
+  // Each part of a scatter's index vectors is read once for each vector, as with a gather.
+  if (node->op == RP_OP_SCATTER && k == node->results.count &&
+      rp_made_by(node->operands.at[k], RP_OP_CONCATENATE))
+    return rp_type_count(node->operands.at[k]->type) /
+           rp_max((int64_t)node->attrs->indexing.index_map.count, 1);
   bool walks_result = rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) &&
                       node->op != RP_OP_CONCATENATE && node->op != RP_OP_DYNAMIC_UPDATE_SLICE &&
                       !rp_has_holes(node);
