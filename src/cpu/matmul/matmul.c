@@ -25,7 +25,8 @@ typedef struct {
   rp_expr *product;   // What the epilogue reads.
   rp_exprs operand_exprs;
   int left_lanes, unroll;
-  const rp_prefix *prefix; // Or null.
+  const rp_store *direct_store; // If set, a tile goes there from its registers, with no epilogue.
+  const rp_prefix *prefix;      // Or null.
   rp_index prefix_position;
   bool has_column_prefix; // Nothing reads the result past it, and it is along the panels.
   // These count from the start of the tensors, so users shift the memory's address back to suit.
@@ -105,8 +106,19 @@ static void derive_pack(matmul *self, const rp_target *target, uint64_t reduced)
       &self->pack, target, (rp_vector_demand){t->column, t->panel_columns, may_transpose});
 }
 
+static const rp_store *find_direct_store(const rp_tiling *t) {
+  const rp_stores *stores = &t->kernel->stores;
+  if (rp_is_blocked(t) || stores->count != 1 || stores->at[0].value != t->kernel->matmul.product)
+    return NULL;
+  rp_index index = stores->at[0].index;
+  return rp_index_scale(index, t->column) == 1 && rp_index_is_linear_in(index, t->column)
+             ? stores->at
+             : NULL;
+}
+
 static void derive_kernels(matmul *self, const rp_target *target) {
   const rp_tiling *t = &self->tiling;
+  self->direct_store = find_direct_store(t);
   self->product->kind = RP_EXPR_LOAD;
   self->product->index = plus_variable(
       self, plus_variable(self, rp_index_constant(0), t->column, 1), t->row, t->group_columns);
@@ -389,6 +401,29 @@ static rp_ref has_terms(task *self) {
                         end);
 }
 
+static void bind_accumulator(task *self, int i) {
+  const rp_tiling *t = self->t;
+  int64_t start = (int64_t)(i % self->vectors) * t->lanes;
+  rp_bind(self->emitter, t->row, self->first_row, i / self->vectors);
+  rp_bind_lanes(self->emitter, t->column, self->first_column, start, t->lanes,
+                (int)rp_min(self->columns - start, t->lanes));
+}
+
+static void store_sums(task *self) {
+  rp_element element = self->matmul->element;
+  const rp_store *store = self->matmul->direct_store;
+  rp_enter_scope(self->emitter);
+  for (int i = 0; i < self->rows * self->vectors; i++) {
+    if (!store) {
+      rp_emit_store(self->f, element, self->accumulators[i], sum_access(self, i));
+      continue;
+    }
+    bind_accumulator(self, i);
+    rp_emit_store_at(self->emitter, &store->address, element, store->index, self->accumulators[i]);
+  }
+  rp_leave_scope(self->emitter);
+}
+
 static void start_sums(task *self) {
   const rp_tiling *t = self->t;
   const rp_expr *initial = t->kernel->matmul.initial;
@@ -399,10 +434,7 @@ static void start_sums(task *self) {
       self->accumulators[i] = rp_emit_constant(self->f, element, 0, t->lanes);
       continue;
     }
-    int64_t start = (int64_t)(i % self->vectors) * t->lanes;
-    rp_bind(self->emitter, t->row, self->first_row, i / self->vectors);
-    rp_bind_lanes(self->emitter, t->column, self->first_column, start, t->lanes,
-                  (int)rp_min(self->columns - start, t->lanes));
+    bind_accumulator(self, i);
     self->accumulators[i] = rp_conform(self->f, rp_emit(self->emitter, initial), element, t->lanes);
   }
   rp_leave_scope(self->emitter);
@@ -441,8 +473,7 @@ static void emit_tile(task *self, int64_t columns) {
              t->blocked);
   rp_leave_scope(self->emitter);
   if (may_skip) rp_loop_end_if(f, self->accumulators, (size_t)count);
-  for (int i = 0; i < count; i++)
-    rp_emit_store(f, element, self->accumulators[i], sum_access(self, i));
+  store_sums(self);
 }
 
 // The last part along a variable may be smaller than `step`, and has its own code.
@@ -518,7 +549,7 @@ static void emit_block(task *self) {
   if (t->unpacks_left) unpack_left(self);
   emit_both_sizes(self, t->row, self->first_row, t->tile_rows, emit_row_of_tiles);
 
-  if (rp_when(f, self->is_last_block)) {
+  if (!plan->direct_store && rp_when(f, self->is_last_block)) {
     plan->product->address.inner = moved(self, moved(self, self->row_sums, self->group.begin, -1),
                                          self->first_row, -t->group_columns);
     self->ranges[t->row] = run_from(f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
