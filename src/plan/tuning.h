@@ -61,19 +61,24 @@ enum {
   // size, and other ops through this many smaller values in a row.
   RP_LARGE_SHARE_OF_SEED = 8,
   RP_MAX_SMALL_HOPS = 4,
-  // The estimate is rough, so tiles must promise to save this share of the time.
-  RP_LEAST_TILING_GAIN = 8,
+  // It stays within this many nodes of its seed. A loop's gradient may be far away.
+  RP_REACH_OF_VALUE = 192,
+  RP_REACH_OF_LOOP = 4096,
+  // The estimate is rough, so tiles must promise to save this share of the time, and this much.
+  RP_LEAST_TILING_GAIN = 6,
+  RP_LEAST_TILING_GAIN_NS = 20 * 1000,
   // A kernel keeps about this many values of its size in use.
   RP_VALUES_AT_ONCE = 3,
   // Reading a run of a larger array also fetches the ends of cache lines, and what follows them.
   RP_WASTED_BYTES_PER_RUN = 128,
+  RP_STRIDING_PENALTY = 2, // Times the traffic, on top of it.
   RP_GUESSED_TRIPS = 100,
   // In shorter rows, a mask leaves too little to skip.
   RP_SHORTEST_MASKED_ROW = 256,
-  // Each round may tile along one more axis, and visits at most this many nodes.
+  // Each round may tile along one more axis, and all together visit at most this many nodes.
   RP_TILING_ROUNDS = 3,
-  RP_TILING_BUDGET = 50 * 1000,
-  RP_TILING_BUDGET_PER_VALUE = 150,
+  RP_TILING_BUDGET = 100 * 1000,
+  RP_TILING_BUDGET_PER_VALUE = 30,
 
   // A loop swaps buffers instead of copying them if that outweighs putting them back afterwards.
   RP_MIN_SWAPPED_BYTES = 4096,

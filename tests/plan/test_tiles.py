@@ -11,7 +11,9 @@ from tiled_programs import PROGRAMS, causal, gradients
 
 
 def digests(tiles, threads):
-    output = run(sys.executable, tiled_programs.__file__, REDPOLL_TILES=tiles, REDPOLL_THREADS=threads)
+    output = run(
+        sys.executable, tiled_programs.__file__, REDPOLL_TILES=tiles, REDPOLL_THREADS=threads
+    )
     return output.splitlines()
 
 
@@ -33,7 +35,9 @@ def plan(tmp_path):
     def plan(function, *arguments, threads=4):
         path = tmp_path / "program.mlir"
         path.write_text(jax.jit(function).lower(*arguments).as_text())
-        return run(COMMAND, "dump", path, "--stage", "plan", "--isa", "avx2", REDPOLL_THREADS=threads)
+        return run(
+            COMMAND, "dump", path, "--stage", "plan", "--isa", "avx2", REDPOLL_THREADS=threads
+        )
 
     return plan
 

@@ -59,6 +59,14 @@ causal = partial(jax.nn.dot_product_attention, is_causal=True)
 # The last rows see nothing, and so weigh every key alike.
 padded = partial(causal, query_seq_lengths=np.array([600], np.int32))
 
+
+def two_layers(q, k, v):
+    """The heads mix between the layers, so no region holds both a layer and its gradient."""
+    x = causal(q, k, v)
+    x = x + jnp.tanh(x.sum(2, keepdims=True)).mean(1, keepdims=True)
+    return causal(x, x, v)
+
+
 PROGRAMS = {
     "vmap of a scan": (jax.vmap(pendulum), noise(67, 2), noise(67) ** 2),
     "gradient of a vmap of a scan": (
@@ -86,6 +94,7 @@ PROGRAMS = {
     "attention to an infinity": (causal, *heads(1100, special=np.inf)),
     "gradient of attention to a NaN": (gradients(causal), *heads(1100, special=np.nan)),
     "attention of padded rows": (gradients(padded), *heads(1100)),
+    "gradient of two layers": (gradients(two_layers), *heads(1200)),
     "Hessian": (jax.hessian(pair_energy), noise(60, 3)),
 }
 

@@ -43,8 +43,7 @@ def test_field_reports():
 
 
 def test_more_field_reports():
-    # The Hessian needs a compiler that works through a whole stretch of ops in tiles.
-    options = ["-k", "not hessian_of_a_pair_potential", "-m", "" if IS_FULL else "not slow"]
+    options = ["-m", "" if IS_FULL else "not slow"]
     assert " passed" in run_pytest("test_more_field_reports.py", *options)
 
 

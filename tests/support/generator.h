@@ -96,7 +96,7 @@ step step_broadcast, step_transpose, step_slice, step_reverse, step_reshape, ste
     step_concatenate, step_dynamic_slice, step_update, step_gather, step_scatter;
 step step_reduce, step_variadic_reduce, step_row_chain, step_reduce_window, step_cumulative,
     step_select_and_scatter, step_sort, step_top_k;
-step step_dot, step_convolution, step_hazard, step_long_sum;
+step step_dot, step_convolution, step_hazard, step_long_sum, step_region;
 step step_scan_loop, step_sparse_loop, step_while, step_case, step_call, step_barrier;
 
 // Adds a result of `main` that is computed from `x` and is only close to the evaluator's.

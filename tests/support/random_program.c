@@ -18,7 +18,7 @@ static const struct {
     {step_convolution, 2},   {step_while, 6},           {step_case, 3},
     {step_call, 2},          {step_barrier, 1},         {step_tangle, 2},
     {step_scan_loop, 3},     {step_hazard, 14},         {step_sparse_loop, 10},
-    {step_long_sum, 2},
+    {step_long_sum, 2},      {step_region, 6},
 };
 
 rp_value *random_step(generator *g, rp_value *x) {

@@ -36,6 +36,7 @@ static bool continues_in_order(const rp_node *node, int dim) {
 const rp_axis_cut *rp_find_cut(const rp_tiled_region *region, const rp_node *node, size_t tensor,
                                int dim) {
   rp_tiler *self = region->tiler;
+  self->budget--;
   if (!node->results.count || rp_is_control_flow(node) || !rp_runs_in_task(node)) return NULL;
   const rp_factoring *f = factoring_of(self, node);
   size_t found = 0;
@@ -63,7 +64,7 @@ const rp_axis_cut *rp_find_cut(const rp_tiled_region *region, const rp_node *nod
 typedef struct {
   rp_tiled_region *region;
   rp_tiler *tiler;
-  int64_t large_bytes;
+  int64_t large_bytes, seed_position, reach;
   rp_value_list queue; // In the order in which they were reached.
 } tracer;
 
@@ -91,7 +92,8 @@ static void reach(tracer *self, const rp_value *value, int dim, int hops, bool i
   RP_PUSH(self->tiler->arena, self->queue, value);
 }
 
-// A region grows along large values. Only light ops join it through a few small ones.
+// A region grows along large values. Only light ops with small results join it through a few small
+// ones: a large value that has nothing else in common with it is better made where it is read.
 static bool may_join(const tracer *self, const rp_node *node, int hops) {
   if (!node->results.count) return false;
   const rp_value *result = node->results.at[0];
@@ -101,6 +103,9 @@ static bool may_join(const tracer *self, const rp_node *node, int hops) {
   // The results of an enclosing parallel loop stay where they are.
   if (node->op == RP_OP_DYNAMIC_UPDATE_SLICE && node->attrs->is_in_place) return false;
   if (!is_in_block(self, result)) return true;
+  int64_t distance = (int64_t)rp_facts_of(self->tiler, result)->position - self->seed_position;
+  if (distance > self->reach || -distance > self->reach) return false;
+  if (hops && rp_type_bytes(result->type) >= self->large_bytes) return false;
   bool is_light = rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) || node->op == RP_OP_REDUCE;
   return hops <= (is_light ? RP_MAX_SMALL_HOPS : 0);
 }
@@ -178,7 +183,8 @@ void rp_trace_axis(rp_tiled_region *region, const rp_value *seed, int dim) {
   rp_tiler *tiler = region->tiler;
   tiler->axes++;
   region->first = region->last = rp_facts_of(tiler, seed)->position;
-  tracer self = {region, tiler, rp_type_bytes(seed->type) / RP_LARGE_SHARE_OF_SEED};
+  tracer self = {region, tiler, rp_type_bytes(seed->type) / RP_LARGE_SHARE_OF_SEED, region->first,
+                 seed->node->op == RP_OP_WHILE ? RP_REACH_OF_LOOP : RP_REACH_OF_VALUE};
   reach(&self, seed, dim, 0, true);
   for (size_t i = 0; i < self.queue.count; i++) follow(&self, self.queue.at[i]);
 }

@@ -6,6 +6,12 @@
 #include "plan/tile/region.h"
 #include "plan/tuning.h"
 
+// A matmul hides about half of its traffic behind its arithmetic.
+static const double exposed_by_matmul = 0.5;
+
+// Where threads share each kernel of a tile, one reads from the cache of another.
+static const double passing_between_cores = 1.15;
+
 typedef struct {
   rp_tiler *tiler;
   const rp_tiled_region *region; // Null for nodes that are on no axis.
@@ -80,8 +86,23 @@ static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
     double share = part_of(self, taken, dim_of(self, node, node->operands.count)).share;
     bytes = fmin(bytes, (double)rp_type_bytes(taken->type) * share);
   }
+  if (node->op == RP_OP_DOT_GENERAL) bytes *= exposed_by_matmul;
   return packing_ns + (is_made_inside(self, stored) ? inside_ns(self, stored, bytes)
                                                     : outside_ns(self, stored, bytes, part));
+}
+
+// A reduction down wide columns reads a few vectors from each row, and no prefetcher follows that.
+static double striding_ns(const estimator *self, const rp_node *node) {
+  enum { STRIP_BYTES = 256 };
+  if (node->op != RP_OP_REDUCE) return 0;
+  const rp_value *x = node->operands.at[0];
+  rp_dims reduced = node->attrs->dimensions;
+  int first_kept = (int)reduced.at[reduced.count - 1] + 1, dim = dim_of(self, node, 0);
+  double row_bytes = rp_element_bytes(x->type.element) * (dim >= first_kept ? self->share : 1);
+  for (size_t d = (size_t)first_kept; d < rp_rank(x); d++) row_bytes *= (double)x->type.shape.at[d];
+  double bytes = (double)rp_type_bytes(x->type) * part_of(self, x, dim).share;
+  if (row_bytes <= 2 * STRIP_BYTES || !is_made_inside(self, x)) return 0;
+  return inside_ns(self, x, bytes) * RP_STRIDING_PENALTY;
 }
 
 static double writing_ns(estimator *self, const rp_node *node, size_t k) {
@@ -89,16 +110,17 @@ static double writing_ns(estimator *self, const rp_node *node, size_t k) {
   rp_work_part part = part_of(self, result, dim_of(self, node, node->operands.count + k));
   double bytes = (double)rp_type_bytes(result->type) * part.share;
   if (updates_in_place(node, k)) bytes = 0;
-  if (!self->region) return outside_ns(self, result, bytes, part);
+  double moved_bytes = node->op == RP_OP_DOT_GENERAL ? bytes * exposed_by_matmul : bytes;
+  if (!self->region) return outside_ns(self, result, moved_bytes, part);
   if (!rp_along(self->tiler, result)->is_exported) {
     double held_bytes = fmin(bytes, self->most_tile_bytes) * self->tiles_at_once;
     self->largest_bytes = fmax(self->largest_bytes, held_bytes);
-    return inside_ns(self, result, bytes);
+    return inside_ns(self, result, moved_bytes);
   }
   self->largest_bytes = fmax(self->largest_bytes, (double)rp_type_bytes(result->type));
   // A running total is read as well.
   bool accumulates = self->share < 1 && rp_cut_of(self->tiler, node)->is_reduced;
-  return outside_ns(self, result, accumulates ? 2 * bytes : bytes, part);
+  return outside_ns(self, result, accumulates ? 2 * bytes : moved_bytes, part);
 }
 
 static double nodes_ns(estimator *self, const rp_node *const *nodes, size_t count);
@@ -138,6 +160,7 @@ static double nodes_ns(estimator *self, const rp_node *const *nodes, size_t coun
     rp_work_part part = part_of(self, rp_node_tensor(node, walked), dim_of(self, node, walked));
     kernel_ns += rp_arithmetic_ns(self->tiler->options.processor.target, node, part);
     for (size_t k = 0; k < node->operands.count; k++) kernel_ns += reading_ns(self, node, k);
+    kernel_ns += striding_ns(self, node);
     if (!is_stored(self, node->results.at[0])) continue;
     for (size_t k = 0; k < node->results.count; k++) kernel_ns += writing_ns(self, node, k);
     total += rp_shared_ns(has_one_task(node) ? 1 : self->kernel_threads, kernel_ns);
@@ -202,6 +225,7 @@ static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
     self.most_tile_bytes = (double)region->tiler->options.processor.target->l2_bytes;
   double each_ns = nodes_ns(&self, region->members.at, region->members.count);
   each_ns *= unmasked_share(&self, may_tile_again && tile == 1);
+  if (tiles > 1 && self.kernel_threads > 1) each_ns *= passing_between_cores;
   if (tiles > 1) each_ns += copies_ns(&self);
   return rp_tasks_ns(at_once, tiles, each_ns) +
          rp_allocation_ns(RP_VALUES_AT_ONCE * self.largest_bytes);
@@ -209,10 +233,9 @@ static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
 
 static void consider(const rp_tiled_region *region, int64_t tile, int threads, bool may_tile_again,
                      rp_tile_choice *best) {
+  if (tile < region->least_tile || tile >= region->units) return;
   int64_t rest = region->units % tile;
-  if (tile < region->least_tile || tile >= region->units ||
-      (region->accumulates && rest && rest < region->least_tile))
-    return;
+  if (region->accumulates && rest && rest < region->least_tile) return;
   double gain_ns = best->untiled_ns - tiled_ns(region, tile, threads, may_tile_again);
   if (!best->tile || gain_ns > best->gain_ns)
     *best = (rp_tile_choice){tile, gain_ns, best->untiled_ns};
@@ -220,12 +243,19 @@ static void consider(const rp_tiled_region *region, int64_t tile, int threads, b
 
 rp_tile_choice rp_choose_tile(const rp_tiled_region *region, int threads, bool may_tile_again) {
   rp_tile_choice best = {.untiled_ns = tiled_ns(region, region->units, threads, false)};
+  // Every estimate is a pass over the region, which short work cannot repay.
+  if (!region->tiler->options.is_forced && best.untiled_ns < RP_LEAST_TILING_GAIN_NS) return best;
   // Equal shares for the threads, then sizes that fill vectors and a matmul's register tiles.
   consider(region, rp_ceil_div(region->units, threads), threads, may_tile_again, &best);
-  for (int64_t power = 1; power < region->units; power *= 2) {
+  int64_t best_power = 0;
+  for (int64_t power = 1; power < region->units; power *= 4) {
     consider(region, power, threads, may_tile_again, &best);
-    consider(region, 3 * power, threads, may_tile_again, &best);
+    if (best.tile == power) best_power = power;
   }
+  int64_t near = best_power ? best_power : region->least_tile;
+  const int64_t neighbours[] = {near / 2, 2 * near, 3 * near / 4, 3 * near / 2, 3 * near};
+  for (size_t i = 0; i < RP_COUNT_OF(neighbours); i++)
+    consider(region, neighbours[i], threads, may_tile_again, &best);
   return best;
 }
 

@@ -250,7 +250,7 @@ static bool choose_exports(rp_tiled_region *region) {
   return region->exports.count;
 }
 
-bool rp_choose_members(rp_tiled_region *region, const rp_value *seed) {
+static bool choose_members(rp_tiled_region *region, const rp_value *seed) {
   assign_levels(region);
   const rp_axis_facts *along = rp_along(region->tiler, seed);
   if (!along->is_member) return false;
@@ -258,4 +258,21 @@ bool rp_choose_members(rp_tiled_region *region, const rp_value *seed) {
   region->least_tile = 1;
   keep_level(region);
   return choose_exports(region);
+}
+
+static bool overlaps_taken(const rp_tiled_region *region) {
+  for (uint32_t i = region->first; i <= region->last; i++) {
+    rp_values results = region->block->nodes.at[i]->results;
+    if (results.count && rp_facts_of(region->tiler, results.at[0])->is_taken) return true;
+  }
+  return false;
+}
+
+bool rp_grow_region(rp_tiled_region *region, const rp_value *seed, int dim) {
+  region->units = seed->type.shape.at[dim];
+  rp_trace_axis(region, seed, dim);
+  if (!choose_members(region, seed)) return false;
+  bool must_wait = overlaps_taken(region);
+  if (must_wait) rp_facts_of(region->tiler, seed)->is_settled = false;
+  return !must_wait;
 }

@@ -31,6 +31,7 @@ typedef struct {
   uint32_t depth;       // Of its region.
   uint32_t position;    // Of its node in that region.
   bool is_fused;
+  bool is_settled;     // As a seed, it has had its chance.
   bool is_taken;       // By a region of this round.
   uint32_t tried_dims; // A bit for each along which it has been in a region that was estimated.
   bool is_read_whole;  // By a region of this round.
@@ -103,8 +104,9 @@ void rp_trace_axis(rp_tiled_region *region, const rp_value *seed, int dim);
 
 // members.c
 
-// Chooses the region's members among the nodes on the axis. False if the seed cannot be one.
-bool rp_choose_members(rp_tiled_region *region, const rp_value *seed);
+// Traces the axis, and chooses the region's members among the nodes on it. False if the seed cannot
+// be one, or if another region is in the way.
+bool rp_grow_region(rp_tiled_region *region, const rp_value *seed, int dim);
 
 // loops.c
 

@@ -11,6 +11,8 @@
 typedef struct {
   rp_tiler tiler;
   bool is_last, has_tiled;
+  const rp_tile_facts *earlier; // Those of the round before, for this many values:
+  uint32_t earlier_count;
 } tiling_round;
 
 static void add_use(rp_tiler *self, const rp_value *value, rp_value_use use) {
@@ -43,15 +45,30 @@ static bool is_large(rp_tile_options options, const rp_value *value) {
 }
 
 // A loop's seed is its largest result.
-static const rp_value *seed_of(rp_tiler *self, const rp_node *node, int threads) {
+static const rp_value *seed_of(tiling_round *round, const rp_node *node, int threads) {
+  rp_tiler *self = &round->tiler;
   if (!node->results.count || !node->operands.count) return NULL;
   const rp_value *largest = node->results.at[0];
   for (size_t k = 1; k < node->results.count; k++)
     if (rp_type_bytes(node->results.at[k]->type) > rp_type_bytes(largest->type))
       largest = node->results.at[k];
   if (rp_facts_of(self, largest)->is_fused) return NULL;
-  bool is_serial = node->op == RP_OP_WHILE || node->op == RP_OP_CUSTOM_CALL;
-  return is_large(self->options, largest) || (is_serial && threads > 1) ? largest : NULL;
+  // What the round before looked at and left alone is no different now.
+  if (largest->id < round->earlier_count && round->earlier[largest->id].is_settled) {
+    rp_facts_of(self, largest)->is_settled = true;
+    return NULL;
+  }
+  if (is_large(self->options, largest)) return largest;
+  // Work that would otherwise stay on one thread.
+  double serial_ns = 0;
+  if (node->op == RP_OP_CUSTOM_CALL)
+    serial_ns = rp_arithmetic_ns(self->options.processor.target, node, (rp_work_part){1});
+  if (node->op == RP_OP_WHILE && threads > 1) {
+    int64_t trips = rp_trip_count(node);
+    serial_ns =
+        (double)(trips < 0 ? RP_GUESSED_TRIPS : trips) * rp_iteration_ns(self, node, threads);
+  }
+  return threads > 1 && serial_ns > 2 * RP_LEAST_TILING_GAIN_NS ? largest : NULL;
 }
 
 // Loops come first, as a region around one gains the most; then the largest values.
@@ -62,14 +79,6 @@ static int compare_seeds(const void *first, const void *second) {
   if (a_loops != b_loops) return a_loops ? -1 : 1;
   if (a_bytes != b_bytes) return a_bytes > b_bytes ? -1 : 1;
   return a->id < b->id ? -1 : 1;
-}
-
-static bool overlaps_taken(const rp_tiled_region *region) {
-  for (uint32_t i = region->first; i <= region->last; i++) {
-    rp_values results = region->block->nodes.at[i]->results;
-    if (results.count && rp_facts_of(region->tiler, results.at[0])->is_taken) return true;
-  }
-  return false;
 }
 
 // Seeds that share an axis would find the same region again.
@@ -83,15 +92,10 @@ static void mark_tried(const rp_tiled_region *region) {
     }
 }
 
-static bool grow(rp_tiled_region *region, const rp_value *seed, int dim) {
-  region->units = seed->type.shape.at[dim];
-  rp_trace_axis(region, seed, dim);
-  return rp_choose_members(region, seed) && !overlaps_taken(region);
-}
-
 static bool pays(const rp_tiler *self, rp_tile_choice choice) {
   return choice.tile &&
-         (self->options.is_forced || choice.gain_ns * RP_LEAST_TILING_GAIN > choice.untiled_ns);
+         (self->options.is_forced || (choice.gain_ns * RP_LEAST_TILING_GAIN > choice.untiled_ns &&
+                                      choice.gain_ns > RP_LEAST_TILING_GAIN_NS));
 }
 
 // Returns whether it has built a region.
@@ -102,6 +106,7 @@ static bool tile_around(tiling_round *self, rp_tiled_region empty, const rp_valu
   int best_dim = 0, long_dims = 0;
   for (size_t d = 0; d < rp_rank(seed); d++) long_dims += seed->type.shape.at[d] > 1;
   rp_tiled_region chosen = empty;
+  rp_facts_of(tiler, seed)->is_settled = true;
   uint32_t tried_dims = rp_facts_of(tiler, seed)->tried_dims;
   for (int dim = 0; dim < rp_min((int64_t)rp_rank(seed), RP_TRIED_DIMS); dim++) {
     if (seed->type.shape.at[dim] < 2 || tried_dims >> dim & 1) continue;
@@ -109,7 +114,7 @@ static bool tile_around(tiling_round *self, rp_tiled_region empty, const rp_valu
     for (int may_accumulate = 1; may_accumulate >= 0 && tiler->budget > 0; may_accumulate--) {
       rp_tiled_region region = empty;
       region.may_accumulate = empty.may_accumulate = may_accumulate;
-      if (!grow(&region, seed, dim)) continue;
+      if (!rp_grow_region(&region, seed, dim)) continue;
       mark_tried(&region);
       bool may_tile_again = !self->is_last && long_dims > 2;
       rp_tile_choice choice = rp_choose_tile(&region, threads, may_tile_again);
@@ -121,7 +126,7 @@ static bool tile_around(tiling_round *self, rp_tiled_region empty, const rp_valu
       if (!region.accumulates) break;
     }
   }
-  if (!best.tile || !grow(&chosen, seed, best_dim)) return false;
+  if (!best.tile || !rp_grow_region(&chosen, seed, best_dim)) return false;
   *out = rp_build_region(&chosen, best.tile, threads > 1 && !chosen.accumulates);
   return self->has_tiled = true;
 }
@@ -182,7 +187,7 @@ static void tile_block(tiling_round *self, rp_region *block, uint32_t depth, int
     rp_node *node = block->nodes.at[i];
     if (node->op == RP_OP_WHILE && !node->attrs->loop.is_tiled && !node->attrs->loop.is_parallel)
       share_iterations(tiler, node, threads);
-    const rp_value *seed = seed_of(tiler, node, threads);
+    const rp_value *seed = seed_of(self, node, threads);
     if (seed) RP_PUSH(tiler->arena, seeds, seed);
   }
   if (seeds.count) qsort((void *)seeds.at, seeds.count, sizeof *seeds.at, compare_seeds);
@@ -261,11 +266,16 @@ void rp_tile_module(rp_module *module, rp_tile_options options) {
   for (int number = 1; number <= RP_TILING_ROUNDS; number++) {
     round.is_last = number == RP_TILING_ROUNDS;
     round.has_tiled = false;
+    uint32_t count = module->value_count;
     for (size_t f = 0; f < module->functions.count; f++)
       tile_block(&round, module->functions.at[f]->body, 0, options.processor.threads);
     if (!round.has_tiled) break;
     rp_remove_dead_code(module);
+    int64_t budget = round.tiler.budget;
+    round.earlier = round.tiler.facts;
+    round.earlier_count = count;
     round.tiler = start_round(module, options);
+    round.tiler.budget = budget;
   }
   for (size_t f = 0; f < module->functions.count; f++)
     drop_initial_values(&round.tiler, module->functions.at[f]->body);
