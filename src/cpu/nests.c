@@ -30,7 +30,8 @@ static const rp_kernel *cheaper_kernel(const rp_lowerer *self, const rp_kernel *
   return rp_vectorise(unrolled, self->target).cost_ns < wanted_ns ? unrolled : looped;
 }
 
-void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description description, bool reads_registers) {
+void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description description,
+                        bool reads_registers) {
   // A loop could reach values in registers only through memory.
   const rp_kernel *kernel =
       reads_registers && rp_dims_product(description.shape) <= RP_UNROLLED_POINTS
@@ -90,5 +91,7 @@ void rp_lower_nests(rp_lowerer *self, const rp_step *step) {
   else if (nest->matmul) rp_lower_matmul(self, nest);
   else if (nest->reduction)
     rp_run_kernel(self, step->node, rp_build_nest_kernel(&self->kernels, nest, 0));
-  else rp_run_description(self, step->node, rp_describe_nest(self->arena, nest), reads_register_vector(self, &nest->reads));
+  else
+    rp_run_description(self, step->node, rp_describe_nest(self->arena, nest),
+                       reads_register_vector(self, &nest->reads));
 }
