@@ -73,6 +73,10 @@ enum {
   RP_WASTED_BYTES_PER_RUN = 128,
   RP_STRIDING_PENALTY = 2, // Times the traffic, on top of it.
   RP_GUESSED_TRIPS = 100,
+  // A value too large for the shared cache is computed again for late readers, if its inputs are
+  // this many times smaller. Saving its memory is worth this many times the time of storing it.
+  RP_SMALLER_INPUTS = 2,
+  RP_RECOMPUTING_ALLOWANCE = 2,
   // In shorter rows, a mask leaves too little to skip.
   RP_SHORTEST_MASKED_ROW = 256,
   // Each round may tile along one more axis, and all together visit at most this many nodes.

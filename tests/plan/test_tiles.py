@@ -7,7 +7,7 @@ import jax
 import pytest
 import tiled_programs
 from support import COMMAND, IS_FULL, run
-from tiled_programs import PROGRAMS, causal, gradients
+from tiled_programs import PROGRAMS, causal, gradients, two_layers
 
 
 def digests(tiles, threads):
@@ -61,8 +61,10 @@ def test_results_of_a_scan_are_not_zeroed_first(plan):
     assert "undefined" in text and "nest [3000]" not in text
 
 
-@pytest.mark.parametrize("function", [causal, gradients(causal)], ids=["forward", "backward"])
-def test_attention_stores_no_scores(plan, function):
+@pytest.mark.parametrize(
+    ("function", "mebibytes"), [(causal, 64), (gradients(causal), 64), (gradients(two_layers), 128)]
+)
+def test_attention_stores_no_scores(mebibytes, plan, function):
     text = plan(function, *[jax.ShapeDtypeStruct((1, 4096, 16, 64), "f4")] * 3)
-    assert int(re.search(r"with (\d+) bytes", text)[1]) <= 64 << 20
+    assert int(re.search(r"with (\d+) bytes", text)[1]) <= mebibytes << 20
     assert "4096x4096xf32" not in text

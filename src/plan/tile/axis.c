@@ -78,8 +78,9 @@ static void reach(tracer *self, const rp_value *value, int dim, int hops, bool i
   const rp_tile_facts *facts = rp_facts_of(self->tiler, value);
   rp_axis_facts *along = rp_along(self->tiler, value);
   if (facts->depth < self->region->depth || facts->is_taken) return;
-  if (is_in_block(self, value) && !facts->is_fused)
-    hops = rp_type_bytes(value->type) >= self->large_bytes ? 0 : hops + 1;
+  bool is_large = rp_type_bytes(value->type) >= self->large_bytes;
+  if (is_in_block(self, value) && !facts->is_fused) hops = is_large ? 0 : hops + 1;
+  else if (is_in_block(self, value) && !is_large) hops = (int)rp_max(hops, 1);
   bool is_followed = is_forward || !facts->is_fused;
   bool is_news =
       !along->is_on_axis ||

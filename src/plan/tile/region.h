@@ -127,6 +127,11 @@ size_t rp_masked_operand(const rp_node *node);
 // Makes loops over tiles stop where such a mask keeps nothing more. `uses` is set.
 void rp_skip_masked_tails(rp_module *module);
 
+// rematerialize.c
+
+// Clones huge values for their late readers. It leaves the facts out of date if it traces any axis.
+void rp_rematerialize(rp_tiler *self, rp_region *block);
+
 // estimate.c
 
 typedef struct {

@@ -263,6 +263,11 @@ void rp_tile_module(rp_module *module, rp_tile_options options) {
   if (!is_worth_a_look || module->is_unoptimized) return;
 
   tiling_round round = {start_round(module, options)};
+  rp_rematerialize(&round.tiler, module->main->body);
+  if (round.tiler.axes) {
+    rp_remove_dead_code(module);
+    round.tiler = start_round(module, options);
+  }
   for (int number = 1; number <= RP_TILING_ROUNDS; number++) {
     round.is_last = number == RP_TILING_ROUNDS;
     round.has_tiled = false;
