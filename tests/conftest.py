@@ -1,6 +1,7 @@
 """Runs the tests on the plugin in build/, with stock XLA beside it as the backend "xla_cpu"."""
 
 import os
+import signal
 import sys
 
 import pytest
@@ -14,6 +15,8 @@ os.environ.update(
     JAX_PLATFORMS="redpoll,xla_cpu",
     JAX_NUM_CPU_DEVICES="3",
 )
+# A shell's background job ignores Ctrl-C, and so would the children that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

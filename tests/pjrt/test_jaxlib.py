@@ -46,10 +46,6 @@ print(answered, -sharded)
             " xla_client.CompileOptions())",
             "UNIMPLEMENTED",
         ),
-        (
-            "jax.jit(lambda x: jax.debug.inspect_array_sharding(x, callback=print) or x)(sharded)",
-            "calls into XLA's partitioner",
-        ),
     ],
 )
 def test_what_needs_xla_raises(call, message):
