@@ -153,8 +153,9 @@ static bound_index bind_index(rp_emitter *self, rp_index index) {
       if (atom->number == self->lane_variable) bound.lane_stride = term.scale;
       term.value = binding.base;
     } else if (varies(self, atom)) {
-      bound.lane_atoms =
-          sum(self->f, bound.lane_atoms, scaled(self->f, rp_emit(self, atom), term.scale));
+      // It is a scalar if it comes from a load that is out of bounds in every lane.
+      rp_ref lanes = rp_loop_splat(self->f, rp_emit(self, atom), self->lanes);
+      bound.lane_atoms = sum(self->f, bound.lane_atoms, scaled(self->f, lanes, term.scale));
       int64_t reach = rp_saturating_multiply(atom->max, rp_max(term.scale, -term.scale));
       bound.atom_reach = rp_saturating_add(bound.atom_reach, reach);
     } else {

@@ -190,7 +190,8 @@ int main(void) {
   test_sleeping_workers_wake_to_the_same_tasks();
   test_kernels_share_the_pool();
   test_scheduled_tasks();
-  test_fork();
+  // qemu-user 7.2 crashes when the child of a process with threads starts one.
+  if (!getenv("REDPOLL_TEST_UNDER_QEMU")) test_fork();
   test_every_task_runs_once();
   for (int threads = 1; threads < 8; threads += 3) {
     test_kernels_inside_tasks(threads, 1);
