@@ -2,6 +2,7 @@
 #include "runtime/pool.h"
 
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
