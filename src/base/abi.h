@@ -95,7 +95,7 @@ struct rp_context {
   void (*fft)(rp_context *, const rp_fft_call *);
   // `buffers` holds the operands, then the results, of the program's custom call number `site`.
   void (*custom_call)(rp_context *, int64_t site, void *const *buffers);
-  // Likewise for its exchange with other devices number `site`.
+  // Likewise for its exchange with other devices number `site`, or RP_AWAIT_PERMUTES.
   void (*exchange)(rp_context *, int64_t site, void *const *buffers);
 
   // For routines, on any thread. `fail` takes the status, keeps the first and sets `is_stopped`.

@@ -6,6 +6,11 @@
 
 enum { RP_MAX_DEVICES = 4096 }; // In all processes together.
 
+// A copy is only started at its site. Its result is there once this site has been called.
+enum { RP_AWAIT_PERMUTES = -1 };
+// Starting one more awaits these first.
+enum { RP_MOST_PERMUTES_IN_FLIGHT = 16 };
+
 typedef enum {
   RP_EXCHANGE_DEVICE,      // The result is this device's number, as a ui32.
   RP_EXCHANGE_GATHER,      // Part i of the result is the operand of member i, or else zeros.

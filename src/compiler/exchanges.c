@@ -1,5 +1,7 @@
 #include "compiler/exchanges.h"
 
+#include "runtime/tuning.h"
+
 typedef struct {
   rp_arena *arena;
   const rp_node *node;
@@ -61,9 +63,14 @@ static const rp_role *read_roles(const binder *b, rp_exchange *x) {
           (rp_role){groups.at + first, (int64_t)(end - first), (int64_t)(i - first)};
     }
   }
+  x->is_permute = x->kind == RP_EXCHANGE_COPY && x->operand_bytes &&
+                  x->operand_bytes <= RP_MOST_OVERLAPPED_BYTES;
+  for (size_t device = 0; device < (size_t)b->device_count; device++) roles[device].target = -1;
   for (size_t device = 0; device < (size_t)b->device_count; device++) {
     int64_t source = roles[device].source = device < sources.count ? sources.at[device] : -1;
     require(b, source < 0 || (roles[device].size && roles[source].group == roles[device].group));
+    if (source >= 0 && roles[source].target >= 0) x->is_permute = false;
+    else if (source >= 0) roles[source].target = (int64_t)device;
   }
   return roles;
 }

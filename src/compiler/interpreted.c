@@ -47,6 +47,7 @@ static bool serve_call(void *data, rp_arena *arena, const rp_node *node, const r
     if (node->operands.count) buffers[0] = operands->data;
     if (node->results.count) buffers[node->operands.count] = results->data;
     context->exchange(context, (int64_t)site, buffers);
+    context->exchange(context, RP_AWAIT_PERMUTES, NULL);
   } else if (find_site(&s->handler_calls, node, &site)) {
     rp_call_from_evaluator(arena, context, site, node, operands, results);
   } else {

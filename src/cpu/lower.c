@@ -2,6 +2,7 @@
 #include "cpu/lower.h"
 
 #include "base/abi.h"
+#include "cpu/overlap.h"
 #include "cpu/scalars.h"
 #include "cpu/steps.h"
 #include "cpu/tuning.h"
@@ -161,6 +162,15 @@ static void lower_node(rp_lowerer *self, const rp_step *step) {
   }
 }
 
+static void lower_step(rp_lowerer *self, const rp_step *step) {
+  switch (step->kind) {
+  case RP_STEP_SCALARS: rp_lower_scalars(self, step->node); break;
+  case RP_STEP_COPY: rp_lower_copy(self, step); break;
+  case RP_STEP_KERNEL: rp_lower_nests(self, step); break;
+  case RP_STEP_NODE: lower_node(self, step); break;
+  }
+}
+
 static bool is_worth_marking(const rp_lowerer *self, const rp_step *step) {
   rp_op op = step->node->op;
   if (op == RP_OP_WHILE || op == RP_OP_CUSTOM_CALL) return true;
@@ -179,20 +189,18 @@ static void emit_mark(rp_lowerer *self, int64_t mark, bool begins) {
 void rp_lower_block(rp_lowerer *self, const rp_block *block) {
   int64_t outer_mark = self->open_mark;
   size_t outer_spills = self->spills.count;
+  rp_value_list in_flight = {0};
   for (size_t s = 0; s < block->steps.count; s++) {
     const rp_step *step = block->steps.at[s];
     if (self->options.marks_steps && is_worth_marking(self, step)) {
       RP_PUSH(self->arena, self->out.marked, step);
       emit_mark(self, (int64_t)self->out.marked.count, true);
     }
-    switch (step->kind) {
-    case RP_STEP_SCALARS: rp_lower_scalars(self, step->node); break;
-    case RP_STEP_COPY: rp_lower_copy(self, step); break;
-    case RP_STEP_KERNEL: rp_lower_nests(self, step); break;
-    case RP_STEP_NODE: lower_node(self, step); break;
-    }
+    if (!rp_await_for_step(self, &in_flight, step)) lower_step(self, step);
+    rp_note_permute(self, &in_flight, step);
     if (self->open_mark != outer_mark) emit_mark(self, outer_mark, false);
   }
+  rp_await_permutes(self, &in_flight);
   while (self->spills.count > outer_spills)
     self->values[self->spills.at[--self->spills.count]->id].spilled = 0;
 }

@@ -46,6 +46,12 @@ enum {
   RP_MISS_NS = 2,
   RP_CACHED_SCATTER_BYTES = 1 << 21,
 
+  // A kernel of this many points runs its interior before it awaits a halo. The search for the
+  // edges doubles their width up to the second. Along the last dimension they are whole vectors.
+  RP_FEWEST_OVERLAPPED_POINTS = 4096,
+  RP_WIDEST_EDGE = 256,
+  RP_EDGE_COLUMNS = 16,
+
   // The profiler times a step of at least this many flops and bytes. Reading the clock would
   // distort a smaller one, which counts towards its loop.
   RP_MARKED_TRAFFIC = 4096,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "runtime/allocator.h"
 #include "runtime/mpi_exchange.h"
+#include "runtime/permute.h"
 #include "runtime/sum.h"
 #include "runtime/team.h"
 #include "runtime/tuning.h"
@@ -146,16 +147,9 @@ static void meet_and_move(rp_member *self, const rp_exchange *x, void *const *bu
   }
 }
 
-static rp_status send_to_target(rp_member *self, const rp_exchange *x, const void *data) {
-  const rp_role *role = &x->roles[self->number];
-  for (int64_t i = 0; i < role->size; i++)
-    if (x->roles[role->group[i]].source == self->number)
-      return rp_member_post(self, role->group[i], x->channel, data, x->operand_bytes);
-  return RP_OK;
-}
-
 static rp_status transfer(rp_member *self, const rp_exchange *x, void *data) {
-  if (x->kind == RP_EXCHANGE_SEND) return send_to_target(self, x, data);
+  if (x->kind == RP_EXCHANGE_SEND)
+    return x->roles[self->number].target < 0 ? RP_OK : rp_member_post(self, x, data);
   if (x->kind == RP_EXCHANGE_RECEIVE) {
     if (x->roles[self->number].source >= 0) return rp_member_collect(self, x, data);
     memset(data, 0, x->result_bytes);
@@ -186,24 +180,43 @@ void rp_exchange_add_neighbours(const rp_exchange *x, rp_member *self) {
       rp_links_add_neighbour(self->links, *other);
 }
 
+// Leaves after any failure. Other processes may still be due parts of the member's memory, and
+// leaving settles that.
+static bool goes_on(rp_member *self, rp_status status) {
+  if (status || rp_team_has_failed(self->team)) rp_member_leave(self, status);
+  return !self->has_left;
+}
+
+// Returns false, having left, if the member cannot go on.
+static bool is_ready(rp_run *run) {
+  if (!atomic_load(&run->context.is_stopped))
+    return goes_on(run->member, rp_member_greet(run->member));
+  rp_member_leave(run->member, rp_status_copy(atomic_load(&run->failure)));
+  return false;
+}
+
+static rp_status carry_out(rp_member *self, const rp_exchange *x, void *const *buffers) {
+  if (x->is_permute) return rp_permute_start(self, x, buffers[0], buffers[1]);
+  // The messages of permutes are ahead of this one's.
+  rp_status status = rp_permutes_await(self);
+  if (status || rp_team_has_failed(self->team)) return status;
+  if (x->kind < RP_EXCHANGE_SEND) meet_and_move(self, x, buffers);
+  else status = transfer(self, x, buffers[0]);
+  return status ? rp_annotate(status, "in %s", x->place) : RP_OK;
+}
+
 void rp_exchange_run(rp_context *context, const rp_exchange *exchange, void *const *buffers) {
-  rp_member *self = ((rp_run *)context)->member;
-  rp_status status;
-  if (!self) {
+  rp_run *run = (rp_run *)context;
+  if (!run->member)
     context->fail(
         context, rp_error(RP_FAILED_PRECONDITION, "%s needs a launch on devices", exchange->place));
-  } else if (exchange->kind == RP_EXCHANGE_DEVICE) {
-    *(uint32_t *)buffers[0] = (uint32_t)self->number;
-  } else if (atomic_load(&context->is_stopped)) {
-    rp_member_leave(self, rp_status_copy(atomic_load(&((rp_run *)context)->failure)));
-  } else if ((status = rp_member_greet(self))) {
-    rp_member_leave(self, status);
-  } else if (exchange->kind >= RP_EXCHANGE_SEND) {
-    status = transfer(self, exchange, buffers[0]);
-    if (status) rp_member_leave(self, rp_annotate(status, "in %s", exchange->place));
-  } else {
-    meet_and_move(self, exchange, buffers);
-    // Other processes may still be due parts of this member's memory. Leaving settles that.
-    if (rp_team_has_failed(self->team)) rp_member_leave(self, RP_OK);
-  }
+  else if (exchange->kind == RP_EXCHANGE_DEVICE)
+    *(uint32_t *)buffers[0] = (uint32_t)run->member->number;
+  else if (is_ready(run)) goes_on(run->member, carry_out(run->member, exchange, buffers));
+}
+
+void rp_exchange_await(rp_context *context) {
+  rp_run *run = (rp_run *)context;
+  if (run->member && run->member->started_count && is_ready(run))
+    goes_on(run->member, rp_permutes_await(run->member));
 }

@@ -14,6 +14,7 @@ typedef struct {
   int64_t size; // Of the group. 0 if the device takes no part.
   int64_t position;
   int64_t source; // Or -1.
+  int64_t target; // The first device whose source this one is, or -1.
 } rp_role;
 
 // One site in a program.
@@ -24,6 +25,7 @@ typedef struct {
   int64_t channel;
   const rp_role *roles; // By device.
   uint64_t signature;   // Equal for sites that may meet each other, as in two branches.
+  bool is_permute;      // A short copy that gives no device two targets: see runtime/permute.h.
   const char *place;    // For errors.
 } rp_exchange;
 
@@ -34,3 +36,5 @@ void rp_exchange_add_neighbours(const rp_exchange *exchange, struct rp_member *s
 // `buffers` holds the operand and the result, as far as there are any. A failure goes to the
 // context.
 void rp_exchange_run(rp_context *context, const rp_exchange *exchange, void *const *buffers);
+// Finishes the permutes that rp_exchange_run has started.
+void rp_exchange_await(rp_context *context);

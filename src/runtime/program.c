@@ -118,7 +118,8 @@ static void mark(rp_context *context, int64_t step, int64_t begins) {
 }
 
 static void exchange(rp_context *context, int64_t site, void *const *buffers) {
-  rp_exchange_run(context, &((rp_run *)context)->program->exchanges[site], buffers);
+  if (site == RP_AWAIT_PERMUTES) rp_exchange_await(context);
+  else rp_exchange_run(context, &((rp_run *)context)->program->exchanges[site], buffers);
 }
 
 void rp_run_prepare(rp_run *run, const rp_program *program, void *const *buffers) {

@@ -4,11 +4,17 @@
 
 #include "base/memory.h"
 #include "base/os.h"
+#include "runtime/allocator.h"
 #include "runtime/tuning.h"
+
+// Bounds the memory of a device that only sends. It is more than can be in flight, so the device
+// that is furthest behind never waits for room.
+enum { MOST_UNCOLLECTED = 2 * RP_MOST_PERMUTES_IN_FLIGHT };
 
 typedef struct rp_parcel {
   struct rp_parcel *next;
-  int64_t source, channel;
+  int64_t source;
+  const rp_exchange *exchange; // The sender's.
   size_t bytes;
   char data[];
 } parcel;
@@ -68,13 +74,22 @@ void rp_team_join(rp_team *team, int64_t number, rp_run *run, const rp_host *hos
   run->pool.threads = (int)rp_max(run->pool.threads - ((int64_t)team->count - 1), 1);
 }
 
+static void free_parcel(parcel *p) { rp_deallocate(p, sizeof *p + p->bytes); }
+
+void rp_member_forget_permutes(rp_member *self) {
+  for (size_t i = 0; i < self->started_count; i++)
+    rp_deallocate(self->started[i].sent, self->started[i].sent_bytes);
+  self->started_count = 0;
+}
+
 void rp_team_destroy(rp_team *team) {
   for (size_t i = 0; i < team->count; i++) {
     rp_member *member = &team->members[i];
     for (parcel *next; member->parcels; member->parcels = next) {
       next = member->parcels->next;
-      rp_free(member->parcels);
+      free_parcel(member->parcels);
     }
+    rp_member_forget_permutes(member);
     if (member->team) pthread_cond_destroy(&member->wake);
     rp_links_destroy(member->links);
   }
@@ -112,15 +127,19 @@ static void fail(rp_team *team, rp_status status) {
   }
 }
 
+static rp_status never_comes(const rp_team *team, int64_t number, const rp_exchange *exchange) {
+  return rp_error(RP_FAILED_PRECONDITION,
+                  "device %d waits in %s for a device that will never come there: the devices took "
+                  "different paths through the program",
+                  team->places[number].id, exchange->place);
+}
+
 static void count_idle(rp_team *team) {
   if (++team->idle < team->count) return;
   for (rp_member *member = team->members; member < team->members + team->count; member++) {
     const rp_exchange *awaited = atomic_load(&member->awaited);
     if (!awaited) continue;
-    fail(team, rp_error(RP_FAILED_PRECONDITION,
-                        "device %d waits in %s for a device that will never come there: the "
-                        "devices took different paths through the program",
-                        team->places[member->number].id, awaited->place));
+    fail(team, never_comes(team, member->number, awaited));
     return;
   }
 }
@@ -197,35 +216,61 @@ static rp_status require_nearby(const rp_member *self, int64_t other) {
                   self->team->places[self->number].id, self->team->places[other].id);
 }
 
-rp_status rp_member_post(rp_member *self, int64_t target, int64_t channel, const void *data,
-                         size_t bytes) {
+static void release_if_transferring(rp_member *member) {
+  const rp_exchange *awaited = atomic_load(&member->awaited);
+  if (awaited && (awaited->kind == RP_EXCHANGE_RECEIVE || awaited->is_permute)) release(member);
+}
+
+static void refuse_stray_permutes(const rp_member *member) {
+  rp_team *team = member->team;
+  for (const parcel *p = member->parcels; p && !rp_team_has_failed(team); p = p->next)
+    if (p->exchange->is_permute) fail(team, never_comes(team, p->source, p->exchange));
+}
+
+rp_status rp_member_post(rp_member *self, const rp_exchange *exchange, const void *data) {
+  rp_team *team = self->team;
+  int64_t target = exchange->roles[self->number].target;
   rp_status status = require_nearby(self, target);
   if (status) return status;
-  parcel *sent = rp_malloc(sizeof *sent + bytes);
-  if (!sent) return rp_out_of_memory();
-  *sent = (parcel){NULL, self->number, channel, bytes};
-  if (bytes) memcpy(sent->data, data, bytes);
+  parcel *sent = rp_allocate(sizeof *sent + exchange->operand_bytes);
+  if (!sent) return rp_allocation_failure(exchange->operand_bytes);
+  *sent = (parcel){NULL, self->number, exchange, exchange->operand_bytes};
+  if (sent->bytes) memcpy(sent->data, data, sent->bytes);
 
-  rp_member *other = rp_team_member(self->team, target);
-  pthread_mutex_lock(&self->team->lock);
+  rp_member *other = rp_team_member(team, target);
+  pthread_mutex_lock(&team->lock);
+  while (exchange->is_permute && self->uncollected == MOST_UNCOLLECTED &&
+         !rp_team_has_failed(team)) {
+    await(self, exchange, 0);
+    pthread_mutex_lock(&team->lock);
+  }
+  self->uncollected += exchange->is_permute;
   parcel **end = &other->parcels;
   while (*end) end = &(*end)->next;
   *end = sent;
-  const rp_exchange *awaited = atomic_load(&other->awaited);
-  if (awaited && awaited->kind == RP_EXCHANGE_RECEIVE) release(other);
-  pthread_mutex_unlock(&self->team->lock);
+  release_if_transferring(other);
+  if (other->has_left) refuse_stray_permutes(other);
+  pthread_mutex_unlock(&team->lock);
   return RP_OK;
+}
+
+static bool is_for(const parcel *p, const rp_exchange *exchange, int64_t source) {
+  if (p->source != source || p->exchange->is_permute != exchange->is_permute) return false;
+  return exchange->is_permute ? p->exchange->signature == exchange->signature
+                              : p->exchange->channel == exchange->channel;
 }
 
 // Null if the team fails first.
 static parcel *await_parcel(rp_member *self, const rp_exchange *exchange, int64_t source) {
+  rp_member *sender = rp_team_member(self->team, source);
   do {
     pthread_mutex_lock(&self->team->lock);
     parcel **at = &self->parcels;
-    while (*at && ((*at)->source != source || (*at)->channel != exchange->channel))
-      at = &(*at)->next;
+    while (*at && !is_for(*at, exchange, source)) at = &(*at)->next;
     parcel *found = *at;
     if (found) *at = found->next;
+    if (found && exchange->is_permute && sender->uncollected-- == MOST_UNCOLLECTED)
+      release_if_transferring(sender);
     if (found || rp_team_has_failed(self->team)) {
       pthread_mutex_unlock(&self->team->lock);
       return found;
@@ -243,7 +288,7 @@ rp_status rp_member_collect(rp_member *self, const rp_exchange *exchange, void *
     status = rp_error(RP_INVALID_ARGUMENT, "channel %lld carries %zu bytes, but %zu are wanted",
                       (long long)exchange->channel, found->bytes, exchange->result_bytes);
   else if (found->bytes) memcpy(data, found->data, found->bytes);
-  rp_free(found);
+  free_parcel(found);
   return status;
 }
 
@@ -260,6 +305,7 @@ void rp_member_leave(rp_member *self, rp_status status) {
   pthread_mutex_lock(&team->lock);
   if (status) fail(team, status);
   self->has_left = true;
+  refuse_stray_permutes(self);
   count_idle(team);
   pthread_mutex_unlock(&team->lock);
   rp_status_free(rp_member_greet(self)); // Closing reports the same failure.

@@ -19,6 +19,13 @@ typedef struct rp_host {
 
 typedef struct rp_team rp_team;
 
+typedef struct {
+  const rp_exchange *exchange;
+  void *result;
+  void *sent; // From rp_allocate: the copy of the operand that MPI is sending, or null.
+  size_t sent_bytes;
+} rp_started_permute;
+
 typedef struct rp_member {
   rp_team *team;
   int64_t number;
@@ -28,6 +35,8 @@ typedef struct rp_member {
   atomic_int *is_stopped;
   const char *operand; // Of the exchange that it is in.
   char *result;
+  rp_started_permute started[RP_MOST_PERMUTES_IN_FLIGHT];
+  size_t started_count;
 
   // Under the team's lock.
   _Atomic(const rp_exchange *) awaited;
@@ -35,6 +44,7 @@ typedef struct rp_member {
   bool is_asleep, is_dismissed, has_left;
   pthread_cond_t wake;
   struct rp_parcel *parcels;
+  int uncollected; // Of the parcels of its own permutes.
 } rp_member;
 
 // `device_ids` has the program's devices by number. `count` of them must join before any runs.
@@ -63,10 +73,13 @@ rp_status rp_member_greet(rp_member *self);
 // false if the team fails first; those who pass it must come to the later ones.
 bool rp_member_meet(rp_member *self, const rp_exchange *exchange, int round);
 
-// The two ends of a transfer between devices.
-rp_status rp_member_post(rp_member *self, int64_t target, int64_t channel, const void *data,
-                         size_t bytes);
+// The two ends of a transfer or a permute between devices of this process. Posting leaves a copy.
+// Only a permute's waits, and only if it is far ahead of its targets.
+rp_status rp_member_post(rp_member *self, const rp_exchange *exchange, const void *data);
 rp_status rp_member_collect(rp_member *self, const rp_exchange *exchange, void *data);
+
+// Empties `started`. MPI must be done with what was sent.
+void rp_member_forget_permutes(rp_member *self);
 
 // Takes no further part, and tells other processes so. Takes the status, which is the run's own.
 void rp_member_leave(rp_member *self, rp_status status);

@@ -93,6 +93,14 @@ def test_collectives_and_failures(count, library):
             parts = [[2, 0, 3], [1]]
             uneven = np.stack([x[1] if i == 1 else x[2] + x[0] + x[3] for i in range(4)])
             check(lambda x: lax.psum(x, "d", axis_index_groups=parts), x, uneven)
+
+            def crowded(x):  # Permutes are in flight both ways when a sum begins.
+                ring = lambda i: [(d, (d + (-1) ** i) % 4) for d in range(4)]
+                moved = [lax.ppermute(x + i, "d", ring(i)) for i in range(20)]
+                return jax.numpy.stack([psum(x), *moved])
+
+            moved = [np.roll(x + i, (-1) ** i, 0) for i in range(20)]
+            check(crowded, x, np.stack([total + 0 * x, *moved], 1))
         assert (traffic()["collectives"] > 0) == (size == 4)
 
         def checked(x):
