@@ -139,6 +139,8 @@ enum {
   // iterations of 45 nodes.
   RP_UNROLLED_TRIPS = 8,
   RP_UNROLLED_LOOP_NODES = 400,
+  // The iterations of a `lax.map` run along vectors if none of its values has more elements.
+  RP_VECTORISED_ELEMENTS = 16,
   // Computing both branches beats a mispredicted jump up to about this many operations.
   RP_IF_CONVERTED_OPS = 12,
   // A cheap value leaves its loop only if it is no larger than its inputs, or than this.

@@ -41,6 +41,12 @@ void rp_prune_control_flow(rp_module *module);
 
 void rp_hoist_invariants(rp_module *module);
 
+// Does all iterations at once of a loop that only stacks tiny results.
+void rp_vectorise_maps(rp_module *module);
+
+// Makes a loop store only those of its stacked results that are read.
+void rp_thin_stacks(rp_module *module);
+
 // Swaps the operands of a product whose result is only transposed.
 void rp_orient_products(rp_module *module);
 

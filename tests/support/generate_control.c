@@ -164,6 +164,11 @@ rp_value *step_scan_loop(generator *g, rp_value *x) {
 
   rp_node_spec spec = {RP_OP_WHILE, carried, NULL, rp_types_of(g->arena, carried), 3, regions, 2};
   rp_values results = rp_build_node(g->b, &spec);
+  if (trips > 4 && percent(g, 30)) { // Only some rows are kept.
+    int64_t first = between(g, 0, trips - 1), stride = between(g, 1, 4);
+    int64_t kept = between(g, 1, (trips - 1 - first) / stride + 1);
+    return rp_build_slice_in_dim(g->b, results.at[1], 0, first, kept, stride);
+  }
   return first_result(g, RP_VALUES(results.at[1], results.at[0]));
 }
 

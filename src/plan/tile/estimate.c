@@ -78,7 +78,10 @@ static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
   while (only_renumbers(stored->node)) stored = stored->node->operands.at[0];
   rp_work_part part = part_of(self, operand, dim_of(self, node, k));
   double bytes = (double)rp_type_bytes(operand->type) * part.share;
-  double packing_ns = node->op == RP_OP_DOT_GENERAL && k == 1 ? bytes / RP_PACKED_BYTES_PER_NS : 0;
+  // A matmul reads a small right operand in place.
+  bool is_packed = node->op == RP_OP_DOT_GENERAL && k == 1 &&
+                   2 * bytes > (double)self->tiler->options.processor.target->l1_bytes;
+  double packing_ns = is_packed ? bytes / RP_PACKED_BYTES_PER_NS : 0;
   if (rp_facts_of(self->tiler, stored)->is_fused || updates_in_place(node, k)) return packing_ns;
   bytes = fmin(bytes, (double)rp_type_bytes(stored->type));
   if (node->op == RP_OP_DYNAMIC_SLICE || node->op == RP_OP_GATHER) {

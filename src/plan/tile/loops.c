@@ -1,5 +1,6 @@
 // What the tiler needs to know of the program's own loops.
 #include "ir/analysis.h"
+#include "ir/stacks.h"
 #include "plan/passes.h"
 #include "plan/tile/region.h"
 
@@ -59,49 +60,15 @@ bool rp_members_stop_alone(const rp_node *loop) {
   return true;
 }
 
-static bool is_integer(const rp_value *value, int64_t integer) {
-  uint64_t bits;
-  return rp_splat_bits(value, &bits) && rp_integer_from_bits(value->type.element, bits) == integer;
-}
-
-// The position of a counter that goes from zero in steps of one, or -1.
-static int64_t plain_counter(const rp_node *loop) {
-  if (rp_trip_count(loop) < 1) return -1;
-  size_t k = loop->regions[0]->results.at[0]->node->operands.at[0]->index;
-  const rp_value *step = loop->regions[1]->results.at[k]->node->operands.at[1];
-  return is_integer(loop->operands.at[k], 0) && is_integer(step, 1) ? (int64_t)k : -1;
-}
-
-// Whether `start` takes each value below `trips` once, forwards or backwards.
-static bool counts_through(const rp_value *start, const rp_value *counter, int64_t trips) {
-  const rp_node *reversed = rp_made_by(start, RP_OP_SUBTRACT);
-  return start == counter || (reversed && reversed->operands.at[1] == counter &&
-                              is_integer(reversed->operands.at[0], trips - 1));
-}
-
 bool rp_overwrites_whole(const rp_tiler *self, const rp_node *loop, size_t k) {
-  int64_t counter = plain_counter(loop), trips = rp_trip_count(loop);
   const rp_region *body = loop->regions[1];
-  const rp_node *update = rp_made_by(body->results.at[k], RP_OP_DYNAMIC_UPDATE_SLICE);
-  if (counter < 0 || !update || update->operands.at[0] != body->parameters.at[k] ||
-      rp_facts_of(self, body->parameters.at[k])->uses.count != 1 ||
-      rp_facts_of(self, body->results.at[k])->uses.count != 1 ||
-      rp_facts_of(self, loop->regions[0]->parameters.at[k])->uses.count)
-    return false;
-  rp_dims whole = update->operands.at[0]->type.shape, part = update->operands.at[1]->type.shape;
-  size_t stacked = 0;
-  for (size_t d = 0; d < whole.count; d++) {
-    if (part.at[d] == whole.at[d]) continue;
-    if (part.at[d] != 1 || whole.at[d] != trips ||
-        !counts_through(update->operands.at[2 + d], body->parameters.at[counter], trips))
-      return false;
-    stacked++;
-  }
-  return stacked == 1;
+  return rp_stack_of(loop, k).item && rp_facts_of(self, body->parameters.at[k])->uses.count == 1 &&
+         rp_facts_of(self, body->results.at[k])->uses.count == 1 &&
+         !rp_facts_of(self, loop->regions[0]->parameters.at[k])->uses.count;
 }
 
 int64_t rp_independent_counter(const rp_tiler *self, const rp_node *loop) {
-  int64_t counter = plain_counter(loop);
+  int64_t counter = rp_plain_counter(loop);
   if (counter < 0 || !rp_runs_in_task(loop)) return -1;
   for (size_t k = 0; k < loop->results.count; k++)
     if ((int64_t)k != counter && !rp_overwrites_whole(self, loop, k)) return -1;
