@@ -73,7 +73,7 @@ fuzz: $(VENV)/build.installed
 
 # The thread sanitizer, on the tests that start threads. Its fixed addresses clash with the wider
 # randomisation of recent kernels.
-THREADED_TESTS := context_test base_test pjrt_devices_test pjrt_ffi_test pjrt_test random_programs_test \
+THREADED_TESTS := context_test base_test pjrt_clients_test pjrt_devices_test pjrt_ffi_test pjrt_test random_programs_test \
                   pool_test resources_test routines_test runtime_test spmd_programs_test
 test-threads: $(VENV)/build.installed
 	$(CONFIGURE) -B $(BUILD)-threads -DREDPOLL_SANITIZE=thread -DCMAKE_BUILD_TYPE=Sanitize

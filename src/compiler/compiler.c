@@ -229,7 +229,8 @@ static void compile(rp_arena *arena, void *data) {
   if (!c->module) read_source(arena, c);
   count_devices(c->compiler->request, c->module, c->program);
   rp_port_shardings shardings = partition(c->compiler, c->module);
-  rp_report_inspections(arena, &shardings);
+  rp_program *original = c->compiler->original;
+  if (!original) rp_report_inspections(arena, &shardings);
   rp_read_signature(c->module, c->program);
   rp_keep_shardings(shardings, c->program);
   c->program->work = rp_count_work(c->module);
@@ -247,7 +248,8 @@ static void compile(rp_arena *arena, void *data) {
   } else {
     stages made = run_stages(c->compiler, c->module, RP_STAGE_LOOP);
     rp_lowered lowered = made.lowered;
-    rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count, NULL);
+    if (original) rp_program_share_calls(c->program, original);
+    else rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count, NULL);
     rp_bind_exchanges(c->program, lowered.exchanges.at, lowered.exchanges.count);
     rp_machine_code code = rp_jit_compile(lowered.program, &c->compiler->target);
     status = load(c->program, &lowered, &code);

@@ -16,6 +16,9 @@ typedef struct {
   rp_options options;
   const rp_compile_options *request; // The client's, for this compilation. May be null.
   struct rp_gpu *gpu; // If set, programs are for its devices, and `target` does not matter.
+  // If set, it was compiled from the same source and request, and the new program stands in for
+  // it: the client is asked nothing again, and custom calls keep their state.
+  rp_program *original;
 } rp_compiler;
 
 // For this machine. Warns once a process if there is no back end for its CPU.

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "compiler/dumps.h"
 #include "read/read.h"
+#include "runtime/trace.h"
 #include "runtime/world.h"
 
 static rp_bytes keep(rp_arena *arena, rp_bytes bytes) {
@@ -15,7 +16,8 @@ static void read_options(rp_arena *arena, void *data) {
   rp_executable *executable = data;
   executable->source.code = keep(arena, executable->source.code);
   executable->source.options = keep(arena, executable->source.options);
-  executable->placement = rp_read_compile_options(arena, executable->source.options);
+  executable->placement = executable->request =
+      rp_read_compile_options(arena, executable->source.options);
 }
 
 // A lone device is one of this process's. Several are the first of all.
@@ -60,7 +62,8 @@ rp_status rp_executable_compile(const rp_compiler *compiler, rp_source source,
   rp_compiler adjusted = *compiler;
   adjusted.options.keep_subnormals |= executable->placement.keeps_subnormals;
   adjusted.options.is_unoptimized |= executable->placement.is_unoptimized;
-  adjusted.request = &executable->placement;
+  adjusted.request = &executable->request;
+  executable->compiler = adjusted;
   if (!status) rp_dump_if_asked(&adjusted, source.code);
   if (!status) status = rp_compile(&adjusted, source.code, "program", &executable->program);
   if (!status) status = rp_arena_run(&executable->arena, place, executable);
@@ -78,9 +81,32 @@ rp_status rp_executable_compile(const rp_compiler *compiler, rp_source source,
 
 void rp_executable_destroy(rp_executable *executable) {
   if (!executable) return;
+  rp_program_release(executable->marked);
   rp_program_release(executable->program);
   rp_arena_destroy(&executable->arena);
   rp_free(executable);
+}
+
+// A program that cannot be marked runs unseen.
+static rp_program *compile_marked(const rp_executable *executable) {
+  rp_compiler compiler = executable->compiler;
+  rp_program *marked = NULL;
+  if (!compiler.gpu && compiler.target.isa != RP_ISA_NONE && !compiler.options.is_profiled) {
+    compiler.options.is_profiled = true;
+    compiler.original = executable->program;
+    rp_status_free(rp_compile(&compiler, executable->source.code, "program", &marked));
+  }
+  return marked ? marked : rp_program_retain(executable->program);
+}
+
+rp_program *rp_executable_program(rp_executable *executable) {
+  if (!rp_is_tracing()) return executable->program;
+  if (!atomic_load(&executable->marked)) {
+    rp_program *none = NULL, *marked = compile_marked(executable);
+    if (!atomic_compare_exchange_strong(&executable->marked, &none, marked))
+      rp_program_release(marked);
+  }
+  return atomic_load(&executable->marked);
 }
 
 rp_bytes rp_executable_device_code(rp_arena *arena, const rp_executable *executable) {

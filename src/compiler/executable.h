@@ -1,5 +1,5 @@
 // An executable: a program, the devices that it is for, and the source that it can be made from
-// again. It does not change once built. Any thread may call.
+// again. Once built, it only gains a marked program. Any thread may call.
 #pragma once
 
 #include "compiler/compiler.h"
@@ -13,8 +13,12 @@ typedef struct {
 typedef struct {
   rp_arena arena;
   rp_program *program;
+  _Atomic(rp_program *) marked; // What runs during a trace. Null until the first such run.
+  rp_compiler compiler;
   rp_source source;
-  // Its counts are at least 1. Unless it is portable, it has all its device ids.
+  rp_compile_options request;
+  // The request, filled in. Its counts are at least 1. Unless it is portable, it has all its device
+  // ids.
   rp_compile_options placement;
   int64_t *device_ids;        // The same by replica, then by partition. Null if portable.
   rp_bytes device_assignment; // A DeviceAssignmentProto. Empty if portable.
@@ -24,6 +28,10 @@ typedef struct {
 rp_status rp_executable_compile(const rp_compiler *compiler, rp_source source, rp_executable **out);
 // Accepts null.
 void rp_executable_destroy(rp_executable *executable);
+
+// The program to launch now. Ordinary code does not mark its steps, so the first launch during a
+// trace compiles a twin that does. It lasts as long as the executable.
+rp_program *rp_executable_program(rp_executable *executable);
 
 // What one device runs, as StableHLO: the source, or else text that partitions it again. Failures
 // unwind to `arena`.

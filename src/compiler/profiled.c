@@ -45,15 +45,46 @@ static rp_dims shape_of(const rp_step *step) {
   return step->node->results.at[0]->type.shape;
 }
 
+enum { MAX_NAMES = 3 };
+
+typedef struct {
+  const char *at[MAX_NAMES];
+  size_t count;
+} names;
+
+// The first few different ops that a loop's steps compute.
+static void find_names(const rp_plan *plan, const rp_step *loop, names *found) {
+  const rp_block *body = &loop->blocks[1];
+  for (size_t s = 0; s < body->steps.count && found->count < MAX_NAMES; s++) {
+    const rp_step *step = body->steps.at[s];
+    if (step->node->op == RP_OP_WHILE) find_names(plan, step, found);
+    if (!rp_step_traffic(plan, step).bytes || !computes(plan, step)) continue;
+    const char *name = short_name(plan, step->node);
+    size_t i = 0;
+    while (i < found->count && strcmp(found->at[i], name) != 0) i++;
+    if (i == found->count) found->at[found->count++] = name;
+  }
+}
+
+// Its steps are not timed apart, and the user may have written no loop at all.
+static const char *parallel_loop_name(const rp_plan *plan, const rp_step *loop) {
+  names found = {0};
+  find_names(plan, loop, &found);
+  rp_text name = {.arena = plan->arena};
+  rp_append(&name, "parallel loop");
+  for (size_t i = 0; i < found.count; i++) rp_append(&name, "%s%s", i ? "+" : " of ", found.at[i]);
+  return name.data;
+}
+
 // A kernel is named for the first root of each nest, and the shape of the last.
 static const char *step_name(const rp_plan *plan, const rp_step *step) {
-  enum { MAX_NAMED_NESTS = 3 };
+  if (rp_is_parallel_loop(step->node)) return parallel_loop_name(plan, step);
   rp_arena *arena = plan->arena;
   rp_text name = {.arena = arena};
   if (step->node->op == RP_OP_CUSTOM_CALL)
     return rp_format(arena, "%.*s", RP_SPAN(step->node->attrs->custom_call.target));
   rp_append(&name, "%s", short_name(plan, step->node));
-  for (size_t i = 1; i < step->nests.count && i < MAX_NAMED_NESTS; i++)
+  for (size_t i = 1; i < step->nests.count && i < MAX_NAMES; i++)
     rp_append(&name, "+%s", short_name(plan, step->nests.at[i]->roots.at[0]));
   if (step->blocks || !step->node->results.count) return name.data;
   rp_dims shape = shape_of(step);

@@ -26,6 +26,7 @@ enum { PJRT_API_MAJOR = 0, PJRT_API_MINOR = 114 };
 #define PJRT_SERIALIZED(owner) \
   PJRT_TEXT(serialized_bytes) void *owner; void (*owner##_deleter)(void *);
 
+typedef struct PJRT_AsyncHostToDeviceTransferManager PJRT_AsyncHostToDeviceTransferManager;
 typedef struct PJRT_Buffer PJRT_Buffer;
 typedef struct PJRT_Client PJRT_Client;
 typedef struct PJRT_CopyToDeviceStream PJRT_CopyToDeviceStream;
@@ -39,11 +40,13 @@ typedef struct PJRT_Layouts_MemoryLayout PJRT_Layouts_MemoryLayout;
 typedef struct PJRT_LoadedExecutable PJRT_LoadedExecutable;
 typedef struct PJRT_Memory PJRT_Memory;
 
-enum { PJRT_Extension_Type_Stream = 3, PJRT_Extension_Type_Layouts = 4,
-       PJRT_Extension_Type_FFI = 5, PJRT_Extension_Type_Shardings = 19 };
+enum { PJRT_Extension_Type_Profiler = 1, PJRT_Extension_Type_Stream = 3,
+       PJRT_Extension_Type_Layouts = 4, PJRT_Extension_Type_FFI = 5,
+       PJRT_Extension_Type_Shardings = 19 };
 enum { PJRT_NamedValue_kString, PJRT_NamedValue_kInt64, PJRT_NamedValue_kInt64List,
        PJRT_NamedValue_kFloat, PJRT_NamedValue_kBool };
 enum { PJRT_Buffer_MemoryLayout_Type_Tiled, PJRT_Buffer_MemoryLayout_Type_Strides };
+enum { PJRT_HostBufferSemantics_kImmutableZeroCopy = 2, PJRT_HostBufferSemantics_kMutableZeroCopy };
 
 // PJRT's name, its number, and our element.
 #define PJRT_BUFFER_TYPES(X) \
@@ -72,6 +75,7 @@ PJRT_STRUCT(Buffer_MemoryLayout,
             union { PJRT_Buffer_MemoryLayout_Tiled tiled;
                     PJRT_Buffer_MemoryLayout_Strides strides; };
             int type;)
+PJRT_STRUCT(ShapeSpec, const int64_t *dims; size_t num_dims; int element_type;)
 PJRT_TYPE(LogicalDeviceIds, int replica, partition;)
 
 // An error and a memory each begin with a pointer to their table.
@@ -98,6 +102,8 @@ PJRT_ARGS(Event_IsReady, PJRT_Event *event; bool is_ready;)
 PJRT_ARGS(Event_Error, PJRT_Event *event;)
 PJRT_ARGS(Event_Await, PJRT_Event *event;)
 PJRT_ARGS(Event_OnReady, PJRT_Event *event; void (*callback)(PJRT_Error *, void *); void *user_arg;)
+PJRT_ARGS(Event_Create, PJRT_Event *event;)
+PJRT_ARGS(Event_Set, PJRT_Event *event; int error_code; PJRT_TEXT(error_message))
 
 #define PJRT_CLIENT(name, ...) PJRT_ARGS(Client_##name, PJRT_Client *client; __VA_ARGS__)
 PJRT_ARGS(Client_Create, const PJRT_NamedValue *create_options; size_t num_options;
@@ -130,6 +136,23 @@ PJRT_CLIENT(CreateViewOfDeviceBuffer, void *device_buffer_ptr; const int64_t *di
             int element_type; PJRT_Buffer_MemoryLayout *layout; PJRT_Device *device;
             void (*on_delete_callback)(void *, void *); void *on_delete_callback_arg;
             intptr_t stream; PJRT_Buffer *buffer; PJRT_Memory *memory;)
+PJRT_CLIENT(DmaMap, void *data; size_t size;)
+PJRT_CLIENT(DmaUnmap, void *data;)
+PJRT_CLIENT(CreateBuffersForAsyncHostToDevice, PJRT_ShapeSpec *shape_specs; size_t num_shape_specs;
+            PJRT_Buffer_MemoryLayout **device_layouts; size_t num_device_layouts;
+            PJRT_Memory *memory; PJRT_AsyncHostToDeviceTransferManager *transfer_manager;)
+
+#define PJRT_MANAGER(name, ...) PJRT_ARGS(AsyncHostToDeviceTransferManager_##name, \
+  PJRT_AsyncHostToDeviceTransferManager *transfer_manager; __VA_ARGS__)
+PJRT_MANAGER(Destroy, )
+PJRT_MANAGER(Device, PJRT_Device *device_out;)
+PJRT_MANAGER(BufferCount, size_t buffer_count;)
+PJRT_MANAGER(BufferSize, int buffer_index; size_t buffer_size;)
+PJRT_MANAGER(RetrieveBuffer, int buffer_index; PJRT_Buffer *buffer_out;)
+PJRT_MANAGER(TransferData, int buffer_index; const void *data; int64_t offset, transfer_size;
+             bool is_last_transfer; PJRT_Event *done_with_h2d_transfer;)
+PJRT_MANAGER(SetBufferError, int buffer_index, error_code; PJRT_TEXT(error_message))
+PJRT_MANAGER(AddMetadata, const PJRT_NamedValue *transfer_metadata; size_t num_metadata;)
 
 #define PJRT_DESCRIPTION(name, ...) \
   PJRT_ARGS(DeviceDescription_##name, PJRT_DeviceDescription *device_description; __VA_ARGS__)
@@ -155,6 +178,8 @@ PJRT_DEVICE(MemoryStats, int64_t bytes_in_use; PJRT_STAT(peak_bytes_in_use) PJRT
             PJRT_STAT(largest_free_block_bytes) PJRT_STAT(pool_bytes) PJRT_STAT(peak_pool_bytes)
             PJRT_STAT(peak_allocated_bytes))
 PJRT_DEVICE(ClearMemoryStats, )
+PJRT_DEVICE(CreateAsyncTrackingEvent, PJRT_TEXT(description) void *event;)
+PJRT_ARGS(AsyncTrackingEvent_Destroy, void *event;)
 
 #define PJRT_MEMORY(name, ...) PJRT_ARGS(Memory_##name, PJRT_Memory *memory; __VA_ARGS__)
 PJRT_MEMORY(Id, int id;)
@@ -252,6 +277,8 @@ PJRT_BUFFER(Memory, PJRT_Memory *memory;)
 PJRT_BUFFER(CopyToDevice, PJRT_Device *dst_device; PJRT_Buffer *dst_buffer;)
 PJRT_BUFFER(CopyToMemory, PJRT_Memory *dst_memory; PJRT_Buffer *dst_buffer;)
 PJRT_BUFFER(CopyRawToHost, void *dst; int64_t offset, transfer_size; PJRT_Event *event;)
+PJRT_BUFFER(Bitcast, int element_type; const int64_t *dims; size_t num_dims;
+            PJRT_Buffer_MemoryLayout *device_layout; PJRT_Buffer *out_buffer;)
 PJRT_BUFFER(ReadyEvent, PJRT_Event *event;)
 PJRT_BUFFER(UnsafePointer, uintptr_t buffer_pointer;)
 PJRT_BUFFER(IncreaseExternalReferenceCount, )
@@ -294,6 +321,33 @@ PJRT_TYPE(Wait_Until_Buffer_Ready_On_Stream_Args, size_t struct_size; intptr_t s
 PJRT_TYPE(Stream_Extension, PJRT_Extension_Base base;
           PJRT_Error *(*get_stream)(PJRT_Get_Stream_For_External_Ready_Events_Args *);
           PJRT_Error *(*wait_stream)(PJRT_Wait_Until_Buffer_Ready_On_Stream_Args *);)
+
+// A profiler's errors are opaque, and ours are those of PJRT.
+#define PLUGIN_ARGS(name, ...) typedef struct PLUGIN_Profiler_##name##_Args \
+  { size_t struct_size; __VA_ARGS__ } PLUGIN_Profiler_##name##_Args;
+typedef struct PLUGIN_Profiler PLUGIN_Profiler;
+PLUGIN_ARGS(Error_Destroy, void *priv; PJRT_Error *error;)
+PLUGIN_ARGS(Error_Message, void *priv; const PJRT_Error *error; PJRT_TEXT(message))
+PLUGIN_ARGS(Error_GetCode, void *priv; const PJRT_Error *error; int code;)
+PLUGIN_ARGS(Create, PJRT_TEXT(options) PLUGIN_Profiler *profiler;)
+PLUGIN_ARGS(Destroy, PLUGIN_Profiler *profiler;)
+PLUGIN_ARGS(Start, PLUGIN_Profiler *profiler;)
+PLUGIN_ARGS(Stop, PLUGIN_Profiler *profiler;)
+PLUGIN_ARGS(CollectData, PLUGIN_Profiler *profiler; uint8_t *buffer; size_t buffer_size_in_bytes;)
+typedef struct PLUGIN_Profiler_Api {
+  size_t struct_size; void *priv;
+  void (*error_destroy)(PLUGIN_Profiler_Error_Destroy_Args *);
+  void (*error_message)(PLUGIN_Profiler_Error_Message_Args *);
+  PJRT_Error *(*error_get_code)(PLUGIN_Profiler_Error_GetCode_Args *);
+  PJRT_Error *(*create)(PLUGIN_Profiler_Create_Args *);
+  PJRT_Error *(*destroy)(PLUGIN_Profiler_Destroy_Args *);
+  PJRT_Error *(*start)(PLUGIN_Profiler_Start_Args *);
+  PJRT_Error *(*stop)(PLUGIN_Profiler_Stop_Args *);
+  PJRT_Error *(*collect_data)(PLUGIN_Profiler_CollectData_Args *);
+  void *consume, *consume_result_destroy, *serialize; // For continuous profiling, and may be null.
+} PLUGIN_Profiler_Api;
+PJRT_TYPE(Profiler_Extension, PJRT_Extension_Base base; const PLUGIN_Profiler_Api *profiler_api;
+          int64_t traceme_context_id;)
 
 #define PJRT_SLOT(name, handle, last) PJRT_Error *(*PJRT_##name)(PJRT_##name##_Args *);
 #define PJRT_UNTYPED_SLOT(name) PJRT_Error *(*PJRT_##name)(void *);

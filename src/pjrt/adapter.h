@@ -68,12 +68,19 @@ rp_status rp_pjrt_open_gpu(rp_gpu **out);
 
 // Takes the status. Success is null.
 PJRT_Error *rp_pjrt_error(rp_status status);
+// A failure that the client reports. It is one even if the code says otherwise.
+rp_status rp_pjrt_client_error(int code, const char *message, size_t size);
 void rp_pjrt_Error_Destroy(PJRT_Error_Destroy_Args *args);
 void rp_pjrt_Error_Message(PJRT_Error_Message_Args *args);
 
 PJRT_Error *rp_pjrt_adopt_user_data(Redpoll_UserData_Adopt_Args *args);
 
+extern const PLUGIN_Profiler_Api rp_pjrt_profiler;
+
 int rp_pjrt_buffer_type(rp_element element);
+// `layout` may be null. The shape points into the arguments.
+rp_status rp_pjrt_read_shape(int type, size_t rank, const int64_t *dims,
+                             const PJRT_Buffer_MemoryLayout *layout, rp_shape *out);
 
 rp_status rp_pjrt_find_device(const PJRT_Client *client, int64_t id, PJRT_Device **out);
 

@@ -40,9 +40,12 @@ PJRT_SHARDINGS_SLOTS(CHECKED, REFUSED)
 static const Redpoll_Ownership_Extension ownership = {
     sizeof ownership, Redpoll_Extension_Type_Ownership, NULL, rp_pjrt_adopt_user_data};
 
-static const PJRT_FFI_Extension ffi = {
-    {sizeof ffi, PJRT_Extension_Type_FFI, (const PJRT_Extension_Base *)&ownership},
-    PJRT_FFI_SLOTS(ENTRY, REFUSED_ENTRY)};
+static const PJRT_Profiler_Extension profiler = {
+    {sizeof profiler, PJRT_Extension_Type_Profiler, (const PJRT_Extension_Base *)&ownership},
+    &rp_pjrt_profiler};
+
+static const PJRT_FFI_Extension ffi = {{sizeof ffi, PJRT_Extension_Type_FFI, &profiler.base},
+                                       PJRT_FFI_SLOTS(ENTRY, REFUSED_ENTRY)};
 
 static const PJRT_Stream_Extension streams = {
     {sizeof streams, PJRT_Extension_Type_Stream, &ffi.base},

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "pjrt/adapter.h"
 #include "runtime/accelerator.h"
+#include "runtime/bitcast.h"
 #include "runtime/interrupt.h"
 
 static rp_buffer *unwrap(PJRT_Buffer *buffer) { return (rp_buffer *)buffer; }
@@ -31,8 +32,8 @@ static rp_status arrange(rp_element element, size_t rank, const int64_t *dims,
   return rp_shape_make(element, rank, dims, tiled->minor_to_major, out);
 }
 
-static rp_status read_shape(int type, size_t rank, const int64_t *dims,
-                            const PJRT_Buffer_MemoryLayout *layout, rp_shape *out) {
+rp_status rp_pjrt_read_shape(int type, size_t rank, const int64_t *dims,
+                             const PJRT_Buffer_MemoryLayout *layout, rp_shape *out) {
   static const int64_t empty[] = {0};
   if (type == PJRT_Buffer_Type_TOKEN) return rp_shape_make(RP_I1, 1, empty, NULL, out);
   for (int element = 0; element < RP_ELEMENT_COUNT; element++)
@@ -51,16 +52,21 @@ RP_SERVE(Client_BufferFromHostBuffer) {
   rp_shape shape = {0};
   rp_status status = choose_memory(args->memory, args->device, &memory);
   if (!status)
-    status = read_shape(args->type, args->num_dims, args->dims, args->device_layout, &shape);
+    status =
+        rp_pjrt_read_shape(args->type, args->num_dims, args->dims, args->device_layout, &shape);
   if (status) return status;
   RP_REQUIRE_POINTER(args->data || !shape.size_bytes, "the host's data");
   if (args->num_byte_strides && (args->num_byte_strides != args->num_dims || !args->byte_strides))
     return rp_error(RP_INVALID_ARGUMENT, "an array of rank %zu has %zu strides", args->num_dims,
                     args->byte_strides ? args->num_byte_strides : 0);
-  args->done_with_host_buffer = (PJRT_Event *)rp_event_done();
-  return rp_buffer_from_host(memory, &shape, args->data,
-                             args->num_byte_strides ? args->byte_strides : NULL,
-                             (rp_buffer **)&args->buffer);
+  const int64_t *strides = args->num_byte_strides ? args->byte_strides : NULL;
+  rp_buffer **out = (rp_buffer **)&args->buffer;
+  rp_event **done = (rp_event **)&args->done_with_host_buffer;
+  if (args->host_buffer_semantics == PJRT_HostBufferSemantics_kImmutableZeroCopy ||
+      args->host_buffer_semantics == PJRT_HostBufferSemantics_kMutableZeroCopy)
+    return rp_buffer_borrow(memory, &shape, args->data, strides, out, done);
+  *done = rp_event_done();
+  return rp_buffer_from_host(memory, &shape, args->data, strides, out);
 }
 
 RP_SERVE(Client_CreateUninitializedBuffer) {
@@ -68,8 +74,8 @@ RP_SERVE(Client_CreateUninitializedBuffer) {
   rp_shape shape = {0};
   rp_status status = choose_memory(args->memory, args->device, &memory);
   if (!status)
-    status = read_shape(args->shape_element_type, args->shape_num_dims, args->shape_dims,
-                        args->shape_layout, &shape);
+    status = rp_pjrt_read_shape(args->shape_element_type, args->shape_num_dims, args->shape_dims,
+                                args->shape_layout, &shape);
   return status ? status
                 : rp_buffer_from_host(memory, &shape, NULL, NULL, (rp_buffer **)&args->buffer);
 }
@@ -80,7 +86,8 @@ RP_SERVE(Client_CreateViewOfDeviceBuffer) {
   rp_status status =
       choose_memory(PJRT_HAS(args, memory) ? args->memory : NULL, args->device, &memory);
   if (!status)
-    status = read_shape(args->element_type, args->num_dims, args->dims, args->layout, &shape);
+    status =
+        rp_pjrt_read_shape(args->element_type, args->num_dims, args->dims, args->layout, &shape);
   rp_accelerator *devices = rp_device_accelerator;
   if (!status && args->stream && devices && devices->wait_for_stream)
     status = devices->wait_for_stream(devices, memory->device->ordinal, (void *)args->stream);
@@ -187,6 +194,14 @@ RP_SERVE(Buffer_CopyToMemory) {
   RP_REQUIRE_POINTER(args->dst_memory, "dst_memory");
   return rp_buffer_copy(unwrap(args->buffer), &args->dst_memory->memory,
                         (rp_buffer **)&args->dst_buffer);
+}
+
+RP_SERVE(Buffer_Bitcast) {
+  rp_shape shape = {0};
+  rp_status status = rp_pjrt_read_shape(args->element_type, args->num_dims, args->dims,
+                                        args->device_layout, &shape);
+  return status ? status
+                : rp_buffer_bitcast(unwrap(args->buffer), &shape, (rp_buffer **)&args->out_buffer);
 }
 
 RP_SERVE(Buffer_ToHostBuffer) {

@@ -100,6 +100,23 @@ static rp_status read_memory_limit(const PJRT_NamedValue *option, int64_t *bytes
                                (rp_bytes){option->string_value, option->value_size}, bytes);
 }
 
+// Options of XLA's clients that only tune its allocator, transfers or dispatch.
+static bool is_ignored(rp_bytes name) {
+  static const char *const names[] = {"abort_collectives_on_failure",
+                                      "allocator",
+                                      "asynchronous",
+                                      "collective_memory_size",
+                                      "max_inflight_computations",
+                                      "memory_fraction",
+                                      "partition_index",
+                                      "preallocate",
+                                      "should_stage_host_to_device_transfers",
+                                      "use_tfrt_gpu_client"};
+  for (size_t i = 0; i < RP_COUNT_OF(names); i++)
+    if (rp_bytes_are(name, names[i])) return true;
+  return false;
+}
+
 static rp_status read_option(const PJRT_NamedValue *option, PJRT_Client *client, membership *m) {
   RP_REQUIRE_POINTER(option->name, "an option's name");
   rp_bytes name = {option->name, option->name_size};
@@ -109,9 +126,9 @@ static rp_status read_option(const PJRT_NamedValue *option, PJRT_Client *client,
     return read_memory_limit(option, &client->compiler.options.memory_limit_bytes);
   if (rp_bytes_are(name, "num_nodes"))
     return read_integer(option, 1, RP_MAX_DEVICES, &m->process_count);
-  if (rp_bytes_are(name, "node_id"))
+  if (rp_bytes_are(name, "node_id") || rp_bytes_are(name, "process_id"))
     return read_integer(option, 0, RP_MAX_DEVICES - 1, &m->process_index);
-  if (rp_bytes_are(name, "partition_index")) return RP_OK;
+  if (is_ignored(name)) return RP_OK;
   if (rp_bytes_are(name, "mpi_directory")) {
     if (option->type != PJRT_NamedValue_kString || !option->string_value ||
         option->value_size >= sizeof m->mpi_directory)

@@ -47,6 +47,11 @@ PJRT_Error *rp_pjrt_error(rp_status status) {
   return error;
 }
 
+rp_status rp_pjrt_client_error(int code, const char *message, size_t size) {
+  int length = message ? (int)(size < INT32_MAX ? size : INT32_MAX) : 0;
+  return rp_error(code ? (rp_error_code)code : RP_UNKNOWN, "%.*s", length, message ? message : "");
+}
+
 void rp_pjrt_Error_Destroy(PJRT_Error_Destroy_Args *args) {
   if (args && PJRT_HAS(args, error)) destroy_error(args->error);
 }
@@ -63,6 +68,35 @@ RP_SERVE(Error_GetCode) {
 
 RP_SERVE(Error_ForEachPayload) {
   visit_no_payload(args->error, args->visitor, args->user_arg);
+  return RP_OK;
+}
+
+RP_SERVE(Event_Create) {
+  rp_event *event = rp_event_create(sizeof *event);
+  if (!event) return rp_out_of_memory();
+  atomic_init(&event->awaits_client, true);
+  args->event = (PJRT_Event *)event;
+  return RP_OK;
+}
+
+RP_SERVE(Event_Set) {
+  rp_event *event = (rp_event *)args->event;
+  if (!atomic_exchange(&event->awaits_client, false))
+    return rp_error(RP_FAILED_PRECONDITION, "only an event of PJRT_Event_Create can be set, once");
+  rp_event_set(event, args->error_code ? rp_pjrt_client_error(args->error_code, args->error_message,
+                                                              args->error_message_size)
+                                       : RP_OK);
+  return RP_OK;
+}
+
+// A device that tracks nothing answers with no event. XLA's client aborts on an error here.
+RP_SERVE(Device_CreateAsyncTrackingEvent) {
+  args->event = NULL;
+  return RP_OK;
+}
+
+RP_SERVE(AsyncTrackingEvent_Destroy) {
+  (void)args;
   return RP_OK;
 }
 

@@ -27,7 +27,7 @@ static rp_status no_callback(const char *kind, int64_t channel) {
 }
 
 static PJRT_Error *make_error(int code, const char *message, size_t size) {
-  return rp_pjrt_error(rp_error((rp_error_code)code, "%.*s", (int)size, message));
+  return rp_pjrt_error(rp_pjrt_client_error(code, message, size));
 }
 
 static void delete_chunk(void *data, void *unused) {

@@ -181,10 +181,11 @@ static rp_status check_execution(const PJRT_LoadedExecutable_Execute_Args *args,
 
 // For the `list`th list of arguments, on the executable's `index`th device.
 static void describe_launch(const PJRT_LoadedExecutable_Execute_Args *args, size_t list,
-                            size_t index, rp_user_data *data, rp_launch *launch) {
+                            size_t index, rp_program *program, rp_user_data *data,
+                            rp_launch *launch) {
   const PJRT_LoadedExecutable *loaded = args->executable;
   PJRT_Device *device = args->execute_device ? args->execute_device : loaded->devices[index];
-  launch->program = loaded->wrapper->executable->program;
+  launch->program = program;
   launch->arguments = args->num_args ? (rp_buffer *const *)args->argument_lists[list] : NULL;
   launch->argument_count = args->num_args;
   launch->number = loaded->logical_ids[index].replica * launch->program->partitions +
@@ -206,13 +207,14 @@ RP_SERVE(LoadedExecutable_Execute) {
   if (status) return status;
   rp_launch one = {0}, *launches = count == 1 ? &one : rp_calloc(count, sizeof *launches);
   if (!launches) return rp_out_of_memory();
+  rp_program *program = rp_executable_program(args->executable->wrapper->executable);
   rp_user_data *data = NULL;
   status = rp_pjrt_execution_data(args->options, &data);
   for (size_t i = 0; i < count && !status; i++)
     status = rp_pjrt_host_create(args->options, i, &launches[i].host);
   for (size_t i = 0; i < count; i++) {
     if (status) rp_free(launches[i].host);
-    else describe_launch(args, i, first + i, data, &launches[i]);
+    else describe_launch(args, i, first + i, program, data, &launches[i]);
   }
   if (!status)
     status = rp_launch_start_all(launches, count, args->executable->wrapper->executable->device_ids,

@@ -108,17 +108,17 @@
   CALL(ExecuteContext_Create, struct_size, context) \
   CALL(ExecuteContext_Destroy, struct_size, context) \
   CALL(Buffer_CopyRawToHost, buffer, event) \
-  ABSENT(AsyncHostToDeviceTransferManager_Destroy) \
-  ABSENT(AsyncHostToDeviceTransferManager_TransferData) \
-  ABSENT(Client_CreateBuffersForAsyncHostToDevice) \
-  ABSENT(AsyncHostToDeviceTransferManager_RetrieveBuffer) \
-  ABSENT(AsyncHostToDeviceTransferManager_Device) \
-  ABSENT(AsyncHostToDeviceTransferManager_BufferCount) \
-  ABSENT(AsyncHostToDeviceTransferManager_BufferSize) \
-  ABSENT(AsyncHostToDeviceTransferManager_SetBufferError) \
-  ABSENT(AsyncHostToDeviceTransferManager_AddMetadata) \
-  ABSENT(Client_DmaMap) \
-  ABSENT(Client_DmaUnmap) \
+  CALL(AsyncHostToDeviceTransferManager_Destroy, struct_size, transfer_manager) \
+  CALL(AsyncHostToDeviceTransferManager_TransferData, transfer_manager, done_with_h2d_transfer) \
+  CALL(Client_CreateBuffersForAsyncHostToDevice, client, transfer_manager) \
+  CALL(AsyncHostToDeviceTransferManager_RetrieveBuffer, transfer_manager, buffer_out) \
+  CALL(AsyncHostToDeviceTransferManager_Device, transfer_manager, device_out) \
+  CALL(AsyncHostToDeviceTransferManager_BufferCount, transfer_manager, buffer_count) \
+  CALL(AsyncHostToDeviceTransferManager_BufferSize, transfer_manager, buffer_size) \
+  CALL(AsyncHostToDeviceTransferManager_SetBufferError, transfer_manager, error_message_size) \
+  CALL(AsyncHostToDeviceTransferManager_AddMetadata, transfer_manager, transfer_manager) \
+  CALL(Client_DmaMap, client, client) \
+  CALL(Client_DmaUnmap, client, client) \
   CALL(Client_CreateUninitializedBuffer, client, buffer) \
   CALL(Client_UpdateGlobalProcessInfo, client, client) \
   ABSENT(TopologyDescription_Deserialize) \
@@ -129,16 +129,16 @@
   ABSENT(AsyncHostToDeviceTransferManager_TransferLiteral) \
   ABSENT(Buffer_CopyRawToHostFuture) \
   ABSENT(Device_PoisonExecution) \
-  ABSENT(Device_CreateAsyncTrackingEvent) \
-  ABSENT(AsyncTrackingEvent_Destroy) \
+  CALL(Device_CreateAsyncTrackingEvent, device, event) \
+  CALL(AsyncTrackingEvent_Destroy, struct_size, event) \
   CALL(Executable_GetCompileOptions, executable, serialized_compile_options_deleter) \
   ABSENT(Buffer_DonateWithControlDependency) \
-  ABSENT(Event_Create) \
-  ABSENT(Event_Set) \
+  CALL(Event_Create, struct_size, event) \
+  CALL(Event_Set, event, error_message_size) \
   CALL(Device_GetAttributes, device, attributes_deleter) \
   ABSENT(Client_Load) \
   CALL(LoadedExecutable_AddressableDeviceLogicalIds, executable, num_addressable_device_logical_ids) \
-  ABSENT(Buffer_Bitcast) \
+  CALL(Buffer_Bitcast, buffer, out_buffer) \
   CALL(Error_ForEachPayload, error, user_arg) \
   ABSENT(TopologyDescription_Fingerprint) \
   CALL(Executable_ParameterMemoryKinds, executable, memory_kind_sizes) \

@@ -49,19 +49,24 @@ static void read_assignment(rp_arena *arena, rp_proto message, rp_compile_option
 
 static void read_build_options(rp_arena *arena, rp_proto message, rp_compile_options *options) {
   enum { DEVICE_ORDINAL = 1, RESULT_LAYOUT = 2, REPLICAS = 4, PARTITIONS = 5, ASSIGNMENT = 9 };
-  enum { SPMD = 6, FREE_RESULTS = 12, FREE_PARAMETERS = 18 };
+  enum { SPMD = 6, FREE_RESULTS = 12, FREE_PARAMETERS = 18, SHARDY = 19 };
   RP_LIST(int64_t) flags[2] = {{0}};
   rp_proto assignment = {0};
+  bool is_shardy = false;
   for (rp_proto_field f; rp_proto_next(&message, &f);) {
     if (f.number == DEVICE_ORDINAL) options->device_ordinal = f.integer;
     if (f.number == RESULT_LAYOUT) require_row_major(f.inner, 0);
     if (f.number == REPLICAS) options->replicas = f.integer;
     if (f.number == PARTITIONS) options->partitions = f.integer;
     if (f.number == SPMD) options->is_spmd = f.integer != 0;
+    if (f.number == SHARDY) is_shardy = f.integer != 0;
     if (f.number == ASSIGNMENT) assignment = f.inner;
     while ((f.number == FREE_PARAMETERS || f.number == FREE_RESULTS) && f.inner.rest.size)
       RP_PUSH(arena, flags[f.number == FREE_RESULTS], rp_proto_take_varint(&f.inner) != 0);
   }
+  // Shardy chooses for whatever has no annotation, without being asked to.
+  for (size_t i = 0; i < RP_COUNT_OF(flags); i++)
+    if (is_shardy && !flags[i].count) RP_PUSH(arena, flags[i], 1);
   options->free_parameters = (rp_dims){flags[0].at, flags[0].count};
   options->free_results = (rp_dims){flags[1].at, flags[1].count};
   if (options->replicas < 0 || options->partitions < 0)

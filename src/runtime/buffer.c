@@ -4,6 +4,7 @@
 #include "runtime/allocator.h"
 #include "runtime/copy.h"
 #include "runtime/interrupt.h"
+#include "runtime/tuning.h"
 
 const char *const rp_memory_kind_names[RP_MEMORY_KIND_COUNT] = {"device", "pinned_host",
                                                                 "unpinned_host"};
@@ -124,17 +125,22 @@ rp_status rp_buffer_from_host(rp_memory *memory, const rp_shape *shape, const vo
   return status;
 }
 
+// JAX looks for the words "is not aligned to".
+static rp_status check_alignment(const rp_shape *shape, const void *data) {
+  int alignment = rp_element_bytes(rp_real_element(shape->element));
+  if ((uintptr_t)data % (size_t)alignment == 0) return RP_OK;
+  return rp_error(RP_INVALID_ARGUMENT, "cannot view %p as %s: it is not aligned to %d bytes.", data,
+                  rp_shape_describe(shape).text, alignment);
+}
+
 rp_status rp_buffer_view(rp_memory *memory, const rp_shape *shape, void *data,
                          rp_view_deleter *deleter, void *argument, rp_buffer **out) {
-  int alignment = rp_element_bytes(rp_real_element(shape->element));
   if (!data && shape->size_bytes)
     return rp_error(RP_INVALID_ARGUMENT, "cannot view a null pointer as %s",
                     rp_shape_describe(shape).text);
-  if ((uintptr_t)data % (size_t)alignment) // JAX looks for the words "is not aligned to".
-    return rp_error(RP_INVALID_ARGUMENT, "cannot view %p as %s: it is not aligned to %d bytes.",
-                    data, rp_shape_describe(shape).text, alignment);
   rp_buffer *buffer = NULL;
-  rp_status status = create_with_storage(memory, shape, 0, &buffer);
+  rp_status status = check_alignment(shape, data);
+  if (!status) status = create_with_storage(memory, shape, 0, &buffer);
   if (!buffer) return status;
   rp_buffer_storage *storage = buffer->storage;
   storage->data = data;
@@ -143,6 +149,44 @@ rp_status rp_buffer_view(rp_memory *memory, const rp_shape *shape, void *data,
   storage->deleter_argument = argument;
   *out = buffer;
   return RP_OK;
+}
+
+static void give_back(void *data, void *done) {
+  (void)data;
+  rp_event_set(done, RP_OK);
+  rp_event_release(done);
+}
+
+// A view could be less aligned. But XLA copies such an array, so its users may well write to it.
+rp_status rp_buffer_borrow(rp_memory *memory, const rp_shape *shape, const void *data,
+                           const int64_t *byte_strides, rp_buffer **out, rp_event **done) {
+  if (rp_device_accelerator || shape->size_bytes < RP_BORROWED_BYTES ||
+      (uintptr_t)data % RP_BUFFER_ALIGNMENT || !rp_lies_densely(shape, byte_strides)) {
+    *done = rp_event_done();
+    return rp_buffer_from_host(memory, shape, data, byte_strides, out);
+  }
+  rp_event *event = rp_event_create(sizeof *event);
+  if (!event) return rp_out_of_memory();
+  rp_status status = rp_buffer_view(memory, shape, (void *)data, give_back, event, out);
+  if (status) rp_event_release(event);
+  else *done = rp_event_retain(event);
+  return status;
+}
+
+rp_status rp_buffer_share(rp_buffer *source, const rp_shape *shape, rp_buffer **out) {
+  rp_buffer *buffer = rp_buffer_create(source->memory, shape);
+  if (!buffer) return rp_out_of_memory();
+  rp_runtime_lock();
+  if (source->storage) {
+    buffer->storage = rp_buffer_storage_retain(source->storage, RP_HELD);
+    buffer->ready = rp_event_add_reader(source->ready);
+  }
+  rp_runtime_unlock();
+  rp_status status =
+      buffer->storage ? check_alignment(shape, buffer->storage->data) : rp_buffer_deleted_error();
+  if (status) rp_buffer_destroy(buffer);
+  else *out = buffer;
+  return status;
 }
 
 rp_status rp_buffer_deleted_error(void) {

@@ -79,6 +79,12 @@ rp_status rp_buffer_from_host(rp_memory *memory, const rp_shape *shape, const vo
 // Does not copy. `deleter` may be null, and is not called on failure.
 rp_status rp_buffer_view(rp_memory *memory, const rp_shape *shape, void *data,
                          rp_view_deleter *deleter, void *argument, rp_buffer **out);
+// A view if the array is large, aligned and dense, and else a copy. `done` is set once `data` is no
+// longer needed.
+rp_status rp_buffer_borrow(rp_memory *memory, const rp_shape *shape, const void *data,
+                           const int64_t *byte_strides, rp_buffer **out, rp_event **done);
+// The same bytes under another shape, which must have as many.
+rp_status rp_buffer_share(rp_buffer *source, const rp_shape *shape, rp_buffer **out);
 rp_status rp_buffer_copy(rp_buffer *source, rp_memory *memory, rp_buffer **out);
 
 // Copies, once the buffer is ready, into `to`, which is arranged as `shape` says.

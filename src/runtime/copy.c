@@ -47,7 +47,7 @@ rp_status rp_copy_from_device(const rp_device *to_device, const rp_shape *to_sha
   return status;
 }
 
-static bool lies_densely(const rp_shape *shape, const int64_t *byte_strides) {
+bool rp_lies_densely(const rp_shape *shape, const int64_t *byte_strides) {
   if (!byte_strides) return !shape->minor_to_major;
   int64_t stride = rp_element_bytes(shape->element);
   for (size_t i = 0; i < shape->rank; i++) {
@@ -71,7 +71,8 @@ static rp_status gather(const rp_shape *shape, void *to, const void *from,
 rp_status rp_copy_from_host(const rp_device *device, const rp_shape *shape, void *to,
                             const void *from, const int64_t *byte_strides, int threads) {
   if (!rp_device_accelerator) return gather(shape, to, from, byte_strides, threads);
-  if (from && lies_densely(shape, byte_strides)) return move(device, to, from, shape, RP_TO_DEVICE);
+  if (from && rp_lies_densely(shape, byte_strides))
+    return move(device, to, from, shape, RP_TO_DEVICE);
 
   size_t bytes = (size_t)shape->size_bytes;
   void *staged = rp_allocate(bytes);

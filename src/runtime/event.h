@@ -24,7 +24,8 @@ typedef void rp_event_callback(rp_status status, void *data);
 typedef struct rp_event {
   atomic_size_t references;
   atomic_bool is_ready;
-  rp_status status; // Fixed once ready.
+  atomic_bool awaits_client; // The client made it, and is yet to set it.
+  rp_status status;          // Fixed once ready.
   struct rp_event_waiter *waiters;
 
   // How many buffers and jobs may still read what the work writes. When the last one goes before

@@ -99,6 +99,14 @@ static rp_status run_execution(rp_job *job, rp_status failure) {
   return failure;
 }
 
+// XLA takes a lone element at any rank, and Go's clients rely on that.
+static bool fits(const rp_shape *argument, const rp_shape *parameter) {
+  return rp_shape_equal(argument, parameter) ||
+         (argument->element == parameter->element &&
+          argument->size_bytes == parameter->size_bytes &&
+          argument->size_bytes == rp_element_bytes(argument->element));
+}
+
 static rp_status check_arguments(const rp_launch *launch, execution *e) {
   const rp_program *program = launch->program;
   if (launch->argument_count != program->parameter_count)
@@ -109,7 +117,7 @@ static rp_status check_arguments(const rp_launch *launch, execution *e) {
     const rp_buffer *argument = launch->arguments[i];
     const rp_shape *shape = &program->parameters[i].shape;
     if (!argument) return rp_error(RP_INVALID_ARGUMENT, "argument %zu is a null pointer", i);
-    if (!rp_shape_equal(&argument->shape, shape))
+    if (!fits(&argument->shape, shape))
       return rp_error(RP_INVALID_ARGUMENT, "argument %zu of %.*s must be %s, but is %s", i,
                       RP_SPAN(program->name), rp_shape_describe(shape).text,
                       rp_shape_describe(&argument->shape).text);

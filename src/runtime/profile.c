@@ -8,18 +8,18 @@
 
 #include "base/memory.h"
 #include "base/os.h"
+#include "runtime/trace.h"
 #include "runtime/tuning.h"
 
-enum { MAX_SPANS = 1 << 19, NAME_BYTES = 64, PLACE_BYTES = 192, PATH_BYTES = 4096 };
+enum { NAME_BYTES = 64, PLACE_BYTES = 192, PATH_BYTES = 4096 };
 
 // The machines for which a step's time is bounded.
 enum { ONE, FEW, MANY, MACHINES };
 static const int machine_cores[MACHINES] = {1, 8, 64};
 
 typedef struct {
-  const rp_profile *profile;
+  rp_trace_label label;
   char name[NAME_BYTES], place[PLACE_BYTES];
-  double flops, bytes;
   _Atomic int64_t calls, time_ns;
   _Atomic int64_t pool_ns;            // The part of `time_ns` in the pool's kernels.
   _Atomic int64_t least_ns[MACHINES]; // What that part would take at best.
@@ -29,22 +29,16 @@ typedef struct {
 struct rp_profile {
   rp_profile *next;
   char name[NAME_BYTES];
+  rp_trace_label label; // Of a whole run.
   size_t count;
   row rows[];
 };
 
-typedef struct {
-  _Atomic(const row *) row; // Set last.
-  int64_t start_ns, end_ns;
-  int thread;
-} span;
-
-// Nothing here takes a lock, so that neither a fork nor an exit can find one held.
+// It has no lock, so that neither a fork nor an exit can find one held.
 static struct {
   _Atomic(rp_profile *) programs;
-  _Atomic(span *) spans;
-  atomic_size_t span_count;
-  atomic_int threads, writer_process;
+  atomic_int writer_process;
+  rp_trace *trace;
   char path[PATH_BYTES];
 } record;
 
@@ -60,51 +54,44 @@ static void copy_text(char *to, size_t capacity, rp_bytes text) {
 }
 
 rp_profile *rp_profile_add(rp_bytes program_name, const rp_step_facts *steps, size_t count) {
-  if (!atomic_load(&record.spans)) {
-    span *none = NULL, *spans = rp_calloc(MAX_SPANS, sizeof *spans);
-    if (!spans) return NULL;
-    if (!atomic_compare_exchange_strong(&record.spans, &none, spans)) rp_free(spans);
-  }
   rp_profile *profile = rp_calloc(1, sizeof *profile + count * sizeof *profile->rows);
   if (!profile) return NULL;
   copy_text(profile->name, NAME_BYTES, program_name);
+  profile->label = (rp_trace_label){profile->name, profile->name, ""};
   profile->count = count;
   for (size_t i = 0; i < count; i++) {
     row *r = &profile->rows[i];
-    r->profile = profile;
+    r->label = (rp_trace_label){profile->name, r->name, r->place, steps[i].flops, steps[i].bytes};
     copy_text(r->name, NAME_BYTES, (rp_bytes){steps[i].name, strlen(steps[i].name)});
     copy_text(r->place, PLACE_BYTES, (rp_bytes){steps[i].place, strlen(steps[i].place)});
-    r->flops = steps[i].flops;
-    r->bytes = steps[i].bytes;
   }
   profile->next = atomic_load(&record.programs);
   while (!atomic_compare_exchange_weak(&record.programs, &profile->next, profile)) continue;
   return profile;
 }
 
-static void add_span(const row *r, int64_t start_ns, int64_t end_ns) {
-  static _Thread_local int thread;
-  if (!thread) thread = atomic_fetch_add(&record.threads, 1) + 1;
-  size_t index = atomic_fetch_add_explicit(&record.span_count, 1, memory_order_relaxed);
-  if (index >= MAX_SPANS) return;
-  span *s = &atomic_load(&record.spans)[index];
-  s->start_ns = start_ns;
-  s->end_ns = end_ns;
-  s->thread = thread;
-  atomic_store_explicit(&s->row, r, memory_order_release);
-}
-
 void rp_profile_mark(rp_profile *profile, rp_profile_cursor *cursor, int64_t step, bool is_call) {
   enum { SHORTEST_SPAN_NS = 200 };
   if (cursor->is_in_tasks) return;
   int64_t now = rp_now_ns();
-  if (cursor->since_ns) {
-    row *r = &profile->rows[cursor->step];
-    atomic_fetch_add_explicit(&r->time_ns, now - cursor->since_ns, memory_order_relaxed);
-    if (now - cursor->since_ns >= SHORTEST_SPAN_NS) add_span(r, cursor->since_ns, now);
-  }
+  row *r = &profile->rows[cursor->step];
+  atomic_fetch_add_explicit(&r->time_ns, now - cursor->since_ns, memory_order_relaxed);
+  if (now - cursor->since_ns >= SHORTEST_SPAN_NS)
+    rp_trace_add(&r->label, cursor->device, cursor->since_ns, now);
   if (is_call) atomic_fetch_add_explicit(&profile->rows[step].calls, 1, memory_order_relaxed);
-  *cursor = (rp_profile_cursor){step, now};
+  cursor->step = step;
+  cursor->since_ns = now;
+}
+
+void rp_profile_begin(rp_profile *profile, rp_profile_cursor *cursor, int device) {
+  int64_t now = rp_now_ns();
+  *cursor = (rp_profile_cursor){0, now, now, device};
+  atomic_fetch_add_explicit(&profile->rows[0].calls, 1, memory_order_relaxed);
+}
+
+void rp_profile_end(rp_profile *profile, rp_profile_cursor *cursor) {
+  rp_profile_mark(profile, cursor, 0, false);
+  rp_trace_add(&profile->label, cursor->device, cursor->began_ns, cursor->since_ns);
 }
 
 typedef struct {
@@ -195,10 +182,10 @@ void rp_profile_write_table(FILE *out) {
     int64_t calls = atomic_load(&r->row->calls);
     fprintf(out, "%10.3f %5.1f%% %8lld", (double)r->time_ns / 1e6,
             100 * (double)r->time_ns / total_ns, (long long)calls);
-    write_rate(out, r->row->flops * (double)calls, r->time_ns);
-    write_rate(out, r->row->bytes * (double)calls, r->time_ns);
+    write_rate(out, r->row->label.flops * (double)calls, r->time_ns);
+    write_rate(out, r->row->label.bytes * (double)calls, r->time_ns);
     fprintf(out, " %8lld %9.3f  %-16s %-36s %s\n", (long long)rp_max(r->row->tasks, 1),
-            least_time_ns(r->row, MANY) / 1e6, r->row->profile->name, r->row->name, r->row->place);
+            least_time_ns(r->row, MANY) / 1e6, r->row->label.program, r->row->name, r->row->place);
   }
   if (least_ns[MANY] > 0)
     fprintf(
@@ -210,23 +197,23 @@ void rp_profile_write_table(FILE *out) {
   rp_free(readings);
 }
 
-void rp_profile_write_trace(FILE *out) {
-  size_t count = atomic_load(&record.span_count);
-  span *spans = atomic_load(&record.spans);
+// In the Trace Event format, which Perfetto opens.
+static void write_trace(FILE *out) {
+  rp_trace_stop(record.trace);
+  const rp_trace_span *spans = record.trace->spans;
   fputs("{\"traceEvents\": [\n{\"ph\": \"M\", \"pid\": 1, \"name\": \"process_name\", "
         "\"args\": {\"name\": \"redpoll\"}}",
         out);
-  for (size_t i = 0; i < count && i < MAX_SPANS; i++) {
-    const row *r = atomic_load(&spans[i].row);
-    if (!r) continue;
+  for (size_t i = 0; i < record.trace->count; i++) {
+    const rp_trace_label *label = spans[i].label;
     // Whole numbers, since a locale may spell the decimal point as a comma.
     long long start = spans[i].start_ns, length = spans[i].end_ns - start;
     fprintf(
         out,
         ",\n{\"ph\": \"X\", \"pid\": 1, \"tid\": %d, \"ts\": %lld.%03lld, \"dur\": %lld.%03lld, "
         "\"name\": \"%s\", \"cat\": \"%s\", \"args\": {\"source\": \"%s\"}}",
-        spans[i].thread, start / 1000, start % 1000, length / 1000, length % 1000, r->name,
-        r->profile->name, r->place);
+        spans[i].thread, start / 1000, start % 1000, length / 1000, length % 1000, label->name,
+        label->program, label->place);
   }
   fputs("\n]}\n", out);
 }
@@ -243,7 +230,7 @@ static void write_file(const char *suffix, void (*writer)(FILE *)) {
 static void write_files(void) {
   if (atomic_load(&record.writer_process) != getpid()) return; // A forked child has only a copy.
   write_file("", rp_profile_write_table);
-  write_file(".json", rp_profile_write_trace);
+  write_file(".json", write_trace);
 }
 
 rp_status rp_profile_write_at_exit(const char *path) {
@@ -261,7 +248,8 @@ rp_status rp_profile_write_at_exit(const char *path) {
   int none = 0;
   if (!atomic_compare_exchange_strong(&record.writer_process, &none, getpid())) return RP_OK;
   memcpy(record.path, whole, (size_t)length + 1);
-  return atexit(write_files) == 0 ? RP_OK : rp_out_of_memory();
+  record.trace = rp_trace_start();
+  return record.trace && atexit(write_files) == 0 ? RP_OK : rp_out_of_memory();
 }
 
 void rp_name_code(const void *code, size_t size_bytes, rp_bytes program_name, const char *name) {

@@ -29,12 +29,20 @@ void rp_program_release(rp_program *program) {
   if (!program || atomic_fetch_sub(&program->references, 1) > 1) return;
   if (program->device_code) program->release_device_code(program->device_code);
   if (program->release_calls) program->release_calls(program->calls);
+  rp_program_release(program->calls_owner);
   if (program->code) rp_pages_unmap(program->code, program->code_bytes);
   rp_deallocate(program->constant_data, program->constant_bytes);
   rp_tables_destroy(&program->tables);
   rp_free((void *)program->constants);
   rp_arena_destroy(&program->arena);
   rp_free(program);
+}
+
+void rp_program_share_calls(rp_program *program, rp_program *owner) {
+  program->calls_owner = rp_program_retain(owner);
+  program->calls = owner->calls;
+  program->custom_call = owner->custom_call;
+  program->needs_caller = owner->needs_caller;
 }
 
 rp_status rp_program_load_code(rp_program *program, rp_bytes image, size_t entry_offset) {
@@ -155,9 +163,10 @@ static void *enter(void *data) {
   rp_run *run = data;
   uint64_t float_state = rp_float_state_enter(run->program->options.keep_subnormals);
   run_depth++;
-  mark(&run->context, 0, true);
+  rp_profile *profile = run->program->profile;
+  if (profile) rp_profile_begin(profile, &run->cursor, run->device_ordinal);
   run->program->entry(&run->context);
-  mark(&run->context, 0, false);
+  if (profile) rp_profile_end(profile, &run->cursor);
   if (run->end_calls) run->end_calls(run);
   run_depth--;
   rp_float_state_restore(float_state);

@@ -27,7 +27,7 @@ typedef struct {
   double flops, transcendentals, bytes_accessed;
 } rp_work;
 
-typedef struct {
+typedef struct rp_program {
   atomic_size_t references;
   rp_arena arena; // Owns the arrays.
   rp_bytes name;
@@ -63,6 +63,7 @@ typedef struct {
   void (*custom_call)(rp_context *, int64_t site, void *const *buffers);
   void (*release_calls)(void *calls);
   void *calls;
+  struct rp_program *calls_owner; // If they are another program's.
 } rp_program;
 
 static inline size_t rp_program_device_count(const rp_program *program) {
@@ -74,6 +75,9 @@ rp_program *rp_program_create(const rp_options *options);
 rp_program *rp_program_retain(rp_program *program);
 // Accepts null, and a half-built program.
 void rp_program_release(rp_program *program);
+
+// For a program that has the same custom calls as `owner`, in the same order.
+void rp_program_share_calls(rp_program *program, rp_program *owner);
 
 // Maps the image, never writable and executable at once, and sets `entry`.
 rp_status rp_program_load_code(rp_program *program, rp_bytes image, size_t entry_offset);

@@ -47,5 +47,9 @@ enum {
   RP_CACHE_SLACK_BYTES = 64 << 20,
   RP_HUGE_PAGE_BYTES = 2 << 20,
 
+  // A client's array of this size is used where it lies, if it may be. Below it a copy takes a few
+  // microseconds, and leaves the client free to write its array again.
+  RP_BORROWED_BYTES = 256 << 10,
+
   RP_KEPT_TABLE_BYTES = 128 << 20, // In all programs. Tables past this are made for each call.
 };

@@ -14,7 +14,7 @@ NEWER_THAN_THE_TABLES = {"XLA_FFI_CustomOptions_Get_Args", "XLA_FFI_LogicalDevic
 def assertions(declarations):
     """A C expression for each fact that the tables give about what is declared."""
     words = set(re.findall(r"\w+", declarations))
-    structs = set(re.findall(r"struct ((?:PJRT|XLA_FFI)_\w+) *\{", declarations))
+    structs = set(re.findall(r"struct ((?:PJRT|PLUGIN|XLA_FFI)_\w+) *\{", declarations))
     rows = [row for row in abi_table("structs") if row["struct"] in structs]
     assert structs - NEWER_THAN_THE_TABLES == {row["struct"] for row in rows}
     for row in rows:

@@ -21,7 +21,7 @@ def test_careless_calls_are_refused_and_never_crash():
 def test_the_conformance_suite_of_pypjrt():
     pytest.importorskip("pypjrt")
     report = run(sys.executable, "-m", "pypjrt.conform", PLUGIN)
-    assert int(re.search(r"(\d+) pass · .* 0 FAIL", report)[1]) >= 46
+    assert int(re.search(r"(\d+) pass · .* 0 FAIL", report)[1]) >= 47
 
 
 def test_cmake_installs_what_a_client_in_c_needs(tmp_path):

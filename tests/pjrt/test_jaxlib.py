@@ -40,7 +40,6 @@ print(answered, -sharded)
     "call, message",
     [
         ("xla_client.get_topology_for_devices([device])", "PJRT_Client_TopologyDescription"),
-        ("client.dma_map(x.unsafe_buffer_pointer(), 16)", "PJRT_Client_DmaMap"),
         (
             "client.compile(lowered.compiler_ir(), xla_client.DeviceList((device,)),"
             " xla_client.CompileOptions())",

@@ -1,7 +1,9 @@
 """Transfers, donation, placement, layouts and errors, as JAX sees them."""
 
+import gc
 import itertools
 import re
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -61,9 +63,43 @@ def test_input_is_copied_and_output_is_not():
     assert_array_equal(view, CUBE)
 
 
+def large_array(offset_bytes):
+    raw = np.arange(2**18 + 32, dtype=np.int32)
+    return raw[(-raw.ctypes.data % 64 + offset_bytes) // 4 :][: 2**18]
+
+
+def test_a_large_array_is_borrowed_only_where_xla_would():
+    def is_borrowed(host, put=jax.device_put):
+        x = put(host)
+        assert_array_equal(x, host)
+        return x.unsafe_buffer_pointer() == host.ctypes.data
+
+    host = large_array(0)
+    assert is_borrowed(host) and is_borrowed(host.reshape(1, 512, 512))
+    assert not is_borrowed(large_array(16))
+    assert not is_borrowed(host.reshape(512, 512).T) and not is_borrowed(host[::2])
+    assert not is_borrowed(host, jnp.array)
+
+
+def test_a_borrowed_array_is_kept_alive_and_never_written():
+    host = large_array(0)
+    expected, owner = host.copy(), weakref.ref(host.base)
+    x = jax.device_put(host)
+    y = jax.jit(lambda x: x + 1, donate_argnums=0)(jax.device_put(host))
+    assert_array_equal(y, expected + 1)
+    del host
+    gc.collect()
+    assert owner() is not None
+    assert_array_equal(x, expected)
+    del x
+    jax.device_put(expected).block_until_ready()  # jaxlib drops its references at its next call.
+    gc.collect()
+    assert owner() is None
+
+
 @pytest.mark.parametrize("size", [8, 2**22])
 def test_donation_reuses_memory(size):
-    x = jax.device_put(np.arange(size, dtype=np.int32))
+    x = jnp.array(np.arange(size, dtype=np.int32))
     address = x.unsafe_buffer_pointer()
     y = jax.jit(lambda x: x + 1, donate_argnums=0)(x)
     assert x.is_deleted() and y.unsafe_buffer_pointer() == address

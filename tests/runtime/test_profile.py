@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from textwrap import dedent
 
 import jax
@@ -131,3 +132,63 @@ def test_the_command_prints_the_table(tmp_path):
     command = [COMMAND, "run", tmp_path / "square.mlir", "--profile", "--iterations", "4"]
     table = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert re.search(r"% +5 .* dot_general 64x64", table)
+
+
+def traced(tmp_path, work):
+    """The events of redpoll's devices, and the span of `work` by the host's own clock."""
+    with jax.profiler.trace(tmp_path), jax.profiler.TraceAnnotation("work"):
+        work()
+    data = jax.profiler.ProfileData.from_file(str(next(tmp_path.rglob("*.xplane.pb"))))
+    events = [(p.name, e) for p in data.planes for line in p.lines for e in line.events]
+    (span,) = [event for _, event in events if event.name == "work"]
+    return [event for plane, event in events if "redpoll" in plane], span
+
+
+def test_jaxs_trace_shows_a_program_that_was_compiled_before(tmp_path):
+    @jax.jit
+    def model(x):
+        return jax.lax.fori_loop(0, 50, lambda _, y: jax.numpy.sin(y), x @ x)
+
+    x = np.random.default_rng(0).normal(size=(256, 256)).astype(np.float32)
+    before, during = np.asarray(model(x)), []
+    for count in 2, 1:
+        calls = (np.asarray(model(x)) for _ in range(count))
+        events, work = traced(tmp_path / str(count), partial(during.extend, calls))
+        model(x).block_until_ready()
+        products = [event for event in events if event.name == "dot_general 256x256"]
+        runs = [event for event in events if event.name == "jit_model"]
+        assert len(products) == len(runs) == count
+        assert all(work.start_ns < event.start_ns <= event.end_ns < work.end_ns for event in events)
+        stats = dict(products[0].stats)
+        assert stats["hlo_module"] == "jit_model" and stats["flops"] == 2 * 256**3
+        assert f"{__file__}:{model.__wrapped__.__code__.co_firstlineno + 2}:" in stats["source"]
+    assert all(np.array_equal(result, before) for result in during)
+
+
+def test_a_traced_program_keeps_its_callbacks_and_devices(tmp_path):
+    output = run_python(
+        f"""
+import jax, numpy as np, pathlib
+mesh = jax.sharding.Mesh(jax.devices(), "x")
+@jax.jit
+def model(x):
+    jax.debug.inspect_array_sharding(x, callback=lambda _: print("inspected"))
+    jax.debug.callback(lambda total: print(total), x.sum())
+    return x * x
+x = jax.device_put(np.ones((64, 64), np.float32), jax.NamedSharding(mesh, jax.P("x")))
+model(x).block_until_ready()
+with jax.profiler.trace({str(tmp_path)!r}):
+    model(x).block_until_ready()
+data = jax.profiler.ProfileData.from_file(str(next(pathlib.Path({str(tmp_path)!r}).rglob("*.pb"))))
+print(*sorted(plane.name[8:16] for plane in data.planes if "redpoll" in plane.name))
+""",
+        JAX_NUM_CPU_DEVICES=2,
+    )
+    assert output.split() == ["inspected", "4096.0", "4096.0", "CUSTOM:0", "CUSTOM:1"]
+
+
+def test_a_parallel_loop_is_named_for_its_kernels(tmp_path):
+    each = jax.jit(lambda xs: jax.lax.map(lambda x: jax.numpy.sort(x @ x), xs))
+    xs = np.ones((16, 128, 128), np.float32)
+    events, _ = traced(tmp_path, lambda: each(xs).block_until_ready())
+    assert any(event.name.startswith("parallel loop of dot_general+") for event in events)

@@ -39,7 +39,7 @@ def packed(struct, size, values):
     return bytes(data[:size])
 
 
-def call(name, size=None, **values):
+def call(name, size=None, /, **values):
     """Returns whether it gave an error, and a function that reads a field."""
     struct = f"{name}_Args"
     size = size or SIZES[struct]
@@ -71,6 +71,7 @@ SOURCE = {
     "format_size": 4,
 }
 PROGRAM = address(packed("PJRT_Program", SIZES["PJRT_Program"], SOURCE))
+SHAPE = address(packed("PJRT_ShapeSpec", SIZES["PJRT_ShapeSpec"], {"element_type": 11}))
 
 
 def new_handles():
@@ -79,10 +80,15 @@ def new_handles():
     loaded = ask("Client_Compile", "executable", client=client, program=PROGRAM)
     scalar = {"client": client, "device": device, "data": PROGRAM, "type": 11}
     buffer = ask("Client_BufferFromHostBuffer", "buffer", **scalar)
+    memory = ask("Device_DefaultMemory", "memory", device=device)
+    shapes = {"client": client, "shape_specs": SHAPE, "num_shape_specs": 1, "memory": memory}
     return {
+        "PJRT_AsyncHostToDeviceTransferManager *": ask(
+            "Client_CreateBuffersForAsyncHostToDevice", "transfer_manager", **shapes
+        ),
         "PJRT_Client *": client,
         "PJRT_Device *": device,
-        "PJRT_Memory *": ask("Device_DefaultMemory", "memory", device=device),
+        "PJRT_Memory *": memory,
         "PJRT_DeviceDescription *": ask(
             "Device_GetDescription", "device_description", device=device
         ),
@@ -95,7 +101,7 @@ def new_handles():
     }
 
 
-def misuse(name, size=None, deletes_buffer=False, **values):
+def misuse(name, size=None, /, deletes_buffer=False, **values):
     print(name, size, deletes_buffer, values, file=sys.stderr)
     handles = new_handles()
     if deletes_buffer:

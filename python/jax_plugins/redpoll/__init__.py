@@ -93,7 +93,7 @@ def _load_plugin() -> None:
         raise FileNotFoundError(
             f"redpoll's plugin is not at {path}: install the package, or set REDPOLL_PLUGIN"
         )
-    _internals.load_plugin(_NAME, str(path))
+    _internals.register_profiler(_internals.load_plugin(_NAME, str(path)))
     _ffi.install(path)
     _dlpack.install()
     _partitioning.install()

@@ -42,6 +42,7 @@ _NAMES = {
     "HloSharding": "jaxlib.xla_client:HloSharding",
     "is_plugin_loaded": "jaxlib.xla_client:pjrt_plugin_loaded",
     "load_plugin": "jaxlib.xla_client:load_pjrt_plugin_dynamically",
+    "register_profiler": "jax._src.lib:_profiler.register_plugin_profiler",
     "custom_call_targets": "jaxlib.xla_client:custom_call_targets",
     "intercept_targets": "jaxlib.xla_client:register_custom_call_handler",
     "intercept_types": "jaxlib.xla_client:register_custom_type_handler",
