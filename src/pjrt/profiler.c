@@ -93,7 +93,8 @@ static PJRT_Error *collect(PLUGIN_Profiler_CollectData_Args *args) {
   return NULL;
 }
 
-const PLUGIN_Profiler_Api rp_pjrt_profiler = {sizeof rp_pjrt_profiler,
+// jaxlib 0.10 crashes on any other size.
+const PLUGIN_Profiler_Api rp_pjrt_profiler = {offsetof(PLUGIN_Profiler_Api, consume),
                                               NULL,
                                               destroy_error,
                                               get_message,

@@ -223,6 +223,7 @@ static void test_zml(void) {
   PJRT_LoadedExecutable *twice = compile(client, "module @zml {" TWICE(DONATED) "}", on_device_1);
   const PLUGIN_Profiler_Api *profiler =
       ((const PJRT_Profiler_Extension *)find_extension(PJRT_Extension_Type_Profiler))->profiler_api;
+  CHECK(profiler->struct_size == 80);
   PLUGIN_Profiler_Create_Args session = {0};
   CHECK_OK(status_of_error(profiler->create(&session)));
   CHECK_ERROR(status_of_error(profiler->start(&(PLUGIN_Profiler_Start_Args){0})), "null pointer");
