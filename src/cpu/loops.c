@@ -29,7 +29,12 @@ typedef struct {
 } loop_emitter;
 
 static int part_lanes(const rp_vector_loops *loops) {
-  return loops->lane_variable >= 0 ? 1 : loops->lanes;
+  return rp_has_vector_strip(loops) ? loops->lanes : 1;
+}
+
+// How many values of the lane variable one accumulator takes at once.
+static int summed_lanes(const rp_vector_loops *loops) {
+  return rp_has_vector_strip(loops) ? 1 : loops->lanes;
 }
 
 static void bind_part(loop_emitter *self, int variable, strip whole, int part, int lanes) {
@@ -147,7 +152,7 @@ static void emit_points(loop_emitter *self, int lane_part) {
     for (size_t i = 0; i < loops->kernel->accumulators.count; i++) {
       const rp_expr *next = loops->kernel->accumulators.at[i].next;
       rp_ref value = rp_emit(emitter, next);
-      if (loops->lane_variable >= 0 && emitter->active < emitter->lanes)
+      if (!rp_has_vector_strip(loops) && emitter->active < emitter->lanes)
         value = rp_loop_select(self->f, active_lanes(self->f, emitter->lanes, emitter->active),
                                value, running[i]);
       running[i] = rp_conform(self->f, value, next->element, loops->lanes);
@@ -158,8 +163,8 @@ static void emit_points(loop_emitter *self, int lane_part) {
 
 static void emit_lane_strip(loop_emitter *self, strip lanes) {
   const rp_vector_loops *loops = self->loops;
-  for (int part = 0; (int64_t)part * loops->lanes < lanes.width; part++) {
-    bind_part(self, loops->lane_variable, lanes, part, loops->lanes);
+  for (int part = 0; (int64_t)part * summed_lanes(loops) < lanes.width; part++) {
+    bind_part(self, loops->lane_variable, lanes, part, summed_lanes(loops));
     emit_points(self, part);
   }
 }
@@ -185,6 +190,19 @@ static void emit_last_lanes(loop_emitter *self, strip lanes, rp_ref length, size
   rp_loop_end_if(f, self->running, count);
 }
 
+static void emit_reduction(loop_emitter *self, int variable);
+
+static void emit_terms(loop_emitter *self, int variable, strip terms) {
+  rp_enter_scope(self->emitter);
+  if (variable == self->loops->lane_variable) {
+    emit_lane_strip(self, terms);
+  } else {
+    rp_bind(self->emitter, variable, terms.base, terms.offset);
+    emit_reduction(self, variable + 1);
+  }
+  rp_leave_scope(self->emitter);
+}
+
 static void emit_reduction(loop_emitter *self, int variable) {
   const rp_vector_loops *loops = self->loops;
   if (variable == (int)loops->kernel->variables.count) {
@@ -197,17 +215,12 @@ static void emit_reduction(loop_emitter *self, int variable) {
   int64_t whole = size / step * step;
   hoist(self, variable);
   rp_ref length = prefix_length(self, variable);
-  if (whole) {
+  if (loops->unrolled_in) {
+    for (int64_t at = 0; at < whole; at += step) emit_terms(self, variable, (strip){0, at, step});
+  } else if (whole) {
     rp_ref end = length ? rp_with_constant(f, RP_LOOP_MIN, length, whole) : rp_loop_i64(f, whole);
     rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), end, step, self->running, count);
-    rp_enter_scope(self->emitter);
-    if (variable == loops->lane_variable) {
-      emit_lane_strip(self, (strip){loop.position, 0, step});
-    } else {
-      rp_bind(self->emitter, variable, loop.position, 0);
-      emit_reduction(self, variable + 1);
-    }
-    rp_leave_scope(self->emitter);
+    emit_terms(self, variable, (strip){loop.position, 0, step});
     rp_counted_end(&loop, self->running, count);
   }
   if (whole < size) emit_last_lanes(self, (strip){0, whole, size - whole}, length, count);
@@ -229,7 +242,7 @@ static rp_ref total_of_lanes(loop_emitter *self, int part, size_t i) {
       *sum = combine(f, accumulator, *sum, running_values(self, part, low + half)[i]);
     }
   rp_ref total = running_values(self, part, 0)[i];
-  for (int lanes = self->loops->lanes; lanes > 1; lanes /= 2)
+  for (int lanes = summed_lanes(self->loops); lanes > 1; lanes /= 2)
     total = combine(f, accumulator, rp_loop_half(f, total, 0), rp_loop_half(f, total, 1));
   return combine(f, accumulator, rp_emit(self->emitter, accumulator->initial), total);
 }
@@ -375,6 +388,11 @@ static void emit_loops(loop_emitter *self, int variable) {
   rp_loop_range range = self->ranges ? self->ranges[variable] : (rp_loop_range){0};
   if (!range.end) range = (rp_loop_range){rp_loop_i64(f, 0), rp_loop_i64(f, size)};
   hoist(self, variable);
+  if (loops->unrolled_in) {
+    for (int64_t at = 0; at < size; at += step)
+      emit_iteration(self, variable, (strip){0, at, rp_min(step, size - at)});
+    return;
+  }
 
   rp_ref length = prefix_length(self, variable);
   if (length) {
@@ -414,8 +432,9 @@ void rp_emit_loops(rp_emitter *emitter, const rp_vector_loops *loops, const rp_l
   if (loops->lane_variable >= 0)
     self.lane_parts = (int)rp_min(
         loops->lane_parts,
-        rp_ceil_div(loops->kernel->variables.at[loops->lane_variable].size, loops->lanes));
+        rp_ceil_div(loops->kernel->variables.at[loops->lane_variable].size, summed_lanes(loops)));
   self.interior = rp_find_interior(loops);
+  emitter->keeps_plain_loads = loops->unrolled_in;
   rp_enter_scope(emitter);
   emit_loops(&self, 0);
   rp_leave_scope(emitter);

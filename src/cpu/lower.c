@@ -8,6 +8,7 @@
 #include "cpu/tuning.h"
 #include "kernel/emit.h"
 #include "plan/traffic.h"
+#include "plan/tuning.h"
 
 typedef RP_LIST(rp_ref) refs;
 
@@ -70,12 +71,40 @@ rp_ref rp_emit_goes_on(rp_lowerer *self, rp_ref would_go_on) {
   return rp_loop_binary(f, RP_LOOP_LT, is_stopped, wish);
 }
 
+// Changes the value's entry among the frame's steady depths, if that is `from`.
+static void change_steadiness(rp_lowerer *self, const rp_value *value, int from, int to) {
+  const rp_slot *slot = rp_placement_of(self->plan, value)->slot;
+  if (!slot) return;
+  while (self->frame.steady_depths.count <= slot->number)
+    RP_PUSH(self->arena, self->frame.steady_depths, 0);
+  int *depth = &self->frame.steady_depths.at[slot->number];
+  if (*depth == from) *depth = to;
+}
+
+// What a loop captures is live throughout it, so nothing in the loop writes there.
+static void begin_steady_reads(rp_lowerer *self, const rp_step *loop) {
+  enum { CARRIED = -1 };
+  rp_values operands = loop->node->operands;
+  for (size_t i = 0; i < operands.count; i++) change_steadiness(self, operands.at[i], 0, CARRIED);
+  for (size_t i = 0; i < loop->reads.count; i++)
+    change_steadiness(self, loop->reads.at[i].value, 0, rp_loop_depth(self->frame.f));
+  for (size_t i = 0; i < operands.count; i++) change_steadiness(self, operands.at[i], CARRIED, 0);
+}
+
+static void end_steady_reads(rp_lowerer *self, const rp_step *loop) {
+  for (size_t i = 0; i < loop->reads.count; i++)
+    change_steadiness(self, loop->reads.at[i].value, rp_loop_depth(self->frame.f), 0);
+}
+
 static void lower_while(rp_lowerer *self, const rp_step *step) {
   rp_loop *f = self->frame.f;
   const rp_node *node = step->node;
   const rp_region *condition = node->regions[0], *body = node->regions[1];
   int64_t trips = node->attrs->loop.trip_count, cost_before = self->cost_ns;
+  int64_t outer_repeats = self->repeats, outer_allowance = self->loop_allowance;
   self->cost_ns = 1;
+  self->repeats = rp_saturating_multiply(outer_repeats, trips < 0 ? RP_GUESSED_TRIPS : trips);
+  self->loop_allowance = RP_UNROLLED_LOOP_OPS;
 
   refs carried = pack_registers(self, node->operands, body->results);
   size_t registers = carried.count, outer_swapped = self->swapped.count;
@@ -83,6 +112,7 @@ static void lower_while(rp_lowerer *self, const rp_step *step) {
     RP_PUSH(self->arena, carried,
             rp_frame_address(&self->frame, &(rp_address){.slot = step->swapped.at[i]}));
   rp_loop_begin(f);
+  begin_steady_reads(self, step);
   for (size_t i = 0; i < carried.count; i++) carried.at[i] = rp_loop_carry(f, carried.at[i]);
   for (size_t i = 0; i < step->swapped.count; i++)
     RP_PUSH(self->arena, self->swapped,
@@ -105,7 +135,10 @@ static void lower_while(rp_lowerer *self, const rp_step *step) {
     RP_PUSH(self->arena, next, self->swapped.at[i].address);
   self->swapped.count = outer_swapped;
   for (size_t i = 0; i < carried.count; i++) rp_loop_next(f, carried.at[i], next.at[i]);
+  end_steady_reads(self, step);
   rp_loop_end(f);
+  self->repeats = outer_repeats;
+  self->loop_allowance = outer_allowance;
   unpack_registers(self, carried.at, node->results, body->results);
 
   int64_t cost_ns = trips < 0 ? INT64_MAX : rp_saturating_multiply(self->cost_ns, trips);

@@ -2,6 +2,7 @@
 
 #include "base/abi.h"
 #include "cpu/scalars.h"
+#include "cpu/tuning.h"
 
 static const rp_loop_type word_type = {RP_LOOP_I64, 1};
 
@@ -103,6 +104,8 @@ rp_lowerer *rp_lowerer_new(const rp_plan *plan, const rp_target *target, rp_lowe
       .plan = plan,
       .target = target,
       .options = options,
+      .dense_functions = RP_NEW(arena, rp_table),
+      .program_allowance = RP_UNROLLED_PROGRAM_OPS,
       .kernels = {plan, register_element, address_without_slot, self},
       .out = {.program = rp_loop_program_new(arena, target->vector_bytes)},
       .values = RP_NEW_ARRAY(arena, rp_lowered_value, plan->module->value_count),
@@ -125,5 +128,5 @@ void rp_begin_function(rp_lowerer *self, const rp_function_plan *function) {
       is_main ? rp_context_field(self, offsetof(rp_context, scratch)) : rp_loop_parameter(f, 2);
   self->parameter_count = function->body.region->parameters.count;
   self->call_area_words = 0;
-  self->cost_ns = 1;
+  self->cost_ns = self->repeats = 1;
 }

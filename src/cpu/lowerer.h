@@ -31,6 +31,7 @@ typedef struct {
   int64_t open_mark;              // Of the innermost marked step.
   rp_lowered_value *values;       // By id.
   rp_lowered_function *functions; // In the module's order.
+  rp_table *dense_functions;      // Of linalg/batches.c.
 
   // Of the function being lowered.
   rp_frame frame;
@@ -40,6 +41,10 @@ typedef struct {
   int64_t cost_ns;
   RP_LIST(const rp_value *) spills;
   RP_LIST(rp_swapped_slot) swapped; // Innermost loop last.
+  int64_t repeats;                  // About how often the enclosing loops run the current step.
+  // The instructions that unrolled kernels may still take in the innermost loop, and in the
+  // program.
+  int64_t loop_allowance, program_allowance;
   rp_ref call_area;
   size_t call_area_words;
 } rp_lowerer;

@@ -30,6 +30,7 @@ static void enter_task(rp_lowerer *self, rp_frame *task, int64_t temporary_bytes
   self->scratch = task->local; // Only empty tensors have this address.
   self->frame.f = task->f;
   self->frame.local = rp_with_constant(task->f, RP_LOOP_ADD, task->local, temporary_bytes);
+  self->frame.steady_depths = task->steady_depths;
   self->task = task;
   self->options = (rp_lower_options){.threads = 1};
   self->swapped.at = NULL;
@@ -66,6 +67,7 @@ void rp_lower_parallel_loop(rp_lowerer *self, const rp_step *step) {
   int64_t local_bytes = rp_saturating_add(step->local_bytes, self->out.local_bytes);
   self->out.local_bytes = rp_max(outer.out.local_bytes, local_bytes);
   outer.out = self->out;
+  outer.program_allowance = self->program_allowance;
   outer.cost_ns = rp_saturating_add(outer.cost_ns, cost_ns);
   *self = outer;
   for (size_t i = 0; i < step->reads.count; i++)

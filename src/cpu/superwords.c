@@ -29,9 +29,7 @@ rp_ref rp_load_superword(rp_emitter *emitter, const rp_expr *const *exprs, int c
   }
   rp_loop_access access = rp_emit_access(emitter, &first->address, first->element, first->index);
   access.count = count < lanes ? count : 0;
-  const rp_slot *slot = first->address.slot;
-  access.is_invariant = slot && !first->index.count &&
-                        (slot->kind == RP_SLOT_ARGUMENT || slot->kind == RP_SLOT_CONSTANT);
+  if (!first->index.count) rp_frame_allow_hoisting(emitter->frame, &first->address, &access);
   return rp_emit_load(emitter->f, first->element, lanes, access);
 }
 

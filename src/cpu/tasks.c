@@ -108,8 +108,21 @@ static void narrow_strips(rp_vector_loops *loops, int threads) {
     loops->strip_parts /= 2;
 }
 
+static void unroll_if_small(rp_lowerer *self, rp_vector_loops *loops) {
+  if (self->repeats < RP_FEWEST_UNROLLED_REPEATS || is_worth_threads(loops->cost_ns)) return;
+  rp_unrolled_loops unrolled = rp_vectorise_unrolled(loops, self->target, &self->frame);
+  int64_t all_ops = unrolled.ops + unrolled.hoisted_ops;
+  if (!unrolled.ops || unrolled.ops > rp_min(RP_UNROLLED_KERNEL_OPS, self->loop_allowance) ||
+      unrolled.hoisted_ops > RP_HOISTED_KERNEL_OPS || all_ops > self->program_allowance)
+    return;
+  self->loop_allowance -= unrolled.ops;
+  self->program_allowance -= all_ops;
+  *loops = unrolled.loops;
+}
+
 void rp_run_kernel(rp_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
   rp_vector_loops loops = rp_vectorise(kernel, self->target);
+  unroll_if_small(self, &loops);
   narrow_strips(&loops, self->options.threads);
   partition parts = self->task ? (partition){&loops, -1, 1, 1} : partition_loops(&loops);
   rp_run_tasks(self, node, parts.tasks, loops.cost_ns, emit_tasks, &parts);

@@ -31,6 +31,16 @@ enum {
   // A store of at most this many elements from registers is not a loop.
   RP_UNROLLED_POINTS = 16,
 
+  // A kernel that runs this often, with at most this many points and instructions, has no loops.
+  // Its values then pass to the next kernel in registers, and it gathers steady operands only once.
+  RP_FEWEST_UNROLLED_REPEATS = 32,
+  RP_UNROLLED_KERNEL_POINTS = 4096,
+  RP_UNROLLED_KERNEL_OPS = 640,
+  RP_HOISTED_KERNEL_OPS = 3072,
+  // A loop should fit the processor's cache of decoded instructions, and compiling stay quick.
+  RP_UNROLLED_LOOP_OPS = 2048,
+  RP_UNROLLED_PROGRAM_OPS = 16384,
+
   // A scatter of this many elements, in rows this long, is staged in strips of this many.
   RP_FEWEST_STAGED_UPDATES = 512,
   RP_SHORTEST_STAGED_ROW = 16,

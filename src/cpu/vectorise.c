@@ -35,6 +35,13 @@ static int64_t access_ops(rp_index index, int variable, int active, bool can_shu
                                                                       : LANE_BY_LANE_OPS * active;
 }
 
+static bool is_hoisted(const rp_vector_loops *loops, const rp_expr *load) {
+  if (!loops->unrolled_in || load->operand_count) return false;
+  for (size_t i = 0; i < load->index.count; i++)
+    if (load->index.terms[i].atom->kind != RP_EXPR_VARIABLE) return false;
+  return rp_frame_is_steady(loops->unrolled_in, &load->address);
+}
+
 // Instructions for one vector of `active` points along `variable`, in the loops that `varying`
 // names.
 static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int variable, int active) {
@@ -46,7 +53,9 @@ static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int var
     case RP_EXPR_OP:
       ops += rp_op_instructions(expr->op.op, expr->op.operand, expr->op.result);
       break;
-    case RP_EXPR_LOAD: ops += access_ops(expr->index, variable, active, true); break;
+    case RP_EXPR_LOAD:
+      ops += is_hoisted(loops, expr) ? 1 : access_ops(expr->index, variable, active, true);
+      break;
     case RP_EXPR_QUOTIENT: ops += QUOTIENT_OPS; break;
     case RP_EXPR_VARIABLE:
     case RP_EXPR_PLACEHOLDER: break;
@@ -259,6 +268,57 @@ rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
   return loops;
 }
 
+static int64_t count_vectors(const rp_vector_loops *loops, int along) {
+  if (along < 0) return count_points(loops);
+  int64_t size = loops->kernel->variables.at[along].size;
+  return count_points(loops) / size * rp_ceil_div(size, loops->lanes);
+}
+
+static rp_unrolled_loops count_unrolled(rp_vector_loops loops) {
+  int along = rp_has_vector_strip(&loops) ? loops.strip_variable : loops.lane_variable;
+  int active = along < 0 ? 1 : (int)rp_min(loops.lanes, loops.kernel->variables.at[along].size);
+  int64_t vectors = count_vectors(&loops, along),
+          ops = count_ops(&loops, ~RP_VOLATILE, along, active);
+  rp_vector_loops rolled = loops;
+  rolled.unrolled_in = NULL;
+  rp_unrolled_loops counted = {loops, vectors * ops,
+                               vectors * (count_ops(&rolled, ~RP_VOLATILE, along, active) - ops)};
+  if (!rp_has_vector_strip(&loops)) { // Each result takes a tree of shuffles and ops, and a store.
+    int64_t results = count_points(&loops) / loops.kernel->variables.at[along].size;
+    counted.ops += results * (2 * __builtin_ctz((unsigned)loops.lanes) + 2);
+  }
+  return counted;
+}
+
+rp_unrolled_loops rp_vectorise_unrolled(const rp_vector_loops *rolled, const rp_target *target,
+                                        const rp_frame *frame) {
+  const rp_kernel *kernel = rolled->kernel;
+  if (!kernel->variables.count || count_points(rolled) > RP_UNROLLED_KERNEL_POINTS ||
+      kernel->guard || kernel->prefix_length || rolled->packing > 1 ||
+      rolled->transposed_variable >= 0)
+    return (rp_unrolled_loops){0};
+  rp_vector_loops loops = *rolled;
+  loops.unrolled_in = frame;
+  loops.streamed = NULL;
+  if (loops.strip_variable < 0) return count_unrolled(loops);
+
+  rp_vector_loops across = plain_loops(kernel);
+  across.unrolled_in = frame;
+  across.cost_ns = loops.cost_ns;
+  choose_strip_variable(&across, target);
+  if (loops.lane_variable < 0) {
+    choose_strip_parts(&across, target, NULL);
+    int64_t vectors = rp_ceil_div(kernel->variables.at[across.strip_variable].size, across.lanes);
+    across.is_jammed = across.strip_parts == 1 && vectors > 1 && !kernel->accumulators.count;
+    if (across.is_jammed) across.strip_parts = (int)rp_min(vectors, RP_MAX_UNROLL);
+    return count_unrolled(across);
+  }
+  across.has_parted_lanes = true;
+  across.lane_parts = kernel->is_order_free ? RP_MAX_UNROLL : RP_REDUCTION_LANES;
+  rp_unrolled_loops along_rows = count_unrolled(loops), across_rows = count_unrolled(across);
+  return across_rows.ops < along_rows.ops ? across_rows : along_rows;
+}
+
 rp_vector_loops rp_vectorise_as(const rp_kernel *kernel, const rp_target *target,
                                 rp_vector_demand demand) {
   rp_vector_loops loops = plain_loops(kernel);
@@ -273,7 +333,8 @@ rp_vector_loops rp_vectorise_as(const rp_kernel *kernel, const rp_target *target
 
 int64_t rp_loop_step(const rp_vector_loops *loops, int variable) {
   if (variable == loops->transposed_variable) return loops->lanes;
-  if (variable == loops->lane_variable) return (int64_t)loops->lanes * loops->lane_parts;
+  if (variable == loops->lane_variable)
+    return (int64_t)(loops->has_parted_lanes ? 1 : loops->lanes) * loops->lane_parts;
   if (variable != loops->strip_variable) return 1;
-  return (int64_t)loops->strip_parts * (loops->lane_variable >= 0 ? 1 : loops->lanes);
+  return (int64_t)loops->strip_parts * (rp_has_vector_strip(loops) ? loops->lanes : 1);
 }

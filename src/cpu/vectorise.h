@@ -20,10 +20,27 @@ typedef struct {
   // a strip lie far apart in it: memory serves a few long streams best.
   const rp_expr *streamed;
   int packing; // If above 1, this many parts of a strip may share a vector (cpu/words.h).
+  const rp_frame *unrolled_in; // If not null, every loop is unrolled whole, in this frame.
+  // The strip runs along vectors despite a lane variable, each of whose lanes has its own vector.
+  bool has_parted_lanes;
   int64_t cost_ns;
 } rp_vector_loops;
 
+static inline bool rp_has_vector_strip(const rp_vector_loops *loops) {
+  return loops->lane_variable < 0 || loops->has_parted_lanes;
+}
+
 rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target);
+
+typedef struct {
+  rp_vector_loops loops;
+  // Its instructions, or zero if it cannot be unrolled. And those that go before the frame's loop.
+  int64_t ops, hoisted_ops;
+} rp_unrolled_loops;
+
+// Chooses anew, for code without loops. Gathering from a steady tensor then costs it nothing.
+rp_unrolled_loops rp_vectorise_unrolled(const rp_vector_loops *rolled, const rp_target *target,
+                                        const rp_frame *frame);
 
 // What a matmul demands of the kernels around its tiles.
 typedef struct {

@@ -39,11 +39,12 @@ static rp_ref float_extreme(rp_loop *f, rp_inst inst) {
     if (magnitude == 0 || (magnitude & infinity && magnitude <= infinity))
       return binary(f, pick, y, x);
   }
-  rp_ref first = binary(f, pick, x, y), second = binary(f, pick, y, x);
-  rp_ref either = binary(f, RP_LOOP_OR, first, second);
-  if (!is_max) return either;
-  rp_ref both = binary(f, RP_LOOP_AND, first, second);
-  return binary(f, RP_LOOP_OR, with(f, RP_LOOP_AND, either, sign - 1), both);
+  // A maximum is the minimum of the negations, negated. Along a chain of them, those cancel.
+  uint64_t flip = is_max ? sign : 0;
+  x = with(f, RP_LOOP_XOR, x, flip);
+  y = with(f, RP_LOOP_XOR, y, flip);
+  rp_ref first = binary(f, RP_LOOP_LESSER, x, y), second = binary(f, RP_LOOP_LESSER, y, x);
+  return with(f, RP_LOOP_XOR, binary(f, RP_LOOP_OR, first, second), flip);
 }
 
 static rp_ref integer_extreme(rp_loop *f, rp_inst inst) {

@@ -265,11 +265,11 @@ static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
 
   bool is_scattered = bound.lane_atoms || (mask && is_regular && vector.stride != 1);
   rp_loop_access access = locate(self, &load->address, load->element, &bound, is_scattered);
-  const rp_slot *slot = load->address.slot;
   access.mask = mask;
-  access.is_invariant = slot &&
-                        (slot->kind == RP_SLOT_ARGUMENT || slot->kind == RP_SLOT_CONSTANT) &&
-                        !load->operand_count && !bound.count && !bound.lane_atoms;
+  bool is_plain = vector.stride == 0 || vector.stride == 1;
+  if (!load->operand_count && !bound.count && !bound.lane_atoms &&
+      !(is_plain && self->keeps_plain_loads))
+    rp_frame_allow_hoisting(self->frame, &load->address, &access);
   if (is_regular && !mask) return rp_load_strided(f, vector, access);
   if (!vector.stride && !is_scattered) return rp_emit_load(f, load->element, 1, access);
   access.count = idle_from(self->active, self->lanes);

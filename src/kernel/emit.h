@@ -27,6 +27,8 @@ typedef struct rp_emitter {
   int lane_variable;              // Or -1.
   int lanes, active;              // Lanes from `active` on are idle: they touch no memory.
   const rp_range_answer *answers; // By expression id, or null: what range tests are known to give.
+  // In unrolled code, a load of one instruction that left its loop would only be spilled.
+  bool keeps_plain_loads;
   // Emits each expression right after this one does, so that their chains of latency overlap.
   struct rp_emitter *follower;
 } rp_emitter;

@@ -45,3 +45,22 @@ rp_ref rp_frame_address(rp_frame *frame, const rp_address *address) {
   return rp_loop_binary(frame->f, RP_LOOP_ADD, access.base,
                         rp_loop_i64(frame->f, access.offset_bytes));
 }
+
+static bool is_read_only(const rp_slot *slot) {
+  return slot && (slot->kind == RP_SLOT_ARGUMENT || slot->kind == RP_SLOT_CONSTANT);
+}
+
+static int steady_depth(const rp_frame *frame, const rp_slot *slot) {
+  if (!slot || slot->kind == RP_SLOT_LOCAL || slot->number >= frame->steady_depths.count) return 0;
+  return (int)rp_max(frame->steady_depths.at[slot->number], 0);
+}
+
+bool rp_frame_is_steady(const rp_frame *frame, const rp_address *address) {
+  return is_read_only(address->slot) || steady_depth(frame, address->slot);
+}
+
+void rp_frame_allow_hoisting(const rp_frame *frame, const rp_address *address,
+                             rp_loop_access *access) {
+  access->is_invariant = is_read_only(address->slot);
+  access->steady_depth = steady_depth(frame, address->slot);
+}

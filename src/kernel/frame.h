@@ -31,6 +31,8 @@ typedef struct {
   // For a function without a closure.
   rp_loop_access (*find_slot)(void *back_end, const rp_slot *slot);
   void *back_end;
+  // By a slot's number: the depth of the outermost open loop that only reads it, if positive.
+  RP_LIST(int) steady_depths;
 } rp_frame;
 
 // Starts a function whose first parameter is its closure.
@@ -40,6 +42,12 @@ rp_frame *rp_outline(rp_arena *arena, rp_loop_program *program, const char *name
 // An access to the first byte.
 rp_loop_access rp_frame_access(rp_frame *frame, const rp_address *address);
 rp_ref rp_frame_address(rp_frame *frame, const rp_address *address);
+
+// Whether nothing writes the tensor while the innermost loop of the program runs.
+bool rp_frame_is_steady(const rp_frame *frame, const rp_address *address);
+// Lets a load from a constant position of the tensor leave the loops that do not write it.
+void rp_frame_allow_hoisting(const rp_frame *frame, const rp_address *address,
+                             rp_loop_access *access);
 
 // A scalar of the code around the kernel, as the frame sees it.
 rp_ref rp_frame_import(rp_frame *frame, rp_ref outer_value, rp_element element);

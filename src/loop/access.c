@@ -94,13 +94,16 @@ static rp_inst describe(rp_loop *f, int op, rp_loop_type type, rp_loop_access ac
 rp_ref rp_loop_load(rp_loop *f, rp_loop_type type, rp_loop_access access) {
   rp_inst inst = describe(f, RP_LOOP_LOAD, type, access);
   if (inst.count == 0) return rp_loop_constant(f, type, 0);
-  return access.is_invariant ? rp_loop_pure(f, inst) : rp_loop_append(f, inst);
+  if (access.is_invariant) return rp_loop_pure(f, inst);
+  if (access.steady_depth) return rp_loop_pure_within(f, inst, access.steady_depth);
+  rp_ref stored = rp_loop_forward(f, &inst);
+  return stored ? stored : rp_loop_append(f, inst);
 }
 
 void rp_loop_store(rp_loop *f, rp_ref value, rp_loop_access access) {
   rp_inst inst = describe(f, RP_LOOP_STORE, rp_loop_type_of(f, value), access);
   inst.args[RP_ARG_VALUE] = value;
-  if (inst.count) rp_loop_append(f, inst);
+  if (inst.count) rp_loop_remember_store(f, rp_loop_append(f, inst));
 }
 
 // With no type to go by, an index counts lanes of four bytes, or of the narrow width.

@@ -186,6 +186,17 @@ static rp_ref simplify_twins(rp_loop *f, rp_loop_op op, rp_ref x, rp_loop_type r
   }
 }
 
+// x << c | x >> (width - c). Not while expanding, which may have made this from a rotation.
+static rp_ref match_rotation(rp_loop *f, rp_ref left, rp_ref right) {
+  rp_ref x, y;
+  uint64_t c, d;
+  if (f->expander || !match_constant(f, left, RP_LOOP_SHL, &x, &c) ||
+      !match_constant(f, right, RP_LOOP_SHR, &y, &d) || x != y ||
+      c + d != (uint64_t)rp_kind_bits(f->insts.at[x].kind))
+    return 0;
+  return with_constant(f, RP_LOOP_ROTATE_LEFT, x, c);
+}
+
 static rp_ref simplify_binary(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y, rp_loop_type result) {
   rp_inst left = f->insts.at[x], right = f->insts.at[y];
   bool is_bitwise = op >= RP_LOOP_AND && op <= RP_LOOP_XOR;
@@ -198,6 +209,8 @@ static rp_ref simplify_binary(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y, rp_
   if (right.op == RP_LOOP_CONSTANT)
     return is_bitwise ? simplify_bits(f, op, x, y, right.bits)
                       : simplify_integers(f, op, x, y, right.bits);
+  if (op == RP_LOOP_OR)
+    return left.op == RP_LOOP_SHL ? match_rotation(f, x, y) : match_rotation(f, y, x);
   if (op == RP_LOOP_AND_NOT && left.op == RP_LOOP_CONSTANT) {
     if (left.bits == 0) return x;
     if (rp_kind_is_mask(left.kind)) return rp_loop_unary(f, RP_LOOP_NOT, y);

@@ -72,10 +72,11 @@ void rp_loop_move(rp_loop *f, rp_ref inst, uint32_t *list) {
   f->insts.at[inst].scope |= RP_SCOPE_MOVED;
 }
 
-// Places the instruction before the outermost loop that it does not depend on.
-static rp_ref place(rp_loop *f, const rp_inst *inst) {
+// Places the instruction before the outermost loop that it does not depend on, but within
+// `loop_depth` loops.
+static rp_ref place(rp_loop *f, const rp_inst *inst, uint32_t loop_depth) {
   if (rp_inst_is(inst, RP_INST_LITERAL)) return push(f, inst, 1);
-  uint32_t loop_depth = f->scopes.at[f->scope].floor;
+  if (f->scopes.at[f->scope].floor > loop_depth) loop_depth = f->scopes.at[f->scope].floor;
   for (int i = 0; i < RP_INST_ARGS; i++) {
     uint32_t depth = inst->args[i] ? rp_loop_scope_of(f, inst->args[i])->loop_depth : 0;
     if (depth > loop_depth) loop_depth = depth;
@@ -117,14 +118,23 @@ static void grow_known(rp_loop *f) {
     if (old[i]) *find_known(f, &f->insts.at[old[i]]) = old[i];
 }
 
-rp_ref rp_loop_pure(rp_loop *f, rp_inst inst) {
+static rp_ref reuse_or_place(rp_loop *f, rp_inst inst, rp_ref first_reusable, uint32_t loop_depth) {
   if (needs_expansion(f, &inst)) return f->expander->expand(f, inst);
   if (2 * f->known_count >= f->known_size) grow_known(f);
   rp_ref *known = find_known(f, &inst);
   if (!*known) f->known_count++;
   else if (rp_inst_is(&inst, RP_INST_LITERAL)) return *known;
-  else if (*known >= f->first_reusable && open_scope(f, *known)) return *known;
-  return *known = place(f, &inst);
+  else if (*known >= first_reusable && open_scope(f, *known)) return *known;
+  return *known = place(f, &inst, loop_depth);
+}
+
+rp_ref rp_loop_pure(rp_loop *f, rp_inst inst) {
+  return reuse_or_place(f, inst, f->first_reusable, 0);
+}
+
+rp_ref rp_loop_pure_within(rp_loop *f, rp_inst inst, int depth) {
+  RP_ASSERT(f->arena, depth >= 1 && (size_t)depth <= f->loops.count);
+  return reuse_or_place(f, inst, f->scopes.at[f->loops.at[depth - 1]].begin, (uint32_t)depth - 1);
 }
 
 static uint64_t lane_pattern(rp_loop_kind kind, uint64_t bits) {

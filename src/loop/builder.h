@@ -20,6 +20,7 @@ typedef struct {
   uint32_t floor;      // The loop depth of the innermost unlikely arm, which nothing leaves.
   uint32_t hoisted[2]; // Of a loop: the first and last link of what goes before it,
   uint32_t carries[2]; // and of its carried values.
+  rp_ref begin;        // Of a loop: its marker.
   rp_ref counter;      // After a loop's exit: a value with known bounds, or zero.
   int64_t least, most;
   size_t first_yield; // Of a second arm: where the first arm's values are in `yields`.
@@ -32,6 +33,8 @@ typedef struct {
 
 // In an instruction's `scope`: it runs where a list of links says, not where it was made.
 #define RP_SCOPE_MOVED 0x80000000u
+
+enum { RP_REMEMBERED_STORES = 64 };
 
 struct rp_loop {
   rp_loop_program *program;
@@ -53,6 +56,10 @@ struct rp_loop {
   size_t known_count, known_size, known_capacity;
   rp_ref first_reusable;
 
+  // A ring of the latest stores, which have no control flow or call after them.
+  rp_ref stores[RP_REMEMBERED_STORES];
+  size_t store_count;
+
   const rp_loop_expander *expander;
   rp_loop *next_idle;
 };
@@ -71,6 +78,13 @@ const rp_loop_scope *rp_loop_scope_of(rp_loop *f, rp_ref value);
 // Whether the value was made in a loop that has ended. A rule that reached for the operands of such
 // a value would keep them alive in the loop.
 bool rp_loop_has_escaped(const rp_loop *f, rp_ref value);
+
+// Like rp_loop_pure, for an instruction that is pure only within the open loop of this depth.
+rp_ref rp_loop_pure_within(rp_loop *f, rp_inst inst, int depth);
+
+void rp_loop_remember_store(rp_loop *f, rp_ref store);
+// What the load would give, if recent stores have it. Otherwise zero.
+rp_ref rp_loop_forward(rp_loop *f, const rp_inst *load);
 
 // Splats a scalar and resizes a mask, and fails unless that gives `type`.
 rp_ref rp_loop_coerce(rp_loop *f, rp_ref value, rp_loop_type type);

@@ -21,6 +21,7 @@ static void leave(rp_loop *f, rp_scope_kind kind) {
 }
 
 static void mark(rp_loop *f, int op, rp_ref operand, int64_t number) {
+  f->store_count = 0;
   rp_loop_append(f, (rp_inst){.op = (uint8_t)op, .args = {operand}, .number = number});
 }
 
@@ -35,7 +36,10 @@ void rp_loop_begin(rp_loop *f) {
   mark(f, RP_LOOP_LOOP, 0, scope);
   RP_PUSH(f->arena, f->loops, scope);
   enter(f, RP_SCOPE_BEFORE_EXIT);
+  current(f)->begin = (rp_ref)f->insts.count - 1;
 }
+
+int rp_loop_depth(const rp_loop *f) { return (int)f->loops.count; }
 
 rp_ref rp_loop_carry(rp_loop *f, rp_ref initial) {
   RP_ASSERT(f->arena, current(f)->kind == RP_SCOPE_BEFORE_EXIT);
@@ -114,6 +118,7 @@ void rp_loop_end_if(rp_loop *f, rp_ref *values, size_t count) {
 rp_ref rp_loop_call(rp_loop *f, rp_ref address, const rp_ref *arguments, int count) {
   RP_ASSERT(f->arena, count >= 0 && count <= RP_MAX_PARAMETERS);
   rp_loop_type word = {RP_LOOP_I64, 1};
+  f->store_count = 0;
   for (int i = 0; i < count; i++)
     mark(f, RP_LOOP_ARGUMENT, rp_loop_coerce(f, arguments[i], word), i);
   return rp_loop_append(f, rp_inst_of(RP_LOOP_CALL, word, rp_loop_coerce(f, address, word), 0));

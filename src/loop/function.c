@@ -30,7 +30,7 @@ static rp_loop *start(rp_loop_program *program, const char *name) {
   f->name = name;
   f->stack_bytes = 0;
   f->scratch = 0;
-  f->insts.count = f->scopes.count = f->links.count = f->known_count = 0;
+  f->insts.count = f->scopes.count = f->links.count = f->known_count = f->store_count = 0;
   f->known_size = FIRST_KNOWN_SIZE;
   f->first_reusable = 0;
   f->expander = NULL;

@@ -1,12 +1,30 @@
 // Builds the ops that move lanes.
 #include "loop/builder.h"
 
-enum { GROUP_BYTES = 16 };
+enum { GROUP_BYTES = 16, WIDEST_BYTES = 64 };
 
 static rp_ref numbered(rp_loop *f, int op, rp_loop_type type, rp_ref x, rp_ref y, int number) {
   rp_inst inst = rp_inst_of(op, type, x, y);
   inst.number = number;
   return rp_loop_pure(f, inst);
+}
+
+// Crossing groups of 16 bytes is slow on some processors unless a whole group moves. So the lane's
+// group is spread first, which its neighbours share. Those with the widest vectors need only one
+// step.
+static rp_ref spread_lane(rp_loop *f, rp_ref vector, int lane, int lanes) {
+  rp_loop_type type = rp_loop_type_of(f, vector);
+  int group = (int)rp_min(type.lanes, GROUP_BYTES / rp_loop_kind_bytes(type.kind));
+  int picks[RP_MAX_LANES] = {0};
+  if (f->program->vector_bytes == WIDEST_BYTES) group = type.lanes;
+  for (; type.lanes > rp_max(lanes, group); type.lanes /= 2, lane %= type.lanes)
+    vector = rp_loop_half(f, vector, lane / (type.lanes / 2));
+  for (int i = 0; i < type.lanes; i++) picks[i] = lane / group * group + i % group;
+  vector = rp_loop_shuffle(f, vector, 0, picks);
+  for (int i = 0; i < type.lanes; i++) picks[i] = i / group * group + lane % group;
+  vector = rp_loop_shuffle(f, vector, 0, picks);
+  for (; type.lanes > lanes; type.lanes /= 2) vector = rp_loop_half(f, vector, 0);
+  return vector;
 }
 
 rp_ref rp_loop_splat(rp_loop *f, rp_ref scalar, int lanes) {
@@ -17,6 +35,9 @@ rp_ref rp_loop_splat(rp_loop *f, rp_ref scalar, int lanes) {
   if (x.kind == RP_LOOP_M64 && 8 * lanes > f->program->vector_bytes)
     return rp_loop_splat(f, rp_loop_convert(f, scalar, RP_LOOP_M32), lanes);
   if (x.op == RP_LOOP_CONSTANT) return rp_loop_constant(f, type, x.bits);
+  if (x.op == RP_LOOP_EXTRACT && x.number && !rp_kind_is_mask(x.kind) && !f->expander &&
+      f->insts.at[x.args[0]].lanes >= lanes && !rp_loop_has_escaped(f, scalar))
+    return spread_lane(f, x.args[0], (int)x.number, lanes);
   return numbered(f, RP_LOOP_SPLAT, type, scalar, 0, 0);
 }
 
@@ -113,10 +134,9 @@ rp_ref rp_loop_join(rp_loop *f, rp_ref low, rp_ref high) {
 // Where the scalars of a pack come from.
 typedef struct {
   bool is_splat, is_constant;
-  bool is_shuffle; // Of `sources`, which have `source_lanes`.
+  bool is_shuffle; // Of `sources`, the second of which may be zero.
   rp_ref sources[2];
-  int source_lanes;
-  int picks[RP_MAX_LANES];
+  int picks[RP_MAX_LANES]; // Those from the second source count from RP_MAX_LANES.
 } origin;
 
 static origin find_origin(const rp_loop *f, const rp_ref *scalars, int count, int lanes) {
@@ -132,11 +152,12 @@ static origin find_origin(const rp_loop *f, const rp_ref *scalars, int count, in
     if (!o.is_shuffle) continue;
     const rp_inst *vector = &f->insts.at[x.args[0]];
     int side = i > 0 && x.args[0] != o.sources[0];
-    if (i == 0) o.source_lanes = vector->lanes;
     if (!o.sources[side]) o.sources[side] = x.args[0];
-    o.is_shuffle = o.sources[side] == x.args[0] && vector->lanes == o.source_lanes &&
-                   vector->lanes >= lanes && vector->kind == f->insts.at[scalars[0]].kind;
-    o.picks[i] = side * o.source_lanes + (int)x.number;
+    // Masks have no cheap join.
+    bool needs_join = vector->lanes < lanes || vector->lanes != f->insts.at[o.sources[0]].lanes;
+    o.is_shuffle = o.sources[side] == x.args[0] && vector->kind == f->insts.at[scalars[0]].kind &&
+                   !(needs_join && (rp_kind_is_mask(vector->kind) || f->expander));
+    o.picks[i] = side * RP_MAX_LANES + (int)x.number;
   }
   return o;
 }
@@ -170,32 +191,30 @@ static rp_ref pack_masks(rp_loop *f, const rp_ref *masks, int count, rp_loop_typ
   return rp_loop_binary(f, RP_LOOP_NE, packed, rp_loop_constant(f, type, 0));
 }
 
-// Crossing groups of 16 bytes is slow on some processors unless a whole group moves. So the lane's
-// group is spread first, which its neighbours share.
-static rp_ref spread_lane(rp_loop *f, rp_ref vector, int lane, int lanes) {
-  rp_loop_type type = rp_loop_type_of(f, vector);
-  int group = (int)rp_min(type.lanes, GROUP_BYTES / rp_loop_kind_bytes(type.kind));
-  int picks[RP_MAX_LANES] = {0};
-  for (; type.lanes > rp_max(lanes, group); type.lanes /= 2, lane %= type.lanes)
-    vector = rp_loop_half(f, vector, lane / (type.lanes / 2));
-  for (int i = 0; i < type.lanes; i++) picks[i] = lane / group * group + i % group;
-  vector = rp_loop_shuffle(f, vector, 0, picks);
-  for (int i = 0; i < type.lanes; i++) picks[i] = i / group * group + lane % group;
-  vector = rp_loop_shuffle(f, vector, 0, picks);
-  return type.lanes > lanes ? rp_loop_half(f, vector, 0) : vector;
+static rp_ref pack_by_shuffling(rp_loop *f, origin *o, int count, int lanes) {
+  rp_ref x = o->sources[0], y = o->sources[1] ? o->sources[1] : x;
+  int x_lanes = f->insts.at[x].lanes, y_lanes = f->insts.at[y].lanes;
+  int width = (int)rp_max(lanes, rp_max(x_lanes, y_lanes)), second = width;
+  if (x_lanes == y_lanes && x_lanes < width) {
+    x = y = rp_loop_join(f, x, y);
+    second = x_lanes;
+  }
+  while (f->insts.at[x].lanes < width) x = rp_loop_join(f, x, x);
+  while (f->insts.at[y].lanes < width) y = rp_loop_join(f, y, y);
+  for (int i = 0; i < count; i++)
+    if (o->picks[i] >= RP_MAX_LANES) o->picks[i] += second - RP_MAX_LANES;
+  rp_ref vector = rp_loop_shuffle(f, x, y, o->picks);
+  for (; width > lanes; width /= 2) vector = rp_loop_half(f, vector, 0);
+  return vector;
 }
 
 rp_ref rp_loop_pack(rp_loop *f, const rp_ref *scalars, int count, int lanes) {
   origin o = find_origin(f, scalars, count, lanes);
   rp_loop_type type = {f->insts.at[scalars[0]].kind, lanes};
   if (type.kind == RP_LOOP_M64 && 8 * lanes > f->program->vector_bytes) type.kind = RP_LOOP_M32;
-  if (o.is_shuffle && o.is_splat && count > 1 && !rp_kind_is_mask(type.kind))
-    return spread_lane(f, o.sources[0], o.picks[0], lanes);
-  if (o.is_shuffle && lanes > 1) {
-    rp_ref vector = rp_loop_shuffle(f, o.sources[0], o.sources[1], o.picks);
-    for (int n = o.source_lanes; n > lanes; n /= 2) vector = rp_loop_half(f, vector, 0);
-    return vector;
-  }
+  bool is_one_lane = o.is_splat && (count > 1 || f->insts.at[o.sources[0]].lanes < lanes);
+  if (o.is_shuffle && lanes > 1 && (!is_one_lane || rp_kind_is_mask(type.kind)))
+    return pack_by_shuffling(f, &o, count, lanes);
   if (o.is_splat) return rp_loop_splat(f, scalars[0], lanes);
   if (o.is_constant) {
     uint64_t bits[RP_MAX_LANES];

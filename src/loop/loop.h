@@ -3,8 +3,8 @@
 // This header is how the IR is built. As it builds, the builder folds constants, reuses equal pure
 // instructions and hoists pure instructions out of the loops that they do not depend on; unused
 // ones cost nothing later. So callers emit plainly, where they need a value. Loads, stores and
-// calls keep their place and order. Float arithmetic is never reassociated, contracted or folded
-// in a way that changes a bit.
+// calls keep their place and order, but a load of what was just stored is that value. Float
+// arithmetic is never reassociated, contracted or folded in a way that changes a bit.
 //
 // Everything lives in the program's arena, and misuse fails it with RP_INTERNAL.
 #pragma once
@@ -123,7 +123,8 @@ bool rp_loop_is_constant(const rp_loop *f, rp_ref value, uint64_t *bits);
 // The address of a read-only copy of `data`, aligned to 64 bytes. One copy a program for each
 // `data`.
 rp_ref rp_loop_table(rp_loop *f, const void *data, size_t size_bytes);
-// The address of `size_bytes` of the function's stack frame, aligned to 16 bytes.
+// The address of `size_bytes` of the function's stack frame, aligned to 16 bytes. The function
+// reaches them only by adding to this value, never through a pointer that it loads.
 rp_ref rp_loop_stack(rp_loop *f, size_t size_bytes);
 // Likewise for four of the widest vectors, but the same memory on every call.
 rp_ref rp_loop_scratch(rp_loop *f);
@@ -172,6 +173,8 @@ typedef struct {
   // Nothing writes this memory while the function runs and it is always readable, so the load is
   // pure.
   bool is_invariant;
+  // If not zero, the same holds while the open loop of this depth runs. The outermost has depth 1.
+  int steady_depth;
 } rp_loop_access;
 
 rp_ref rp_loop_load(rp_loop *f, rp_loop_type type, rp_loop_access access);
@@ -196,6 +199,8 @@ rp_ref rp_loop_carry(rp_loop *f, rp_ref initial);
 void rp_loop_exit_unless(rp_loop *f, rp_ref scalar_mask);
 void rp_loop_next(rp_loop *f, rp_ref carried, rp_ref value);
 void rp_loop_end(rp_loop *f);
+// How many loops are open.
+int rp_loop_depth(const rp_loop *f);
 
 // Promises bounds on a carried scalar integer, as a signed number, from the exit to the loop's end.
 void rp_loop_assume_range(rp_loop *f, rp_ref carried, int64_t least, int64_t most);

@@ -59,3 +59,58 @@ def test_only_an_index_that_can_leave_its_array_is_clamped(tmp_path, is_reversed
     run(COMMAND, "run", path, "--reference", "eval", "--max-ulp", 0)
     text = run(COMMAND, "dump", path, "--stage", "loop")
     assert text.count("min.") + text.count("max.") == clamps
+
+
+def small_kernels(matrix, start, inputs):
+    """Tensors just too large for registers, some of which the loop only reads."""
+    scaled = jnp.cumsum(matrix, axis=0)
+
+    def step(state, x):
+        rows = jnp.tanh(scaled @ state + x)
+        options = state + matrix
+        state = (rows @ matrix + options.max(axis=0)) / 8 + jnp.roll(state, 1) / 4
+        picked = matrix[rows.argmax()][state.argmin()]
+        return state, (options.argmax(axis=0), options.min(axis=1), rows.sum(), picked)
+
+    return lax.scan(step, start, inputs)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("m, n", [(5, 3), (12, 12), (32, 6), (9, 17), (3, 40)])
+def test_unrolled_kernels_keep_the_bits_of_their_loops(tmp_path, dtype, m, n):
+    path = export(tmp_path, small_kernels, *(np.ones(s, dtype) for s in [(m, n), n, (40, m)]))
+    run(COMMAND, "run", path, "--reference", "eval", "--abs-error", 1e-4, "--rel-error", 1e-4)
+    if "avx512" in run(COMMAND, "info"):  # Whose allowance ends at other kernels.
+        assert run(COMMAND, "run", path) == run(COMMAND, "run", path, REDPOLL_ISA="avx2")
+    for isa in ISAS:
+        run(COMMAND, "dump", path, "--stage", "asm", "--isa", isa, REDPOLL_VERIFY=1)
+
+
+def test_a_small_matrix_is_gathered_before_its_loop(tmp_path):
+    def iterate(a, x):
+        a = jnp.exp(a)
+        return lax.fori_loop(0, 100, lambda _, x: a @ x, x)
+
+    path = export(tmp_path, iterate, np.ones((12, 12)), np.ones(12))
+    text = run(COMMAND, "dump", path, "--stage", "loop", "--isa", "avx2")
+    last_loop = text.rpartition("  loop\n")[2].partition("end_loop")[0]
+    assert last_loop.count("fma.f64x4") == 12 * 3
+    assert "load" not in last_loop
+
+
+def test_a_loop_sees_what_the_loop_around_it_wrote(tmp_path):
+    def nested(a, x):
+        def outer(i, state):
+            a, x = state
+            x = lax.fori_loop(0, 9, lambda _, x: a @ x / 4, x)
+            return a.at[i % 10].set(jnp.sin(x)), x + 1
+
+        return lax.fori_loop(0, 12, outer, (a, x))
+
+    path = export(tmp_path, nested, np.ones((10, 10)), np.ones(10))
+    run(COMMAND, "run", path, "--reference", "eval", "--abs-error", 1e-12, "--rel-error", 1e-12)
+
+
+def test_threefry_rotates(tmp_path):
+    path = export(tmp_path, lambda key: jax.random.bits(key, 64), jax.random.PRNGKey(0))
+    assert "rotate_left" in run(COMMAND, "dump", path, "--stage", "loop")

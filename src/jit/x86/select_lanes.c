@@ -184,7 +184,13 @@ static rp_vreg insert(rp_selector *s, const rp_inst *inst, int lane) {
   rp_minst result = {.memory_operands = 2, .uses = {rp_x86_vector(s, inst->args[0])}};
   bool is_general = !rp_has_vector(s, scalar), is_wide = inst->kind % 2;
   if (!is_general && is_wide) {
-    rp_vreg x = result.uses[0], y = rp_x86_vector(s, scalar);
+    // The other lane of a splat is at hand in its scalar.
+    const rp_inst *pair = &s->insts[inst->args[0]];
+    bool skips_splat = lane && pair->op == RP_LOOP_SPLAT && pair->uses == 1 &&
+                       s->values[inst->args[0]].block == s->block &&
+                       rp_has_vector(s, pair->args[0]);
+    rp_vreg x = skips_splat ? rp_x86_vector(s, pair->args[0]) : result.uses[0];
+    rp_vreg y = rp_x86_vector(s, scalar);
     return rp_x86_apply(s, RP_X86_VSHUFPS, 16, lane ? x : y, lane ? y : x,
                         lane ? LOW_HALVES : 0xe4);
   }

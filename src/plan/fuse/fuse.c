@@ -24,6 +24,7 @@ typedef struct {
   bool is_reshaped, is_summed_product;
   bool is_read_often; // By a matmul or by each tile, so more often than `points` says.
   bool is_for_oversized;
+  bool is_indexed; // At positions that are known only as the program runs.
   bool is_in_summed_product;
   bool is_streamed; // By a matmul with few columns, which can unpack its left operand as it reads.
   bool is_copied_in_loop; // One that the value was made outside of.
@@ -102,8 +103,10 @@ bool rp_is_tiny(const rp_node *node, bool is_in_loop) {
     return false;
   int64_t limit = is_in_loop ? RP_TINY_IN_LOOP : RP_TINY_ELSEWHERE;
   if (rp_type_count(node->results.at[0]->type) > limit) return false;
+  // In a loop, a reduction in lanes is worth a kernel, which has them in vectors.
   return node->op != RP_OP_REDUCE ||
-         rp_type_count(node->operands.at[0]->type) <= RP_TINY_REDUCTION_FACTOR * limit;
+         (rp_type_count(node->operands.at[0]->type) <= RP_TINY_REDUCTION_FACTOR * limit &&
+          !(is_in_loop && rp_lane_dimension(node) >= 0));
 }
 
 rp_value_list rp_scalar_captures(const rp_plan *plan, const rp_node *node) {
@@ -260,6 +263,7 @@ static void add_demand(demand *to, const demand *from) {
   to->is_streamed |= from->is_streamed;
   to->is_in_summed_product |= from->is_in_summed_product;
   to->is_for_oversized |= from->is_for_oversized;
+  to->is_indexed |= from->is_indexed;
 }
 
 // Reading a small part late would keep the whole alive, and turn its in-place update into a copy.
@@ -343,6 +347,8 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
     return false;
   if (is_worth_staging(self, node, wanted)) return false;
   if (is_index_arithmetic(node->op)) return !(wanted->is_copied_in_loop && is_transpose(node));
+  // Registers cannot be indexed.
+  if (node->op == RP_OP_DYNAMIC_SLICE && wanted->is_indexed) is_tiny = false;
   if (is_tiny || self->plan->module->is_unoptimized) return false;
   if (node->op == RP_OP_DYNAMIC_SLICE) return true;
   // A GPU's matmul reads 16-bit floats as they are.
@@ -421,6 +427,7 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   wanted.is_streamed &= !rp_op_is(node->op, RP_ELEMENTWISE);
   if (rp_op_is(node->op, RP_ELEMENTWISE) || node->op == RP_OP_COPY) return wanted;
 
+  wanted.is_indexed |= k == 0 && (node->op == RP_OP_DYNAMIC_SLICE || node->op == RP_OP_GATHER);
   rp_type from = node->operands.at[k]->type;
   uint64_t path = rp_hash_bytes(rp_hash_attrs(node), from.shape.at, from.shape.count * 8);
   bool is_dynamic = node->op != RP_OP_VIEW && node->op != RP_OP_RESHAPE;
