@@ -35,6 +35,11 @@ void rp_lower_call(rp_lowerer *self, const rp_step *step) {
 }
 
 void rp_lower_custom_call(rp_lowerer *self, const rp_node *node) {
+  rp_dense_problem problem;
+  if (rp_read_dense_problem(node, &problem)) {
+    rp_lower_dense_problem(self, node, problem);
+    return;
+  }
   bool is_exchange = rp_bytes_are(node->attrs->custom_call.target, RP_EXCHANGE_CALL);
   rp_sites *sites = is_exchange ? &self->out.exchanges : &self->out.custom_calls;
   size_t server = is_exchange ? offsetof(rp_context, exchange) : offsetof(rp_context, custom_call);

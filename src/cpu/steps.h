@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/tasks.h"
+#include "ir/lapack.h"
 #include "kernel/steps.h"
 
 // lower.c
@@ -27,6 +28,9 @@ void rp_restore_swapped(rp_lowerer *self, const rp_step *loop, rp_ref *addresses
 
 // matmul/matmul.c
 void rp_lower_matmul(rp_lowerer *self, const rp_nest *nest);
+
+// linalg/batches.c
+void rp_lower_dense_problem(rp_lowerer *self, const rp_node *node, rp_dense_problem problem);
 
 // scatter.c
 void rp_lower_scatter(rp_lowerer *self, const rp_node *node);

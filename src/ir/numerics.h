@@ -106,6 +106,10 @@ enum {
   // Pivoting exchanges whole rows, so LU's code grows fastest.
   RP_UNROLLED_SIDE = 8,
   RP_UNROLLED_LU_SIDE = 6,
+  // Up to this side, a CPU runs loops that are generated for the size. Reflections have that many
+  // columns, and this many elements in the matrix that they change.
+  RP_COMPILED_SIDE = 64,
+  RP_COMPILED_REFLECTED_ELEMENTS = 1 << 15,
   // Complex matrices and orthogonal factorisations take more code, which only a large batch repays.
   RP_LONE_SIDE = 4,
   RP_BATCHED_SIDE = 6,

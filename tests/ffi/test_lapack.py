@@ -52,5 +52,5 @@ print("done")
 
 
 def test_missing_library_is_an_error():
-    code = WITHOUT_JAXLIB + "jnp.linalg.qr(np.ones((30, 30)))"
+    code = WITHOUT_JAXLIB + "jnp.linalg.qr(np.ones((70, 70)))"
     assert "REDPOLL_LAPACK names no library" in run_python(code, status=1, REDPOLL_LAPACK="/absent")

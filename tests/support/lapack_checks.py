@@ -7,7 +7,7 @@ from jax.lax import linalg
 from numpy.testing import assert_allclose
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
-M, N = 23, 19  # Too large to be unrolled.
+M, N = 69, 65  # Too large for generated code.
 
 
 def adjoint(x):

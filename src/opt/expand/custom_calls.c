@@ -1,5 +1,7 @@
 // Custom calls and composites that the compiler itself implements, and the layouts of the others.
 #include "ir/analysis.h"
+#include "ir/lapack.h"
+#include "ir/numerics.h"
 #include "opt/expand/formula.h"
 #include "opt/expand/special.h"
 #include "opt/passes.h"
@@ -115,6 +117,52 @@ static void transpose_to_layouts(rp_builder *b, const rp_node *node, rp_value **
   }
 }
 
+static const rp_attr *with_option(rp_arena *arena, const rp_attr *config, const char *name,
+                                  char letter) {
+  rp_attr *changed = rp_arena_copy(arena, config, 1, sizeof *config);
+  changed->items = rp_arena_copy(arena, config->items, config->count, sizeof *config->items);
+  for (size_t i = 0; i < config->count; i++) {
+    if (!rp_bytes_are(config->names[i], name)) continue;
+    rp_attr *item = rp_arena_copy(arena, config->items[i], 1, sizeof *item);
+    item->bits = (uint64_t)letter;
+    changed->items[i] = item;
+  }
+  return changed;
+}
+
+static rp_value *transposed_if(rp_builder *b, bool transposes, rp_value *matrices) {
+  if (!transposes) return matrices;
+  int64_t row = (int64_t)rp_rank(matrices) - 2;
+  return rp_build_transpose(
+      b, matrices,
+      rp_dims_join(b->arena, rp_dims_range(b->arena, 0, (size_t)row), RP_DIMS(row + 1, row)));
+}
+
+// Generated code solves only on the left, with a triangle that is not transposed. The transposes
+// that this takes often cancel those of the layouts.
+static bool solve_on_the_left(rp_builder *b, const rp_node *node, rp_value **results) {
+  if (node->attrs->custom_call.is_laid_out || !rp_lapack_is_named(node, "trsm", NULL) ||
+      !rp_lapack_has_ports(node, "22", "2"))
+    return false;
+  char side = rp_lapack_option(node, "side", "LR"), half = rp_lapack_option(node, "uplo", "LU");
+  char form = rp_lapack_option(node, "trans_x", "NTC");
+  rp_value *triangle = node->operands.at[0], *x = node->operands.at[1];
+  if (!side || !half || !form || (side == 'L' && form == 'N') ||
+      triangle->type.shape.at[rp_rank(triangle) - 1] > RP_COMPILED_SIDE ||
+      !rp_type_equal(x->type, rp_result_type(node)))
+    return false;
+  bool transposes = (form != 'N') != (side == 'R');
+  rp_attrs attrs = *node->attrs;
+  const rp_attr **config = &attrs.custom_call.config;
+  *config = with_option(b->arena, with_option(b->arena, *config, "side", 'L'), "trans_x", 'N');
+  *config = with_option(b->arena, *config, "uplo", (half == 'L') != transposes ? 'L' : 'U');
+  triangle = transposed_if(b, transposes, triangle);
+  x = transposed_if(b, side == 'R', x);
+  results[0] = transposed_if(
+      b, side == 'R', rp_build(b, RP_OP_CUSTOM_CALL, RP_VALUES(triangle, x), &attrs, x->type));
+  return true;
+}
+
 static rp_value *build_function(rp_builder *b, const rp_node *node) {
   require(b, node,
           node->operands.count == 1 && node->results.count == 1 &&
@@ -135,7 +183,7 @@ bool rp_expand_custom_call(rp_builder *b, const rp_node *node, rp_value **result
   // These advise an optimizer or a scheduler, and change no result.
   bool is_hint =
       rp_bytes_are(call->target, "dce_sink") || rp_bytes_are(call->target, "control_dep");
-  if (is_hint && !node->results.count) return true;
+  if ((is_hint && !node->results.count) || solve_on_the_left(b, node, results)) return true;
 
   if (rp_bytes_are(call->target, "AllocateBuffer")) {
     require(b, node, node->results.count == 1 && rp_result_type(node).element != RP_TOKEN,

@@ -1,7 +1,6 @@
 // Unrolls LAPACK's factorisations and triangular solves of small matrices. A call costs many times
 // their arithmetic, and hides them from fusion.
-#include <stdio.h>
-
+#include "ir/lapack.h"
 #include "opt/expand/small_orthogonal.h"
 #include "opt/passes.h"
 #include "opt/simplify/simplify.h"
@@ -51,12 +50,6 @@ static term pivot(rp_builder *b, matrix *m, int k) {
   return chosen;
 }
 
-// The letter that an attribute holds, if it is one of `letters`. Otherwise zero.
-static char option(const rp_node *node, const char *name, const char *letters) {
-  const rp_attr *attr = rp_attr_find(node->attrs->custom_call.config, name);
-  return attr && attr->bits < 128 && strchr(letters, (int)attr->bits) ? (char)attr->bits : 0;
-}
-
 static bool factor_lu(rp_builder *b, const rp_node *node, rp_value **results) {
   matrix m = rp_matrix_of(b, node->operands.at[0]);
   int steps = (int)rp_min(m.rows, m.columns);
@@ -81,7 +74,7 @@ static bool factor_lu(rp_builder *b, const rp_node *node, rp_value **results) {
 
 // The other triangle stays as it is.
 static bool factor_cholesky(rp_builder *b, const rp_node *node, rp_value **results) {
-  char triangle = option(node, "uplo", "LU");
+  char triangle = rp_lapack_option(node, "uplo", "LU");
   matrix m = rp_matrix_of(b, node->operands.at[0]);
   if (!triangle || m.rows != m.columns) return false;
   term has_failed[RP_UNROLLED_SIDE];
@@ -102,8 +95,9 @@ static bool factor_cholesky(rp_builder *b, const rp_node *node, rp_value **resul
 }
 
 static bool solve(rp_builder *b, const rp_node *node, rp_value **results) {
-  char side = option(node, "side", "LR"), triangle = option(node, "uplo", "LU");
-  char form = option(node, "trans_x", "NTC"), diagonal = option(node, "diag", "NU");
+  char side = rp_lapack_option(node, "side", "LR"), triangle = rp_lapack_option(node, "uplo", "LU");
+  char form = rp_lapack_option(node, "trans_x", "NTC"),
+       diagonal = rp_lapack_option(node, "diag", "NU");
   matrix a = rp_matrix_of(b, node->operands.at[0]), x = rp_matrix_of(b, node->operands.at[1]);
   bool transposes = (form != 'N') != (side == 'R'), is_lower = (triangle == 'L') != transposes;
   if (transposes) rp_transpose_matrix(&a);
@@ -150,9 +144,9 @@ static term info_unless(rp_builder *b, term succeeds, int info) {
 }
 
 static bool decompose_hermitian(rp_builder *b, const rp_node *node, rp_value **results) {
-  char triangle = option(node, "uplo", "LU");
+  char triangle = rp_lapack_option(node, "uplo", "LU");
   matrix m = rp_matrix_of(b, node->operands.at[0]);
-  if (!triangle || !option(node, "mode", "VN") || m.rows != m.columns) return false;
+  if (!triangle || !rp_lapack_option(node, "mode", "VN") || m.rows != m.columns) return false;
   if (triangle == 'L') {
     rp_transpose_matrix(&m);
     rp_conjugate_matrix(b, &m);
@@ -167,7 +161,7 @@ static bool decompose_hermitian(rp_builder *b, const rp_node *node, rp_value **r
 // LAPACK leaves the first result undefined, and without vectors the two that would hold them.
 static bool decompose_singular(rp_builder *b, const rp_node *node, rp_value **results) {
   enum { MATRIX_IS_INVALID = -4 };
-  char mode = option(node, "mode", "ASN");
+  char mode = rp_lapack_option(node, "mode", "ASN");
   matrix m = rp_matrix_of(b, node->operands.at[0]);
   if (!mode) return false;
   bool is_wide = m.rows < m.columns;
@@ -210,17 +204,6 @@ static const routine routines[] = {
     {"gesdd", "gesdd", "2", "21220", 0, RP_JACOBI_BATCH, 24, decompose_singular},
 };
 
-static bool is_named(const rp_node *node, const routine *r) {
-  rp_element element = element_of(node);
-  bool is_complex = rp_is_complex(element);
-  if (!is_complex && element != RP_F32 && element != RP_F64) return false;
-  char name[32];
-  snprintf(name, sizeof name, "lapack_%c%s_ffi",
-           "sdcz"[2 * is_complex + (element == RP_F64 || element == RP_C128)],
-           is_complex ? r->complex_name : r->real_name);
-  return rp_bytes_are(node->attrs->custom_call.target, name);
-}
-
 // Whether the operands are of one batch and type, and small enough.
 static bool is_small(const rp_node *node, const routine *r) {
   const rp_value *first = node->operands.at[0];
@@ -246,27 +229,9 @@ static const routine *routine_of(const rp_node *node) {
   if (node->op != RP_OP_CUSTOM_CALL) return NULL;
   for (const routine *r = routines; r < routines + RP_COUNT_OF(routines); r++)
     if (node->operands.count == strlen(r->operands) && node->results.count == strlen(r->results) &&
-        is_named(node, r))
+        rp_lapack_is_named(node, r->real_name, r->complex_name))
       return is_small(node, r) ? r : NULL;
   return NULL;
-}
-
-// Without its layout, the routine would read a matrix as its transpose.
-static bool has_lapack_layout(const rp_attr *layouts, size_t index, size_t rank, bool is_matrix) {
-  if (rank < 2 || (!is_matrix && !layouts)) return true;
-  if (!layouts || index >= layouts->count || layouts->items[index]->literal.is_splat) return false;
-  const rp_attr *layout = layouts->items[index];
-  for (size_t d = 0; d < rank; d++)
-    if (rp_element_load(layout->type.element, layout->literal.data, (int64_t)d) !=
-        (is_matrix && d < 2 ? rank - 2 + d : rank - 1 - d))
-      return false;
-  return true;
-}
-
-static bool have_lapack_layouts(const rp_attr *layouts, rp_values values, const char *ranks) {
-  for (size_t i = 0; i < values.count; i++)
-    if (!has_lapack_layout(layouts, i, rp_rank(values.at[i]), ranks[i] == '2')) return false;
-  return true;
 }
 
 int64_t rp_small_lapack_size(const rp_node *node) {
@@ -284,10 +249,8 @@ int64_t rp_small_lapack_size(const rp_node *node) {
 bool rp_expand_small_lapack(rp_builder *b, const rp_node *node, rp_value **results) {
   enum { MAX_RESULTS = 5 };
   const routine *r = routine_of(node);
-  const rp_custom_call *call = &node->attrs->custom_call;
-  if (!r || call->is_laid_out ||
-      !have_lapack_layouts(call->operand_layouts, node->operands, r->operands) ||
-      !have_lapack_layouts(call->result_layouts, node->results, r->results))
+  if (!r || node->attrs->custom_call.is_laid_out ||
+      !rp_lapack_has_ports(node, r->operands, r->results))
     return false;
   b->module->unrolled_size += rp_small_lapack_size(node);
   rp_value *made[MAX_RESULTS];
