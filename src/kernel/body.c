@@ -251,6 +251,11 @@ static const rp_expr *pad_element(rp_body *body, const rp_node *node, const rp_p
     is_inside = rp_expr_and(graph, is_inside, is_within(body, shape, at, d));
   const rp_expr *padding = rp_scalar_element(body, node->operands.at[1]);
   if (rp_expr_is(is_inside, 0)) return padding;
+  // Reading the nearest row instead takes a few scalar ops, and spares each load its mask.
+  bool is_fused = rp_placement_of(body->context->plan, node->results.at[0])->home == RP_HOME_FUSED;
+  for (size_t d = 0; is_fused && rp_pads_whole_rows(node) && d < shape.count; d++)
+    if (at[d].min < 0 || at[d].max >= shape.at[d])
+      at[d] = rp_index_clamp(graph, rp_expr_index(graph, RP_I64, at[d]), shape.at[d] - 1);
   return rp_expr_select(graph, is_inside, operand_at(body, node, 0, at), padding);
 }
 

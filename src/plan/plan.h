@@ -189,3 +189,5 @@ bool rp_interleaves(const rp_node *node);
 
 // Whether the node pads between elements. It is stored as a fill, and then a strided store.
 bool rp_has_holes(const rp_node *node);
+// Whether it pads only with whole, long rows, so that a vector is all inside or all outside.
+bool rp_pads_whole_rows(const rp_node *node);

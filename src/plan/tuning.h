@@ -13,6 +13,9 @@ enum {
   // copies of their operands' code, which the second number bounds.
   RP_FUSED_REDUCTION_SIZE = 4,
   RP_MAX_FUSED_COPIES = 16,
+  // So is a sum of up to this many products of rows, if the rows have at least that many elements.
+  RP_FUSED_WINDOW_SIZE = 9,
+  RP_SHORTEST_WINDOWED_ROW = 16,
   RP_FUSED_CONCATENATE_OPERANDS = 3,
   RP_LONGEST_INTERLEAVED = 4,
 

@@ -28,6 +28,19 @@ def test_products_across_blocks_groups_and_tails(shape, transposes, dtype):
         assert_array_equal(product(turned(a, 0), turned(b, 1)), a @ b + bias)
 
 
+@pytest.mark.parametrize("shape", [(601, 17, 77), (1203, 64, 200), (45, 300, 515)])
+def test_a_product_between_other_kernels(shape):
+    m, k, n = shape
+    a, b, skipped = integers(m, k), integers(k, n), integers(m, n)
+
+    def layer(xp, a, b, skipped):
+        y = (a * a) @ b + skipped + b[0] - a[:, :1]
+        return xp.maximum(y, 0), y > 3
+
+    ours = jax.jit(lambda *args: layer(jnp, *args), donate_argnums=2)(a, b, jnp.array(skipped))
+    jax.tree.map(assert_array_equal, ours, layer(np, a, b, skipped))
+
+
 @pytest.mark.parametrize("depth", [100, 1024, 1025, 5000, 20_000])
 @pytest.mark.parametrize("dtype, extreme", [(np.int8, -128), (np.int8, 127), (np.uint8, 255)])
 def test_products_of_bytes_are_exact(depth, dtype, extreme):

@@ -43,3 +43,21 @@ def test_several_contracted_dimensions(spec):
     sizes = {"b": 2, "h": 5, "t": 19, "d": 24, "e": 33}
     shapes = ([sizes[d] for d in operand] for operand in spec[:-5].split(","))
     agrees_with_xla(lambda x, w: jnp.einsum(spec, x, w), *shapes)
+
+
+@pytest.mark.parametrize(
+    ("channels", "taps", "stride", "padding"),
+    [
+        (16, (3, 3), 1, "SAME"),
+        (37, (3, 3), 2, [(1, 1), (1, 1)]),
+        (40, (2, 4), 1, [(3, -1), (-2, 5)]),
+        (24, (5, 5), 1, "SAME"),
+    ],
+)
+def test_depthwise_with_an_activation(channels, taps, stride, padding):
+    def layer(x, w, bias):
+        numbers = "NHWC", "HWIO", "NHWC"
+        y = lax.conv_general_dilated(x + 1, w, [stride] * 2, padding, None, None, numbers, channels)
+        return jax.nn.relu6(y + bias)
+
+    agrees_with_xla(layer, (2, 9, 12, channels), (*taps, 1, channels), (channels,))

@@ -3,41 +3,14 @@
 // operand is read in place if its layout suits, and otherwise first packed. A finished row of tiles
 // goes through the epilogue while it is in the cache. cpu/matmul/tiling.h decides the sizes.
 #include "cpu/loops.h"
-#include "cpu/matmul/tiling.h"
+#include "cpu/matmul/prefetch.h"
 #include "cpu/steps.h"
 #include "cpu/tuning.h"
 #include "loop/counted.h"
 #include "plan/memory/storage.h"
 
-enum {
-  CACHED_BYTES = 1 << 19, // A smaller operand is not prefetched.
-  LINE_BYTES = 64,
-};
-
-typedef struct {
-  rp_tiling tiling;
-  rp_arena *arena;
-  rp_graph *graph;
-  rp_element element;
-  rp_kernel pack, unpack, epilogue;
-  rp_vector_loops pack_loops, unpack_loops, epilogue_loops;
-  bool packs_by_rows; // The pack kernel is of one row of a panel, rather than of the panel.
-  rp_expr *product;   // What the epilogue reads.
-  rp_exprs operand_exprs;
-  int left_lanes, unroll;
-  const rp_store *direct_store; // If set, a tile goes there from its registers, with no epilogue.
-  const rp_prefix *prefix;      // Or null.
-  rp_index prefix_position;
-  bool has_column_prefix; // Nothing reads the result past it, and it is along the panels.
-  // These count from the start of the tensors, so users shift the memory's address back to suit.
-  rp_index panel_row, left_column;
-  rp_index next_tile; // Passes evenly over the next tile's streamed rows, in one sweep.
-  // The thread's own memory holds the panels, then the left operand's tile, then the sums.
-  int64_t panel_bytes, left_offset, sums_offset;
-} matmul;
-
 // A copy of the matmul's kernel in which the variables of `free_bits` loop and the rest are given.
-static rp_kernel derive_kernel(const matmul *self, uint64_t free_bits) {
+static rp_kernel derive_kernel(const rp_matmul *self, uint64_t free_bits) {
   const rp_kernel *whole = self->tiling.kernel;
   rp_kernel kernel = {.body = whole->body};
   for (int v = 0; v < (int)whole->variables.count; v++) {
@@ -48,13 +21,13 @@ static rp_kernel derive_kernel(const matmul *self, uint64_t free_bits) {
   return kernel;
 }
 
-static rp_index plus_variable(const matmul *self, rp_index index, int variable, int64_t scale) {
+static rp_index plus_variable(const rp_matmul *self, rp_index index, int variable, int64_t scale) {
   rp_index term = rp_index_variable(self->graph, variable, rp_size_of(&self->tiling, variable));
   return rp_index_add(self->graph, index, term, scale);
 }
 
 // The position in a packed operand that holds `stride` elements for each step of the contraction.
-static rp_index packed_index(const matmul *self, int64_t stride) {
+static rp_index packed_index(const rp_matmul *self, int64_t stride) {
   const rp_tiling *t = &self->tiling;
   rp_index index = rp_index_constant(0);
   for (int v = rp_last_reduced(t); v >= t->blocked; stride *= rp_size_of(t, v--))
@@ -63,19 +36,19 @@ static rp_index packed_index(const matmul *self, int64_t stride) {
 }
 
 // In the stored tile of the left operand, the distance between two steps of the contraction.
-static int64_t left_stride(const matmul *self) {
+static int64_t left_stride(const rp_matmul *self) {
   return self->tiling.unpacks_left ? 1 : rp_round_up(self->tiling.tile_rows, self->left_lanes);
 }
 
 // And between two rows. An odd number of cache lines keeps them out of each other's sets.
-static int64_t left_row_stride(const matmul *self) {
-  int64_t line = LINE_BYTES / self->tiling.element_bytes;
+static int64_t left_row_stride(const rp_matmul *self) {
+  int64_t line = RP_MATMUL_LINE_BYTES / self->tiling.element_bytes;
   return self->tiling.unpacks_left ? (rp_ceil_div(self->tiling.panel_depth, line) | 1) * line : 1;
 }
 
 static bool stores_left(const rp_tiling *t) { return t->packs_left || t->unpacks_left; }
 
-static void derive_unpack(matmul *self, const rp_target *target) {
+static void derive_unpack(rp_matmul *self, const rp_target *target) {
   const rp_tiling *t = &self->tiling;
   int last = rp_last_reduced(t);
   self->unpack = derive_kernel(self, rp_variable_bit(t->row) | rp_variables_from(t->blocked));
@@ -85,16 +58,7 @@ static void derive_unpack(matmul *self, const rp_target *target) {
   self->unpack_loops = rp_vectorise_as(&self->unpack, target, (rp_vector_demand){last, length});
 }
 
-static rp_index next_tile_index(const matmul *self) {
-  const rp_tiling *t = &self->tiling;
-  rp_index index = t->streamed_left->index;
-  for (int v = t->first_reduced; v <= rp_last_reduced(t); v++)
-    index = plus_variable(self, index, v, rp_index_scale(index, v) * (t->tile_rows - 1));
-  return rp_index_add(self->graph, index, rp_index_constant(rp_index_scale(index, t->row)),
-                      t->tile_rows);
-}
-
-static void derive_pack(matmul *self, const rp_target *target, uint64_t reduced) {
+static void derive_pack(rp_matmul *self, const rp_target *target, uint64_t reduced) {
   const rp_tiling *t = &self->tiling;
   self->pack = derive_kernel(self, rp_variable_bit(t->column) | reduced);
   RP_PUSH(
@@ -106,19 +70,36 @@ static void derive_pack(matmul *self, const rp_target *target, uint64_t reduced)
       &self->pack, target, (rp_vector_demand){t->column, t->panel_columns, may_transpose});
 }
 
-static const rp_store *find_direct_store(const rp_tiling *t) {
-  const rp_stores *stores = &t->kernel->stores;
-  if (rp_is_blocked(t) || stores->count != 1 || stores->at[0].value != t->kernel->matmul.product)
-    return NULL;
-  rp_index index = stores->at[0].index;
-  return rp_index_scale(index, t->column) == 1 && rp_index_is_linear_in(index, t->column)
-             ? stores->at
-             : NULL;
+static bool is_adjacent_along(rp_index index, int variable) {
+  return rp_index_scale(index, variable) == 1 && rp_index_is_linear_in(index, variable);
 }
 
-static void derive_kernels(matmul *self, const rp_target *target) {
+// The epilogue is then repeated for each register of a tile, which only a short one after a short
+// contraction repays.
+static bool can_finish_in_registers(const rp_matmul *self) {
+  enum { SHORT_DEPTH = 128, MOST_REPEATED_OPS = 16 };
   const rp_tiling *t = &self->tiling;
-  self->direct_store = find_direct_store(t);
+  const rp_vector_loops *loops = &self->epilogue_loops;
+  const rp_stores *stores = &t->kernel->stores;
+  int64_t ops = 0;
+  if (rp_is_blocked(t) || loops->lanes < t->lanes) return false;
+  for (size_t i = 0; i < stores->count; i++)
+    if (!is_adjacent_along(stores->at[i].index, t->column)) return false;
+  for (size_t i = 0; i < loops->exprs.count; i++) {
+    const rp_expr *expr = loops->exprs.at[i];
+    if (expr == self->product || expr->kind == RP_EXPR_VARIABLE || !expr->depends) continue;
+    if (expr->kind == RP_EXPR_LOAD && expr->depends & rp_variable_bit(t->column) &&
+        !is_adjacent_along(expr->index, t->column))
+      return false;
+    ops += expr->kind == RP_EXPR_OP
+               ? rp_op_instructions(expr->op.op, expr->op.operand, expr->op.result)
+               : 1;
+  }
+  return ops <= (t->depth <= SHORT_DEPTH ? MOST_REPEATED_OPS : 0);
+}
+
+static void derive_kernels(rp_matmul *self, const rp_target *target) {
+  const rp_tiling *t = &self->tiling;
   self->product->kind = RP_EXPR_LOAD;
   self->product->index = plus_variable(
       self, plus_variable(self, rp_index_constant(0), t->column, 1), t->row, t->group_columns);
@@ -127,6 +108,7 @@ static void derive_kernels(matmul *self, const rp_target *target) {
   if (self->has_column_prefix) self->epilogue.prefix_length = t->kernel->prefix_length;
   self->epilogue_loops =
       rp_vectorise_as(&self->epilogue, target, (rp_vector_demand){t->column, t->group_columns});
+  self->finishes_in_registers = can_finish_in_registers(self);
 
   rp_exprs operands = {0};
   if (!stores_left(t)) RP_PUSH(self->arena, operands, t->left);
@@ -135,51 +117,33 @@ static void derive_kernels(matmul *self, const rp_target *target) {
   self->panel_row = packed_index(self, t->panel_columns);
   self->left_column = packed_index(self, left_stride(self));
   if (t->unpacks_left) derive_unpack(self, target);
-  if (t->streamed_left) self->next_tile = next_tile_index(self);
+  self->step = packed_index(self, 1);
+  rp_plan_prefetches(self);
   if (!t->packs_right) return;
   derive_pack(self, target, rp_variables_from(t->blocked));
   self->packs_by_rows = self->pack_loops.transposed_variable < 0;
   if (self->packs_by_rows) derive_pack(self, target, 0);
 }
 
-// What is being emitted: one task, and within it one tile.
-typedef struct task {
-  matmul *matmul;
-  const rp_tiling *t;
-  rp_loop *f;
-  rp_emitter *emitter;
-  rp_loop_range ranges[RP_MAX_VARIABLES], group, chunk;
-  rp_ref is_first_block, is_last_block;
-  rp_ref prefix_length;
-  rp_address panel, left;
-  rp_ref row_sums, sums; // Of the first element of the row of tiles, and of the tile.
-
-  rp_ref tile_in_chunk, first_row, first_column,
-      accumulators[RP_MAX_TILE_ROWS * RP_MAX_TILE_VECTORS];
-  rp_ref ahead_bytes; // From the tile's first row to a later one, to prefetch. Or zero.
-  int rows, vectors;
-  int64_t columns;
-} task;
-
 // address + count * scale elements
-static rp_ref moved(const task *self, rp_ref address, rp_ref count, int64_t scale) {
+static rp_ref moved(const rp_matmul_task *self, rp_ref address, rp_ref count, int64_t scale) {
   return rp_loop_binary(
       self->f, RP_LOOP_ADD, address,
       rp_with_constant(self->f, RP_LOOP_MUL, count, scale * self->t->element_bytes));
 }
 
-static rp_ref local_memory(const task *self, int64_t offset_bytes) {
+static rp_ref local_memory(const rp_matmul_task *self, int64_t offset_bytes) {
   return rp_with_constant(self->f, RP_LOOP_ADD, self->emitter->frame->local, offset_bytes);
 }
 
 // Where a packed operand would start if it held the blocks before the current one.
-static rp_ref before_block(const task *self, rp_ref address, int64_t stride) {
+static rp_ref before_block(const rp_matmul_task *self, rp_ref address, int64_t stride) {
   const rp_tiling *t = self->t;
   return moved(self, address, self->ranges[t->blocked].begin, -t->panel_depth / t->run * stride);
 }
 
-static rp_loop_access packed_access(const task *self, const rp_address *address, rp_index index,
-                                    int64_t element) {
+static rp_loop_access packed_access(const rp_matmul_task *self, const rp_address *address,
+                                    rp_index index, int64_t element) {
   rp_loop_access access = rp_emit_access(self->emitter, address, self->matmul->element, index);
   access.offset_bytes += element * self->t->element_bytes;
   return access;
@@ -192,67 +156,12 @@ static rp_loop_range run_from(rp_loop *f, rp_ref begin, int64_t length, int64_t 
 
 // A pass over the steps of the contraction that a panel holds.
 typedef struct {
-  void (*emit_step)(task *);
+  void (*emit_step)(rp_matmul_task *);
   size_t accumulator_count;
   int unroll;
 } sweep;
 
-// The rows of the next tile are in other pages, so the hardware would not fetch them in time. While
-// the nth panel is multiplied, the nth of those rows is fetched.
-static rp_ref distance_to_later_row(const task *self) {
-  const rp_tiling *t = self->t;
-  const rp_expr *left = t->left;
-  if (t->packs_left || t->streamed_left || left->kind != RP_EXPR_LOAD || left->operand_count ||
-      left->index.max < CACHED_BYTES / t->element_bytes ||
-      rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
-    return 0;
-  rp_loop *f = self->f;
-  rp_ref columns = rp_loop_binary(f, RP_LOOP_SUB, self->first_column, self->group.begin);
-  rp_ref panel = rp_with_constant(f, RP_LOOP_UDIV, columns, t->panel_columns);
-  return moved(self, rp_loop_i64(f, 0), rp_with_constant(f, RP_LOOP_ADD, panel, t->tile_rows),
-               rp_index_scale(left->index, t->row));
-}
-
-static void prefetch_left(task *self) {
-  const rp_expr *left = self->t->left;
-  rp_bind(self->emitter, self->t->row, self->first_row, 0);
-  rp_loop_access access = rp_emit_access(self->emitter, &left->address, left->element, left->index);
-  access.base = rp_loop_binary(self->f, RP_LOOP_ADD, access.base, self->ahead_bytes);
-  rp_loop_prefetch(self->f, access);
-}
-
-// The next tile's rows follow this one's in memory, and are fetched in order while it is
-// multiplied.
-static void prefetch_next_tile(task *self, int steps) {
-  const rp_expr *load = self->t->streamed_left;
-  rp_bind(self->emitter, self->t->row, self->first_row, 0);
-  rp_loop_access access =
-      rp_emit_access(self->emitter, &load->address, load->element, self->matmul->next_tile);
-  int64_t bytes = (int64_t)steps * self->t->tile_rows * rp_element_bytes(load->element);
-  for (; bytes > 0; bytes -= LINE_BYTES, access.offset_bytes += LINE_BYTES)
-    rp_loop_prefetch(self->f, access);
-}
-
-// Fetches the same columns of the next block's rows. Each row of tiles takes a share of them.
-static void prefetch_next_block(task *self, int steps) {
-  const rp_tiling *t = self->t;
-  const rp_expr *load = t->streamed_right;
-  int64_t bytes = rp_element_bytes(load->element), share = rp_ceil_div(steps, t->chunk_tiles);
-  int64_t row_bytes = rp_index_scale(load->index, rp_last_reduced(t)) * bytes;
-  rp_bind(self->emitter, t->column, self->first_column, 0);
-  rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
-  access.base = rp_loop_binary(
-      self->f, RP_LOOP_ADD, access.base,
-      rp_with_constant(self->f, RP_LOOP_MUL, self->tile_in_chunk, share * row_bytes));
-  for (int64_t row = 0; row < share; row++)
-    for (int64_t at = 0; at < self->columns * bytes; at += LINE_BYTES) {
-      rp_loop_access line = access;
-      line.offset_bytes += (t->panel_depth + row) * row_bytes + at;
-      rp_loop_prefetch(self->f, line);
-    }
-}
-
-static void emit_sweep(task *self, sweep how, int variable) {
+static void emit_sweep(rp_matmul_task *self, sweep how, int variable) {
   const rp_tiling *t = self->t;
   rp_loop *f = self->f;
   bool is_last = variable == rp_last_reduced(t);
@@ -268,10 +177,7 @@ static void emit_sweep(task *self, sweep how, int variable) {
   rp_enter_scope(self->emitter);
   for (int i = 0; i < step; i++) {
     rp_bind(self->emitter, variable, loop.position, i);
-    if (is_last && !i && how.accumulator_count && self->ahead_bytes) prefetch_left(self);
-    if (is_last && !i && how.accumulator_count && t->streamed_left) prefetch_next_tile(self, step);
-    if (is_last && !i && how.accumulator_count && t->streamed_right)
-      prefetch_next_block(self, step);
+    if (is_last && !i && how.accumulator_count) rp_prefetch_operands(self, step);
     if (is_last) how.emit_step(self);
     else emit_sweep(self, how, variable + 1);
   }
@@ -279,7 +185,7 @@ static void emit_sweep(task *self, sweep how, int variable) {
   rp_counted_end(&loop, self->accumulators, how.accumulator_count);
 }
 
-static void emit_over_panels(task *self, void (*emit_panel)(task *)) {
+static void emit_over_panels(rp_matmul_task *self, void (*emit_panel)(rp_matmul_task *)) {
   const rp_tiling *t = self->t;
   bool is_single = t->group_columns == t->panel_columns;
   rp_counted loop = {.position = self->group.begin};
@@ -301,33 +207,20 @@ static void emit_over_panels(task *self, void (*emit_panel)(task *)) {
   rp_counted_end(&loop, NULL, 0);
 }
 
-// The hardware does not prefetch from one row to the next, as they are in different pages.
-static void prefetch_later_row(task *self) {
-  enum { ROWS_AHEAD = 6 };
-  const rp_tiling *t = self->t;
-  const rp_expr *load = t->right->kind == RP_EXPR_OP ? t->right->operands[0] : t->right;
-  int64_t bytes = rp_element_bytes(load->element);
-  if (load->kind != RP_EXPR_LOAD || load->index.max < CACHED_BYTES / bytes) return;
-  rp_bind(self->emitter, t->column, self->first_column, 0);
-  rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
-  access.offset_bytes += ROWS_AHEAD * rp_index_scale(load->index, rp_last_reduced(t)) * bytes;
-  rp_loop_prefetch(self->f, access);
-}
-
-static void pack_panel(task *self) {
+static void pack_panel(rp_matmul_task *self) {
   const rp_tiling *t = self->t;
   rp_kernel *pack = &self->matmul->pack;
   pack->stores.at[0].address.inner = moved(self, self->panel.inner, self->first_column, -1);
   self->ranges[t->column] =
       run_from(self->f, self->first_column, t->panel_columns, rp_size_of(t, t->column));
-  if (self->matmul->packs_by_rows) prefetch_later_row(self);
+  if (self->matmul->packs_by_rows) rp_prefetch_later_row(self);
   rp_emit_loops(self->emitter, &self->matmul->pack_loops, self->ranges);
 }
 
-static void pack_row_of_panels(task *self) { emit_over_panels(self, pack_panel); }
+static void pack_row_of_panels(rp_matmul_task *self) { emit_over_panels(self, pack_panel); }
 
-static void pack_left_column(task *self) {
-  const matmul *plan = self->matmul;
+static void pack_left_column(rp_matmul_task *self) {
+  const rp_matmul *plan = self->matmul;
   for (int i = 0; i < self->rows; i += plan->left_lanes) {
     rp_bind_lanes(self->emitter, self->t->row, self->first_row, i, plan->left_lanes,
                   (int)rp_min(self->rows - i, plan->left_lanes));
@@ -343,7 +236,7 @@ static rp_ref multiply_add(rp_loop *f, rp_element element, rp_ref a, rp_ref b, r
   return rp_loop_binary(f, RP_LOOP_ADD, sum, rp_loop_binary(f, RP_LOOP_MUL, a, b));
 }
 
-static rp_ref right_vector(task *self, int j) {
+static rp_ref right_vector(rp_matmul_task *self, int j) {
   const rp_tiling *t = self->t;
   int64_t start = (int64_t)j * t->lanes;
   int active = (int)rp_min(self->columns - start, t->lanes);
@@ -356,8 +249,8 @@ static rp_ref right_vector(task *self, int j) {
   return rp_emit_load(self->f, self->matmul->element, t->lanes, access);
 }
 
-static rp_ref left_element(task *self, int i) {
-  const matmul *plan = self->matmul;
+static rp_ref left_element(rp_matmul_task *self, int i) {
+  const rp_matmul *plan = self->matmul;
   if (stores_left(self->t))
     return rp_emit_load(
         self->f, plan->element, 1,
@@ -366,7 +259,7 @@ static rp_ref left_element(task *self, int i) {
   return rp_emit(self->emitter, self->t->left);
 }
 
-static void multiply_step(task *self) {
+static void multiply_step(rp_matmul_task *self) {
   rp_ref right[RP_MAX_TILE_VECTORS];
   for (int j = 0; j < self->vectors; j++) right[j] = right_vector(self, j);
   for (int i = 0; i < self->rows; i++) {
@@ -377,7 +270,7 @@ static void multiply_step(task *self) {
   }
 }
 
-static rp_loop_access sum_access(const task *self, int accumulator) {
+static rp_loop_access sum_access(const rp_matmul_task *self, int accumulator) {
   const rp_tiling *t = self->t;
   int64_t at = accumulator / self->vectors * t->group_columns +
                (int64_t)(accumulator % self->vectors) * t->lanes;
@@ -386,8 +279,8 @@ static rp_loop_access sum_access(const task *self, int accumulator) {
 
 // Whether the tile at the current row and column lies before the end of a prefix of the result. A
 // tile that starts in the prefix's last block would read past it, and has only zeros to add.
-static rp_ref has_terms(task *self) {
-  const matmul *plan = self->matmul;
+static rp_ref has_terms(rp_matmul_task *self) {
+  const rp_matmul *plan = self->matmul;
   rp_loop *f = self->f;
   if (!plan->prefix || plan->prefix->kind == RP_PREFIX_OF_TERMS || plan->has_column_prefix)
     return rp_emit_constant(f, RP_I1, 1, 1);
@@ -401,7 +294,7 @@ static rp_ref has_terms(task *self) {
                         end);
 }
 
-static void bind_accumulator(task *self, int i) {
+static void bind_accumulator(rp_matmul_task *self, int i) {
   const rp_tiling *t = self->t;
   int64_t start = (int64_t)(i % self->vectors) * t->lanes;
   rp_bind(self->emitter, t->row, self->first_row, i / self->vectors);
@@ -409,22 +302,31 @@ static void bind_accumulator(task *self, int i) {
                 (int)rp_min(self->columns - start, t->lanes));
 }
 
-static void store_sums(task *self) {
-  rp_element element = self->matmul->element;
-  const rp_store *store = self->matmul->direct_store;
+// Goes down the columns, so that what depends only on the column is computed once.
+static void finish_tile(rp_matmul_task *self) {
+  const rp_stores *stores = &self->t->kernel->stores;
+  rp_ref *values = RP_NEW_ARRAY(self->matmul->arena, rp_ref, stores->count);
   rp_enter_scope(self->emitter);
-  for (int i = 0; i < self->rows * self->vectors; i++) {
-    if (!store) {
-      rp_emit_store(self->f, element, self->accumulators[i], sum_access(self, i));
-      continue;
+  for (int j = 0; j < self->vectors; j++)
+    for (int i = j; i < self->rows * self->vectors; i += self->vectors) {
+      bind_accumulator(self, i);
+      rp_provide(self->emitter, self->matmul->product, self->accumulators[i]);
+      // A result may share its slot with an input, so all loads come before all stores.
+      for (size_t k = 0; k < stores->count; k++)
+        values[k] = rp_emit(self->emitter, stores->at[k].value);
+      for (size_t k = 0; k < stores->count; k++)
+        rp_emit_store_at(self->emitter, &stores->at[k].address, stores->at[k].value->element,
+                         stores->at[k].index, values[k]);
     }
-    bind_accumulator(self, i);
-    rp_emit_store_at(self->emitter, &store->address, element, store->index, self->accumulators[i]);
-  }
   rp_leave_scope(self->emitter);
 }
 
-static void start_sums(task *self) {
+static void store_sums(rp_matmul_task *self) {
+  for (int i = 0; i < self->rows * self->vectors; i++)
+    rp_emit_store(self->f, self->matmul->element, self->accumulators[i], sum_access(self, i));
+}
+
+static void start_sums(rp_matmul_task *self) {
   const rp_tiling *t = self->t;
   const rp_expr *initial = t->kernel->matmul.initial;
   rp_element element = self->matmul->element;
@@ -440,7 +342,7 @@ static void start_sums(task *self) {
   rp_leave_scope(self->emitter);
 }
 
-static void emit_tile(task *self, int64_t columns) {
+static void emit_tile(rp_matmul_task *self, int64_t columns) {
   const rp_tiling *t = self->t;
   rp_element element = self->matmul->element;
   rp_loop *f = self->f;
@@ -456,7 +358,7 @@ static void emit_tile(task *self, int64_t columns) {
     rp_loop_end_if(f, self->accumulators, (size_t)count);
   }
   bool is_whole = self->rows == t->tile_rows && columns == t->panel_columns;
-  self->ahead_bytes = is_whole && self->matmul->unroll > 1 ? distance_to_later_row(self) : 0;
+  rp_prefetch_results(self);
   uint64_t always;
   rp_ref is_live = has_terms(self);
   bool may_skip = !rp_loop_is_constant(f, is_live, &always);
@@ -473,12 +375,13 @@ static void emit_tile(task *self, int64_t columns) {
              t->blocked);
   rp_leave_scope(self->emitter);
   if (may_skip) rp_loop_end_if(f, self->accumulators, (size_t)count);
-  store_sums(self);
+  if (self->matmul->finishes_in_registers) finish_tile(self);
+  else store_sums(self);
 }
 
 // The last part along a variable may be smaller than `step`, and has its own code.
-static void emit_both_sizes(task *self, int variable, rp_ref start, int64_t step,
-                            void (*emit_part)(task *, int64_t size)) {
+static void emit_both_sizes(rp_matmul_task *self, int variable, rp_ref start, int64_t step,
+                            void (*emit_part)(rp_matmul_task *, int64_t size)) {
   int64_t size = rp_size_of(self->t, variable), whole = size / step * step;
   bool has_both = whole && whole < size;
   if (has_both) rp_loop_if(self->f, rp_with_constant(self->f, RP_LOOP_LT, start, whole), false);
@@ -488,12 +391,12 @@ static void emit_both_sizes(task *self, int variable, rp_ref start, int64_t step
   if (has_both) rp_loop_end_if(self->f, NULL, 0);
 }
 
-static void multiply_panel(task *self) {
+static void multiply_panel(rp_matmul_task *self) {
   emit_both_sizes(self, self->t->column, self->first_column, self->t->panel_columns, emit_tile);
 }
 
-static void unpack_left(task *self) {
-  matmul *plan = self->matmul;
+static void unpack_left(rp_matmul_task *self) {
+  rp_matmul *plan = self->matmul;
   const rp_tiling *t = self->t;
   plan->unpack.stores.at[0].address.inner =
       moved(self, self->left.inner, self->first_row, -left_row_stride(plan));
@@ -501,7 +404,7 @@ static void unpack_left(task *self) {
   rp_emit_loops(self->emitter, &plan->unpack_loops, self->ranges);
 }
 
-static void emit_row_of_tiles(task *self, int64_t rows) {
+static void emit_row_of_tiles(rp_matmul_task *self, int64_t rows) {
   self->rows = (int)rows;
   self->first_column = self->group.begin;
   rp_ref is_live = has_terms(self);
@@ -515,7 +418,7 @@ static void emit_row_of_tiles(task *self, int64_t rows) {
 }
 
 // Binds the variables of one kind to the coordinates of `*number`. Returns where `tiled` starts.
-static rp_ref bind_coordinates(task *self, rp_ref *number, int64_t *range, int tiled,
+static rp_ref bind_coordinates(rp_matmul_task *self, rp_ref *number, int64_t *range, int tiled,
                                int64_t step) {
   const rp_tiling *t = self->t;
   rp_ref start = 0;
@@ -528,12 +431,32 @@ static rp_ref bind_coordinates(task *self, rp_ref *number, int64_t *range, int t
   return start;
 }
 
-static void emit_block(task *self) {
-  matmul *plan = self->matmul;
+// The next block is taken to follow this one in memory, as it does unless the operand is a view.
+static rp_ref find_next_right(rp_matmul_task *self) {
+  const rp_tiling *t = self->t;
+  const rp_footprint *block = &self->matmul->right_block;
+  rp_loop *f = self->f;
+  rp_loop_range range = self->ranges[t->blocked];
+  int64_t step_bytes =
+      rp_index_scale(block->load->index, t->blocked) * rp_element_bytes(block->load->element);
+  rp_ref bytes = rp_with_constant(
+      f, RP_LOOP_MUL, rp_loop_binary(f, RP_LOOP_SUB, range.end, range.begin), step_bytes);
+  rp_emitter *emitter = rp_emitter_copy(self->emitter);
+  rp_bind(emitter, t->column, self->group.begin, 0);
+  for (int v = t->blocked; v <= rp_last_reduced(t); v++)
+    rp_bind(emitter, v, v == t->blocked ? range.begin : 0, 0);
+  rp_ref next = rp_loop_binary(f, RP_LOOP_ADD, rp_footprint_start(emitter, block), bytes);
+  return rp_loop_select(f, self->is_last_block, self->next_task_right, next);
+}
+
+static void emit_block(rp_matmul_task *self) {
+  rp_matmul *plan = self->matmul;
   const rp_tiling *t = self->t;
   rp_loop *f = self->f;
   if (plan->packs_by_rows) emit_sweep(self, (sweep){pack_row_of_panels, 0, 1}, t->blocked);
   else if (t->packs_right) pack_row_of_panels(self);
+
+  if (plan->right_block.load) self->next_right = find_next_right(self);
 
   rp_counted tiles = rp_counted_begin(f, self->chunk.begin, self->chunk.end, 1, NULL, 0);
   rp_enter_scope(self->emitter);
@@ -549,7 +472,7 @@ static void emit_block(task *self) {
   if (t->unpacks_left) unpack_left(self);
   emit_both_sizes(self, t->row, self->first_row, t->tile_rows, emit_row_of_tiles);
 
-  if (!plan->direct_store && rp_when(f, self->is_last_block)) {
+  if (!plan->finishes_in_registers && rp_when(f, self->is_last_block)) {
     plan->product->address.inner = moved(self, moved(self, self->row_sums, self->group.begin, -1),
                                          self->first_row, -t->group_columns);
     self->ranges[t->row] = run_from(f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
@@ -562,7 +485,7 @@ static void emit_block(task *self) {
 }
 
 // Loops over the parts of the contraction that are too deep for one panel.
-static void emit_blocks(task *self, int variable) {
+static void emit_blocks(rp_matmul_task *self, int variable) {
   const rp_tiling *t = self->t;
   rp_loop *f = self->f;
   int64_t size = rp_size_of(t, variable), step = variable == t->blocked ? t->run : 1;
@@ -585,22 +508,41 @@ static void emit_blocks(task *self, int variable) {
   rp_counted_end(&loop, NULL, 0);
 }
 
+static void bind_task(rp_matmul_task *self, rp_ref number) {
+  const rp_tiling *t = self->t;
+  rp_loop *f = self->f;
+  int64_t range = t->tasks;
+  int64_t chunks = rp_ceil_div(t->row_tiles, t->chunk_tiles);
+  rp_ref chunk = number;
+  if (t->shares_by_rows) {
+    number = rp_take_coordinate(f, &chunk, &range, t->tasks / chunks);
+    range = t->tasks / chunks;
+  } else {
+    chunk = rp_take_coordinate(f, &number, &range, chunks);
+  }
+  self->chunk = run_from(f, rp_with_constant(f, RP_LOOP_MUL, chunk, t->chunk_tiles), t->chunk_tiles,
+                         t->row_tiles);
+  self->group = run_from(f, bind_coordinates(self, &number, &range, t->column, t->group_columns),
+                         t->group_columns, rp_size_of(t, t->column));
+}
+
 static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context) {
-  matmul *plan = context;
+  rp_matmul *plan = context;
   const rp_tiling *t = &plan->tiling;
   rp_loop *f = frame->f;
-  task self = {.matmul = plan, .t = t, .f = f, .emitter = rp_emitter_new(frame, plan->graph)};
+  rp_matmul_task self = {
+      .matmul = plan, .t = t, .f = f, .emitter = rp_emitter_new(frame, plan->graph)};
   if (plan->prefix) self.prefix_length = rp_emit(self.emitter, t->kernel->prefix_length);
   rp_counted loop = rp_counted_begin(f, begin, end, 1, NULL, 0);
   self.is_first_block = self.is_last_block = rp_emit_constant(f, RP_I1, 1, 1);
 
-  rp_ref number = loop.position;
-  int64_t range = t->tasks;
-  rp_ref chunk = rp_take_coordinate(f, &number, &range, rp_ceil_div(t->row_tiles, t->chunk_tiles));
-  self.chunk = run_from(f, rp_with_constant(f, RP_LOOP_MUL, chunk, t->chunk_tiles), t->chunk_tiles,
-                        t->row_tiles);
-  self.group = run_from(f, bind_coordinates(&self, &number, &range, t->column, t->group_columns),
-                        t->group_columns, rp_size_of(t, t->column));
+  if (plan->right_block.load) {
+    rp_ref next = rp_with_constant(f, RP_LOOP_ADD, loop.position, 1);
+    bind_task(&self, rp_with_constant(f, RP_LOOP_MIN, next, t->tasks - 1));
+    rp_bind(self.emitter, t->column, self.group.begin, 0);
+    self.next_task_right = rp_footprint_start(self.emitter, &plan->right_block);
+  }
+  bind_task(&self, loop.position);
   rp_ref is_read = plan->has_column_prefix
                        ? rp_loop_binary(f, RP_LOOP_LT, self.group.begin, self.prefix_length)
                        : rp_emit_constant(f, RP_I1, 1, 1);
@@ -612,7 +554,7 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
 }
 
 // Returns the bytes that it takes.
-static int64_t lay_out_local_memory(matmul *self) {
+static int64_t lay_out_local_memory(rp_matmul *self) {
   const rp_tiling *t = &self->tiling;
   int64_t step_bytes = t->panel_columns * t->element_bytes;
   // One more step keeps the panels' rows out of each other's sets in the cache.
@@ -627,9 +569,9 @@ static int64_t lay_out_local_memory(matmul *self) {
 
 void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
   rp_kernel *kernel = rp_build_matmul_kernel(&lowerer->kernels, nest);
-  matmul self = {.tiling = rp_choose_tiling(kernel, lowerer->target, lowerer->options.threads),
-                 .arena = lowerer->arena,
-                 .graph = &kernel->body->graph};
+  rp_matmul self = {.tiling = rp_choose_tiling(kernel, lowerer->target, lowerer->options.threads),
+                    .arena = lowerer->arena,
+                    .graph = &kernel->body->graph};
   const rp_tiling *t = &self.tiling;
   self.product = self.graph->exprs.at[kernel->matmul.product->id];
   self.element = self.product->element;

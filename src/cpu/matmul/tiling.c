@@ -5,19 +5,25 @@
 #include "ir/numerics.h"
 
 enum {
-  FMA_CHAINS = 8, // Independent sums that keep two FMA units of latency four busy.
+  FMA_CHAINS = 8,        // Independent sums that keep two FMA units of latency four busy.
+  PANEL_VECTOR_TIME = 4, // Half-cycles to bring one from the second-level cache.
   CACHE_WAY_BYTES = 4096,
   CACHE_WAYS = 8, // More rows of the left operand than this may evict each other.
   // Wider panels divide unevenly among threads, which costs up to 15% on an Ice Lake.
   MOST_PANEL_ROW_BYTES = 256,
+  // The second-level cache holds a group of panels, what is prefetched for the next, and the rest.
+  GROUPS_IN_CACHE = 3,
   // A panel is shallow enough for the cache to hold this many, or a group that is this wide.
   WANTED_PANELS = 8,
   WANTED_GROUP_ROW_BYTES = 768,
   // With so few rows of tiles, packing the right operand does not pay. It is read in place instead,
   // STREAMED_ROWS rows at a time, which the hardware can prefetch.
-  FEW_ROW_TILES = 9,
-  FEW_WIDENING_TILES = 3,
+  FEW_ROW_TILES = 3,
   STREAMED_ROWS = 16,
+  // The first panels are packed with nothing to overlap that. Up to this many rows of tiles it
+  // shows, so panels are shallow.
+  SEVERAL_ROW_TILES = 16,
+  SHALLOW_PANEL = 128,
   // Elements of the left operand that are this many bytes apart crowd into few of the cache's sets.
   FAR_BYTES = 512,
   // Partial sums are read once a block, so they may lie beyond the second-level cache. A longer
@@ -37,17 +43,22 @@ static const double eviction_share = 0.01;
 
 // Half-cycles to bring in one step of the contraction: a vector of the right operand, or an element
 // of the left. These are rough counts of instructions and misses.
-static const double right_in_place = 2, right_packed = 8, right_transposed = 12;
+static const double right_in_place = 2, right_packed = 16, right_transposed = 20;
 // To start on a row of the right operand that is far from the one before.
 static const double right_row_start = 100;
 static const double left_contiguous = 0.25, left_strided = 1;
+
+// Half-cycles for an element of the result that is in another core's cache, when it is written and
+// when it is next read. Fitted to MobileNet on two cores of a Zen 5 that share no cache.
+static const double result_crossing = 1.5;
 
 // Threads neither start together nor run at one speed, so the last ends this part of a task late.
 static const double straggling_tasks = 0.25;
 
 // Half-cycles for one step of a tile: the multiply-adds, the loads, or the latency of a chain.
 static int64_t step_time(int64_t rows, int64_t vectors) {
-  return rows && vectors ? rp_max(rp_max(rows * vectors, rows + vectors + 1), FMA_CHAINS) + 1 : 0;
+  int64_t loads = rp_max(rows + vectors + 1, PANEL_VECTOR_TIME * vectors);
+  return rows && vectors ? rp_max(rp_max(rows * vectors, loads), FMA_CHAINS) + 1 : 0;
 }
 
 static int64_t row_time(int64_t rows, int64_t vectors, int tile_vectors) {
@@ -59,8 +70,7 @@ static rp_variable_role role_of(const rp_tiling *t, int variable) {
   return t->kernel->variables.at[variable].role;
 }
 
-// The load in `expr` with the most elements, or null.
-static const rp_expr *largest_load(const rp_tiling *t, const rp_expr *expr) {
+const rp_expr *rp_largest_load(const rp_tiling *t, const rp_expr *expr) {
   rp_graph *graph = &t->kernel->body->graph;
   rp_exprs roots = {0};
   RP_PUSH(graph->arena, roots, expr);
@@ -139,9 +149,9 @@ static void choose_blocks(rp_tiling *t, int64_t limit) {
 
 static void choose_panel(rp_tiling *t, const rp_target *target) {
   int64_t columns = rp_size_of(t, t->column), row_bytes = columns * t->element_bytes;
-  // Widening is cheap enough to repeat for very few rows of tiles.
+  // Widening is cheap enough to repeat for few rows of tiles.
   bool is_widened = t->right->kind == RP_EXPR_OP && t->right->op.op == RP_OP_CONVERT &&
-                    t->row_tiles <= FEW_WIDENING_TILES;
+                    t->row_tiles <= FEW_ROW_TILES;
   const rp_expr *load = is_widened ? t->right->operands[0] : t->right;
   bool is_a_panel = rp_index_scale(load->index, rp_last_reduced(t)) <= t->panel_columns;
   bool is_small = t->depth <= target->l1_bytes / 2 / row_bytes;
@@ -151,10 +161,19 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
   int64_t panel_row_bytes = t->panel_columns * t->element_bytes;
   int64_t wanted = rp_min(WANTED_PANELS, WANTED_GROUP_ROW_BYTES / panel_row_bytes);
   int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), wanted);
-  int64_t limit = target->l2_bytes / 2 / (panels * panel_row_bytes);
+  int64_t limit = target->l2_bytes / GROUPS_IN_CACHE / (panels * panel_row_bytes);
+  if (t->packs_right && t->row_tiles <= SEVERAL_ROW_TILES) limit = rp_min(limit, SHALLOW_PANEL);
   bool streams = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
   if (streams) t->streamed_right = load;
   choose_blocks(t, streams ? STREAMED_ROWS : limit);
+}
+
+// Whether the left operand was just computed. The kernels before and after the product then
+// probably give each thread a run of its rows.
+static bool could_share_by_rows(const rp_tiling *t) {
+  const rp_slot *slot = t->left->kind == RP_EXPR_LOAD ? t->left->address.slot : NULL;
+  return slot && slot->kind != RP_SLOT_ARGUMENT && slot->kind != RP_SLOT_CONSTANT &&
+         steps_of_role(t, RP_ROLE_GIVEN) == 1;
 }
 
 // In half-cycles for each step of the contraction, until the last thread is done.
@@ -168,6 +187,9 @@ static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
   double task = (t->streamed_right ? right_row_start : 0) + panels * t->tile_vectors * fetch_right +
                 (double)t->chunk_tiles *
                     (fetch_left + panels * (double)step_time(t->tile_rows, t->tile_vectors));
+  if (!t->shares_by_rows && could_share_by_rows(t) && t->group_columns < rp_size_of(t, t->column))
+    task += (double)(t->chunk_tiles * t->tile_rows * t->group_columns) / (double)t->depth *
+            result_crossing * (1 - 1.0 / threads);
   return task * ((double)rp_ceil_div(tasks, threads) + (threads > 1 ? straggling_tasks : 0));
 }
 
@@ -175,10 +197,16 @@ static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
 enum { SPARE_PARTS = 8 };
 static int64_t next_count(int64_t count) { return count + 1 + count / 4; }
 
+static bool is_even_share(int64_t count, int64_t threads) {
+  enum { MANY_EACH = 4 };
+  return threads > 1 && (count % threads == 0 || count >= MANY_EACH * threads);
+}
+
 static void choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
   int64_t panels = rp_ceil_div(rp_size_of(t, t->column), t->panel_columns);
   int64_t panel_bytes = t->panel_depth * t->panel_columns * t->element_bytes;
-  int64_t fewest_groups = rp_ceil_div(panels, rp_max(target->l2_bytes / 2 / panel_bytes, 1));
+  int64_t fewest_groups =
+      rp_ceil_div(panels, rp_max(target->l2_bytes / GROUPS_IN_CACHE / panel_bytes, 1));
   rp_tiling trial = *t;
   double best = 0;
   for (int64_t groups = fewest_groups;
@@ -196,6 +224,8 @@ static void choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
          chunks = next_count(chunks)) {
       trial.chunk_tiles = rp_ceil_div(t->row_tiles, chunks);
       trial.tasks = rp_saturating_multiply(others, rp_ceil_div(t->row_tiles, trial.chunk_tiles));
+      trial.shares_by_rows = could_share_by_rows(t) &&
+                             is_even_share(rp_ceil_div(t->row_tiles, trial.chunk_tiles), threads);
       double time = time_of_tasks(&trial, trial.tasks, threads);
       if (best && time >= best) continue;
       best = time;
@@ -228,7 +258,7 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   int64_t stride = llabs(rp_index_scale(t.left->index, rp_last_reduced(&t))) * t.element_bytes;
   t.packs_left =
       runs_along(t.left, t.row) && stride >= FAR_BYTES && t.group_columns > t.panel_columns;
-  const rp_expr *load = largest_load(&t, t.left);
+  const rp_expr *load = rp_largest_load(&t, t.left);
   if (!load || !runs_along(load, rp_last_reduced(&t))) return t;
   t.unpacks_left = t.left->kind == RP_EXPR_OP;
   if (rp_size_of(&t, t.column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)

@@ -38,6 +38,8 @@ typedef struct {
   // The load that brings in most of the left operand, if that is read once and in order.
   const rp_expr *streamed_left;
   int64_t tasks;
+  // Tasks are numbered by chunk and then by group, so that each thread takes a run of rows.
+  bool shares_by_rows;
 } rp_tiling;
 
 // `kernel` is a matmul's.
@@ -54,3 +56,6 @@ static inline bool rp_is_blocked(const rp_tiling *t) { return t->panel_depth < t
 
 // How many values a variable has in the numbering of tile rows, or of groups.
 int64_t rp_tiling_steps(const rp_tiling *t, int variable);
+
+// The load in `expr` with the most elements, or null.
+const rp_expr *rp_largest_load(const rp_tiling *t, const rp_expr *expr);

@@ -26,7 +26,8 @@ typedef struct {
   bool is_for_oversized;
   bool is_indexed; // At positions that are known only as the program runs.
   bool is_in_summed_product;
-  bool is_streamed; // By a matmul with few columns, which can unpack its left operand as it reads.
+  bool is_in_window; // By an unrolled sum of products of rows, through nothing but views.
+  bool is_streamed;  // By a matmul with few columns, which can unpack its left operand as it reads.
   bool is_copied_in_loop; // One that the value was made outside of.
   // One more than a dimension whose coordinate every reader knows as it is compiled, or zero.
   int64_t parted;
@@ -86,6 +87,13 @@ bool rp_has_holes(const rp_node *node) {
   for (size_t d = 0; node->op == RP_OP_PAD && d < node->attrs->pad.interior.count; d++)
     if (node->attrs->pad.interior.at[d]) return true;
   return false;
+}
+
+bool rp_pads_whole_rows(const rp_node *node) {
+  if (node->op != RP_OP_PAD || rp_has_holes(node) || !rp_rank(node->results.at[0])) return false;
+  size_t last = rp_rank(node->results.at[0]) - 1;
+  return !node->attrs->pad.low.at[last] && !node->attrs->pad.high.at[last] &&
+         node->results.at[0]->type.shape.at[last] >= RP_SHORTEST_WINDOWED_ROW;
 }
 
 static bool is_index_arithmetic(rp_op op) {
@@ -247,6 +255,7 @@ static void add_reader(demand *to, reader added) {
 
 static void add_demand(demand *to, const demand *from) {
   to->parted = !to->depth || to->parted == from->parted ? from->parted : 0;
+  to->is_in_window = (!to->depth || to->is_in_window) && from->is_in_window;
   to->latest = from->latest > to->latest ? from->latest : to->latest;
   to->most_points = rp_max(to->most_points, from->most_points);
   to->is_copied_in_loop |= from->is_copied_in_loop;
@@ -338,6 +347,21 @@ static bool widens_half(const rp_node *node) {
   return from == RP_F16 || from == RP_BF16;
 }
 
+// Whether it sums products of long rows, as a depthwise convolution does with channels last.
+static bool sums_whole_rows(const rp_node *node) {
+  if (node->op != RP_OP_REDUCE || !rp_summed_product(node)) return false;
+  rp_dims shape = node->operands.at[0]->type.shape;
+  return shape.count && shape.at[shape.count - 1] >= RP_SHORTEST_WINDOWED_ROW &&
+         !rp_dims_has(node->attrs->dimensions, (int64_t)shape.count - 1);
+}
+
+static bool is_unrolled(const rp_node *reduce, const demand *wanted) {
+  int64_t terms = rp_reduced_count(reduce);
+  bool is_window = sums_whole_rows(reduce) && wanted->reader_count == 1 && !wanted->repeats;
+  return reduce->results.count == 1 && terms * wanted->copies <= RP_MAX_FUSED_COPIES &&
+         terms <= (is_window ? RP_FUSED_WINDOW_SIZE : RP_FUSED_REDUCTION_SIZE);
+}
+
 static bool should_fuse(const fuser *self, const rp_node *node, const demand *wanted,
                         bool is_tiny) {
   if (wanted->is_summed_product) return true;
@@ -356,6 +380,7 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
   if (wanted->is_by_address) return false;
   // No reader has to choose between its operands.
   if (is_parted(node, wanted) && wanted->reader_count == 1) return true;
+  if (wanted->is_in_window && wanted->reader_count == 1 && rp_pads_whole_rows(node)) return true;
   if (wanted->is_copied && rp_has_holes(node)) return false;
   // Stored under its own shape, it can still join its neighbours' nests, and the copy is free.
   if (wanted->is_copied && wanted->is_reshaped) return false;
@@ -369,10 +394,7 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
   if (node->op == RP_OP_CONCATENATE && (node->operands.count > RP_FUSED_CONCATENATE_OPERANDS ||
                                         wanted->is_copied || facts->ops > RP_DUPLICATED_OPS))
     return false;
-  if (node->op == RP_OP_REDUCE &&
-      (node->results.count > 1 || rp_reduced_count(node) > RP_FUSED_REDUCTION_SIZE ||
-       rp_reduced_count(node) * wanted->copies > RP_MAX_FUSED_COPIES))
-    return false;
+  if (node->op == RP_OP_REDUCE && !is_unrolled(node, wanted)) return false;
   return (wanted->reader_count == 1 && !wanted->repeats) ||
          is_worth_recomputing(facts, value, wanted) || is_computed_seldom(value, wanted);
 }
@@ -418,6 +440,10 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   if (!is_fused) wanted.most_points = wanted.readers[0].points = points_asked(node, k);
   bool was_parted = is_parted(node, &wanted);
   wanted.parted = parted_dimension(node, k, &wanted, is_fused) + 1;
+  wanted.is_by_address |= wanted.is_in_window && wanted.repeats && node->op == RP_OP_PAD;
+  wanted.is_in_window =
+      (is_fused && sums_whole_rows(node)) ||
+      (wanted.is_in_window && (wanted.is_summed_product || node->op == RP_OP_VIEW));
   wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);
   wanted.is_in_summed_product |=
       wanted.is_summed_product ||

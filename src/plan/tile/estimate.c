@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "ir/analysis.h"
+#include "ir/reduction.h"
 #include "plan/passes.h"
 #include "plan/tile/region.h"
 #include "plan/tuning.h"
@@ -96,8 +97,8 @@ static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
 
 // A reduction down wide columns reads a few vectors from each row, and no prefetcher follows that.
 static double striding_ns(const estimator *self, const rp_node *node) {
-  enum { STRIP_BYTES = 256 };
-  if (node->op != RP_OP_REDUCE) return 0;
+  enum { STRIP_BYTES = 256, FOLLOWED_ROWS = 49 }; // So few rows, as of a window, are followed.
+  if (node->op != RP_OP_REDUCE || rp_reduced_count(node) <= FOLLOWED_ROWS) return 0;
   const rp_value *x = node->operands.at[0];
   rp_dims reduced = node->attrs->dimensions;
   int first_kept = (int)reduced.at[reduced.count - 1] + 1, dim = dim_of(self, node, 0);
