@@ -123,6 +123,7 @@ const rp_source_kind rp_other_kinds[] = {
     {"chlo.is_neg_inf", RP_FORM_IS_INFINITE},
     {"chlo.is_pos_inf", RP_FORM_IS_INFINITE},
     {"chlo.mulhi", RP_FORM_HIGH_PRODUCT, RP_OP_MULTIPLY},
+    {"chlo.ragged_dot", RP_FORM_RAGGED_DOT, RP_OP_DOT_GENERAL},
     {"chlo.tan", RP_FORM_PLAIN, RP_OP_TAN},
     BROADCASTING("add", ADD),
     BROADCASTING("and", AND),

@@ -66,6 +66,7 @@ typedef enum {
   RP_FORM_EINSUM, // Sums, `op` and a transpose.
   RP_FORM_INDEX_SELECT,
   RP_FORM_HIGH_PRODUCT,
+  RP_FORM_RAGGED_DOT,
 } rp_form;
 
 typedef struct {

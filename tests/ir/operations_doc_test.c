@@ -53,6 +53,7 @@ static const char *treatment(rp_arena *arena, const rp_source_kind *kind) {
   case RP_FORM_SET_SIZE: return "`stablehlo.slice`, if constants decide the size";
   case RP_FORM_EINSUM: return rp_format(arena, "sums and `%s`; no ellipsis or diagonal", name);
   case RP_FORM_HIGH_PRODUCT: return "wider products and shifts";
+  case RP_FORM_RAGGED_DOT: return "a loop of products over the groups";
   case RP_FORM_CONJUGATE: return "`stablehlo.complex`";
   case RP_FORM_IS_INFINITE: return "`stablehlo.compare`";
   default: return NULL;

@@ -90,6 +90,20 @@ def test_callback(check):
     check(lambda x: jax.pure_callback(lambda y: np.asarray(y).T, x, x * 2), lambda x: x.T * 2)
 
 
+def test_attention_in_f16():
+    x = MATRIX.astype(np.float16)
+    weights = scipy.special.softmax(np.float64(x) @ x.T / np.sqrt(6), axis=1)
+    result = jax.jit(jax.nn.dot_product_attention)(*[x[:, None]] * 3)
+    assert result.dtype == np.float16
+    np.testing.assert_allclose(result[:, 0], weights @ x, 2e-3)
+
+
+def test_profiler(tmp_path):
+    with jax.profiler.trace(tmp_path):
+        jax.jit(lambda x: x @ x)(np.ones((64, 64), np.float32)).block_until_ready()
+    assert b"dot_general 64x64" in next(tmp_path.rglob("*.xplane.pb")).read_bytes()
+
+
 def mesh_and_blocks():
     count = jax.device_count()
     assert count > 1

@@ -56,7 +56,7 @@ def library():
 
 REFUSED_OPS = words("""
     stablehlo.infeed stablehlo.outfeed stablehlo.uniform_dequantize stablehlo.uniform_quantize
-    chlo._asin_acos_kernel chlo.ragged_dot chlo.scan""")
+    chlo._asin_acos_kernel chlo.scan""")
 
 
 def test_ops(complaint):
@@ -93,7 +93,8 @@ def test_attributes_of_ops():
     rows = dict(re.findall(r"^\| `(\S+)` \| (?:\d|any) \|(.*)", manual, re.MULTILINE))
     importer = source("ir/ops.c", *(ROOT / "src/read/import").glob("*.c"))
     apart = words("""channel_handle dimension_numbers dot_dimension_numbers
-        scatter_dimension_numbers block_scaling_config sparsity_config""")
+        scatter_dimension_numbers ragged_dot_dimension_numbers block_scaling_config
+        sparsity_config""")
     unknown, count = set(), 0
     for name in OPS.keys() - REFUSED_OPS:
         for attribute in attributes_of(OPS[name]):
@@ -221,7 +222,7 @@ def hlo_opcodes():
 
 
 REFUSED_OPCODES = words("""
-    dynamic-reshape ragged-dot recv recv-done scaled-dot scan send send-done set-dimension-size
+    dynamic-reshape recv recv-done scaled-dot scan send send-done set-dimension-size
     stochastic-convert""")
 
 

@@ -84,7 +84,7 @@ def _device_count() -> int:
 
 
 def _load_plugin() -> None:
-    from . import _dlpack, _ffi, _inspection, _partitioning, _ragged
+    from . import _dlpack, _ffi, _half, _inspection, _partitioning, _ragged
 
     if _internals.is_plugin_loaded(_NAME):
         return
@@ -99,6 +99,7 @@ def _load_plugin() -> None:
     _partitioning.install()
     _inspection.install(plugin_path())
     _ragged.install()
+    _half.install()
 
 
 def _make_client() -> Any:

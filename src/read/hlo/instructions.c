@@ -485,6 +485,7 @@ static const opcode opcodes[] = {
     {"popcnt"},
     {"power", NULL, mixed},
     {"ragged-all-to-all", NULL, ragged_all_to_all},
+    {"ragged-dot", "chlo.ragged_dot"},
     {"real"},
     {"reduce"},
     {"reduce-precision"},

@@ -140,6 +140,8 @@ const rp_hlo_attribute rp_hlo_attributes[] = {
     {"api_version", 77, 0, RP_HLO_WORD},
     {"k", 81, 0, RP_HLO_INTEGER},
     {"largest", 85, 0, RP_HLO_INTEGER},
+    {"lhs_ragged_dims", 90, 2, RP_HLO_DIMS, "lhs_ragged_dimensions"},
+    {"rhs_group_dims", 90, 3, RP_HLO_DIMS, "rhs_group_dimensions"},
     {"has_dynamic_root", 100, 0, RP_HLO_INTEGER},
     {"order", 102, 0, RP_HLO_WORD},
     {"mode", 103, RP_HLO_TEXT_ONLY, RP_HLO_WORD},

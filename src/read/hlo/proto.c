@@ -221,6 +221,7 @@ enum {
   SLICE = 17,
   PADDING = 21,
   EPSILON = 24,
+  DOT = 30,
   ID = 35,
   OPERANDS = 36,
   CALLEES = 38,
@@ -232,6 +233,7 @@ enum {
   FRONTEND = 68,
   ALIASES = 74,
   LISTED_GROUPS = 87,
+  RAGGED_DOT = 90,
   IOTA_GROUPS = 92,
   MESH_GROUPS = 93,
   SPARSITY = 98,
@@ -278,6 +280,20 @@ typedef struct {
   messages payloads;
 } reader;
 
+static void read_simple(rp_proto message, rp_proto_field f, rp_entries *attrs) {
+  rp_arena *arena = message.arena;
+  for (const rp_hlo_attribute *a = rp_hlo_attributes; a->field; a++) {
+    if (a->field != f.number || a->subfield == RP_HLO_TEXT_ONLY) continue;
+    rp_proto_field value = a->subfield ? field_of(f.inner, a->subfield) : f;
+    rp_hlo_set(arena, attrs, a->name ? a->name : a->text_name,
+               a->kind == RP_HLO_DIMS
+                   ? rp_dims_attr(arena, a->subfield ? dims_of(f.inner, a->subfield)
+                                                     : dims_of(message, a->field))
+               : value.bytes.data ? rp_string_attr(arena, value.bytes)
+                                  : rp_integer_attr(arena, value.integer));
+  }
+}
+
 // Takes the field's first occurrence, and reads all of them.
 static void read_structured(const reader *r, rp_proto message, rp_proto_field f,
                             rp_hlo_instruction *instruction) {
@@ -310,6 +326,9 @@ static void read_structured(const reader *r, rp_proto message, rp_proto_field f,
     rp_hlo_set(arena, attrs, f.number == SPARSITY ? "sparsity_config" : "block_scaling_config",
                RP_NEW(arena, rp_attr));
     break;
+  case RAGGED_DOT: // It begins with what a plain product has in a field of its own.
+    read_simple(message, (rp_proto_field){DOT, .inner = field_of(f.inner, 1).inner}, attrs);
+    break;
   case SHUFFLE_MODE: // One field for each mode, of which the first is to rotate.
     if (!field_of(f.inner, 1).number) break;
     rp_hlo_set(arena, attrs, "mode", rp_string_attr(arena, rp_bytes_of("ROTATE")));
@@ -337,20 +356,6 @@ static void read_structured(const reader *r, rp_proto message, rp_proto_field f,
     rp_hlo_set(arena, attrs, "backend_config", rp_string_attr(arena, config));
     break;
   }
-  }
-}
-
-static void read_simple(rp_proto message, rp_proto_field f, rp_entries *attrs) {
-  rp_arena *arena = message.arena;
-  for (const rp_hlo_attribute *a = rp_hlo_attributes; a->field; a++) {
-    if (a->field != f.number || a->subfield == RP_HLO_TEXT_ONLY) continue;
-    rp_proto_field value = a->subfield ? field_of(f.inner, a->subfield) : f;
-    rp_hlo_set(arena, attrs, a->name ? a->name : a->text_name,
-               a->kind == RP_HLO_DIMS
-                   ? rp_dims_attr(arena, a->subfield ? dims_of(f.inner, a->subfield)
-                                                     : dims_of(message, a->field))
-               : value.bytes.data ? rp_string_attr(arena, value.bytes)
-                                  : rp_integer_attr(arena, value.integer));
   }
 }
 

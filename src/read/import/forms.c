@@ -237,6 +237,9 @@ static rp_value *import_single(rp_importer *im, rp_values operands) {
   case RP_FORM_HIGH_PRODUCT:
     expect_operands(im, operands, 2);
     return rp_import_high_product(im, operands.at[0], operands.at[1]);
+  case RP_FORM_RAGGED_DOT:
+    expect_operands(im, operands, 3);
+    return rp_import_ragged_dot(im, operands, declared_result(im));
   default: expect_operands(im, operands, 1);
   }
   switch (im->op->kind->form) {

@@ -65,6 +65,7 @@ rp_values rp_import_compared(rp_importer *im, rp_values operands, rp_attrs *attr
 rp_value *rp_import_einsum(rp_importer *im, rp_values operands, rp_type type);
 rp_value *rp_import_index_select(rp_importer *im, rp_value *x, rp_value *index, rp_type type);
 rp_value *rp_import_high_product(rp_importer *im, rp_value *x, rp_value *y);
+rp_value *rp_import_ragged_dot(rp_importer *im, rp_values operands, rp_type type);
 
 // Puts the meshes among the module's attributes, and sets `keeps_shardings`.
 void rp_import_meshes(rp_importer *im, const rp_source_region *top);

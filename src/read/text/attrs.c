@@ -173,6 +173,7 @@ void rp_parse_convolution_layout(rp_parser *p, rp_entries *entries) {
 
 static bool is_dimension_struct(rp_bytes name) {
   return rp_bytes_are(name, "dimension_numbers") || rp_bytes_are(name, "dot_dimension_numbers") ||
+         rp_bytes_are(name, "ragged_dot_dimension_numbers") ||
          rp_bytes_are(name, "scatter_dimension_numbers");
 }
 
@@ -232,6 +233,7 @@ static bool is_struct(rp_bytes kind) {
   static const char *const kinds[] = {".gather",
                                       ".scatter",
                                       ".dot",
+                                      ".ragged_dot",
                                       ".conv",
                                       ".output_operand_alias",
                                       ".channel_handle",
