@@ -81,10 +81,14 @@ enum {
   RP_THIN_STEP_ROWS = 64,
   RP_STACKED_GROWTH = 8,
 
-  // The windows of a convolution with channels first are copied if they have at most this many
-  // taps, and the image's rows are shorter than that.
-  RP_MOST_COPIED_TAPS = 9,
-  RP_SHORT_IMAGE_ROW = 16,
+  // Convolutions of at least this many channels may get them last. A term of a depthwise one takes
+  // as long as this many of a product. The whole must save that many terms for each element of its
+  // largest image, as what goes in and what comes out is transposed.
+  RP_FEWEST_TURNED_CHANNELS = 12,
+  RP_DEPTHWISE_COST = 16,
+  RP_TURNING_COST = 64,
+  // A kernel whose taps are adjacent in memory is summed over this many input channels at a time.
+  RP_CHANNEL_BLOCK = 64,
 
   // A convolution of a dilated input is split into phases from this many multiplications, or
   // elements of the dilated input. Their sums are shorter, and so are cut into other blocks.

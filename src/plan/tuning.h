@@ -24,6 +24,7 @@ enum {
   RP_REPEATED_OPS = 3,
   // Up to this size, what a sum of products reads many times is stored, however cheap.
   RP_MAX_STAGED_ELEMENTS = 64 << 10,
+  RP_STAGED_TRANSPOSE_READS = 8,
   // A value is unpacked if each element comes from fewer stored bytes than this.
   RP_MOST_PACKED_BYTES = 3,
 

@@ -38,6 +38,61 @@ def test_small_images_with_channels_first(image, taps, stride, output):
     agrees_with_xla(with_gradients, (image[0], 70, *image[1:]), (67, 70, *taps))
 
 
+def convolve(x, w, stride=1, groups=1):
+    return lax.conv_general_dilated(
+        x, w, [stride] * (x.ndim - 2), "SAME", feature_group_count=groups
+    )
+
+
+def pool(x, window):
+    return lax.reduce_window(x, -np.inf, lax.max, window, window, "SAME")
+
+
+BETWEEN_CONVOLUTIONS = {
+    "activation": lambda y: jnp.where(y > 0, jnp.clip(y, -2, 2), y[:, :1]),
+    "pooling": lambda y: pool(y, (1, 1, 2, 3)),
+    "pooling of channels": lambda y: jnp.tile(pool(y, (1, 2, 2, 1)), (1, 2, 1, 1)),
+    "groups": lambda y: (lambda g: g - g.max((2, 3, 4), keepdims=True))(
+        y.reshape(2, 4, 8, 5, 6)
+    ).reshape(y.shape),
+    "gate": lambda y: y * jnp.sign(y.sum((2, 3), keepdims=True)) + y.max(1, keepdims=True),
+    "upsampling": lambda y: jnp.repeat(y, 2, axis=2),
+    "slices": lambda y: jnp.pad(
+        jnp.concatenate([y[:, 20:, 1:], y[:, :20, :-1]], 1)[..., ::2],
+        [(0, 0), (1, 0), (2, 0), (0, 1)],
+    )[:, 1:],
+    "pixel shuffle": lambda y: y.reshape(2, 8, 20, 6).reshape(2, 32, 6, 5),
+    "depthwise": lambda y: convolve(y, jnp.sign(y[0, :, None, :3, :3]), 2, 32) + 1,
+}
+
+
+@pytest.mark.parametrize("name", BETWEEN_CONVOLUTIONS)
+def test_a_network_with_channels_first(name):
+    def with_gradients(*args):
+        def network(x, first, second):
+            y = BETWEEN_CONVOLUTIONS[name](convolve(x, first))
+            return convolve(y, second), y
+
+        results, pull_back = jax.vjp(network, *args)
+        # A maximum's gradient is shared between ties, which would not sum exactly.
+        return results, name in {"groups", "gate", "activation"} or pull_back(
+            jax.tree.map(jnp.sign, results)
+        )
+
+    agrees_with_xla(with_gradients, (2, 24, 5, 6), (32, 24, 3, 3), (17, 32, 3, 2))
+
+
+@pytest.mark.parametrize("taps", [(3,), (2, 3), (5, 5), (2, 1, 2)])
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+def test_kernels_whose_taps_are_adjacent(taps, dtype):
+    image = (2, 192, *[7] * len(taps))
+    agrees_with_xla(
+        lambda x, w: convolve(x, lax.optimization_barrier(w.astype(dtype)).astype(x.dtype)),
+        image,
+        (75, 192, *taps),
+    )
+
+
 @pytest.mark.parametrize("spec", ["bhtd,hde->bte", "bhtd,dhe->bte", "bdth,ehd->bte"])
 def test_several_contracted_dimensions(spec):
     sizes = {"b": 2, "h": 5, "t": 19, "d": 24, "e": 33}

@@ -35,6 +35,16 @@ static rp_index packed_index(const rp_matmul *self, int64_t stride) {
   return index;
 }
 
+static rp_index panel_index(const rp_matmul *self) {
+  const rp_tiling *t = &self->tiling;
+  rp_index index = packed_index(self, t->panel_columns);
+  for (int v = t->first_dense; t->dense_right && v <= rp_last_reduced(t); v++)
+    index = plus_variable(self, index, v,
+                          rp_index_scale(t->dense_right->index, v) * t->panel_columns -
+                              rp_index_scale(index, v));
+  return index;
+}
+
 // In the stored tile of the left operand, the distance between two steps of the contraction.
 static int64_t left_stride(const rp_matmul *self) {
   return self->tiling.unpacks_left ? 1 : rp_round_up(self->tiling.tile_rows, self->left_lanes);
@@ -64,8 +74,15 @@ static void derive_pack(rp_matmul *self, const rp_target *target, uint64_t reduc
   RP_PUSH(
       self->arena, self->pack.stores,
       (rp_store){.index = plus_variable(self, self->panel_row, t->column, 1), .value = t->right});
-  bool may_transpose = (t->run % RP_MAX_LANES == 0 || t->run == rp_size_of(t, t->blocked)) &&
-                       t->panel_columns * t->element_bytes >= target->vector_bytes;
+  // The dense variables are packed as one: that which has a stride of 1 runs on past its end.
+  for (int v = t->first_dense; t->dense_right && reduced && v <= rp_last_reduced(t); v++) {
+    if (rp_size_of(t, v) > 1 && rp_index_scale(t->dense_right->index, v) == 1)
+      self->pack.variables.at[v].size = t->dense_depth;
+    else self->pack.variables.at[v].role = RP_ROLE_GIVEN;
+  }
+  bool may_transpose =
+      (t->dense_right || t->run % RP_MAX_LANES == 0 || t->run == rp_size_of(t, t->blocked)) &&
+      t->panel_columns * t->element_bytes >= target->vector_bytes;
   self->pack_loops = rp_vectorise_as(
       &self->pack, target, (rp_vector_demand){t->column, t->panel_columns, may_transpose});
 }
@@ -114,7 +131,7 @@ static void derive_kernels(rp_matmul *self, const rp_target *target) {
   if (!stores_left(t)) RP_PUSH(self->arena, operands, t->left);
   if (!t->packs_right) RP_PUSH(self->arena, operands, t->right);
   self->operand_exprs = rp_reachable(self->graph, operands);
-  self->panel_row = packed_index(self, t->panel_columns);
+  self->panel_row = panel_index(self);
   self->left_column = packed_index(self, left_stride(self));
   if (t->unpacks_left) derive_unpack(self, target);
   self->step = packed_index(self, 1);
@@ -214,7 +231,14 @@ static void pack_panel(rp_matmul_task *self) {
   self->ranges[t->column] =
       run_from(self->f, self->first_column, t->panel_columns, rp_size_of(t, t->column));
   if (self->matmul->packs_by_rows) rp_prefetch_later_row(self);
-  rp_emit_loops(self->emitter, &self->matmul->pack_loops, self->ranges);
+  rp_loop_range ranges[RP_MAX_VARIABLES];
+  memcpy(ranges, self->ranges, sizeof ranges);
+  for (int v = t->first_dense;
+       t->dense_right && !self->matmul->packs_by_rows && v <= rp_last_reduced(t); v++) {
+    rp_bind(self->emitter, v, 0, 0);
+    ranges[v] = (rp_loop_range){0};
+  }
+  rp_emit_loops(self->emitter, &self->matmul->pack_loops, ranges);
 }
 
 static void pack_row_of_panels(rp_matmul_task *self) { emit_over_panels(self, pack_panel); }

@@ -147,6 +147,37 @@ static void choose_blocks(rp_tiling *t, int64_t limit) {
   t->panel_depth = inner * t->run;
 }
 
+// Whether the variables from `first` on take each of the load's first `depth` elements once.
+static bool is_dense_from(const rp_tiling *t, const rp_expr *load, int first, int64_t depth) {
+  for (int64_t covered = 1; covered < depth;) {
+    int v = first;
+    while (v <= rp_last_reduced(t) &&
+           (rp_size_of(t, v) == 1 || rp_index_scale(load->index, v) != covered ||
+            !rp_index_is_linear_in(load->index, v)))
+      v++;
+    if (v > rp_last_reduced(t)) return false;
+    covered *= rp_size_of(t, v);
+  }
+  return true;
+}
+
+static void find_dense_right(rp_tiling *t, int64_t deepest) {
+  bool is_widened = t->right->kind == RP_EXPR_OP && t->right->op.op == RP_OP_CONVERT;
+  const rp_expr *load = is_widened ? t->right->operands[0] : t->right;
+  if (load->kind != RP_EXPR_LOAD || load->operand_count) return;
+  int64_t depth = rp_size_of(t, rp_last_reduced(t));
+  if (rp_index_scale(load->index, rp_last_reduced(t)) == 1) return;
+  for (int v = rp_last_reduced(t) - 1; v >= t->first_reduced; v--) {
+    depth = rp_saturating_multiply(depth, rp_size_of(t, v));
+    if (depth > deepest) return;
+    if (depth == 1 || !is_dense_from(t, load, v, depth)) continue;
+    t->dense_right = load;
+    t->first_dense = v;
+    t->dense_depth = depth;
+    return;
+  }
+}
+
 static void choose_panel(rp_tiling *t, const rp_target *target) {
   int64_t columns = rp_size_of(t, t->column), row_bytes = columns * t->element_bytes;
   // Widening is cheap enough to repeat for few rows of tiles.
@@ -163,6 +194,8 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
   int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), wanted);
   int64_t limit = target->l2_bytes / GROUPS_IN_CACHE / (panels * panel_row_bytes);
   if (t->packs_right && t->row_tiles <= SEVERAL_ROW_TILES) limit = rp_min(limit, SHALLOW_PANEL);
+  if (t->packs_right) find_dense_right(t, target->l2_bytes / 2 / panel_row_bytes);
+  limit = rp_max(limit, t->dense_depth);
   bool streams = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
   if (streams) t->streamed_right = load;
   choose_blocks(t, streams ? STREAMED_ROWS : limit);

@@ -31,6 +31,12 @@ typedef struct {
   int blocked;
   int64_t run, panel_depth, depth;
   bool packs_left, packs_right;
+  // The contracted variables from `first_dense` on may cover `dense_depth` adjacent elements of the
+  // right operand in another order than their own, as a kernel's taps and input channels do. A
+  // panel then keeps the order of `dense_right`, which is otherwise null.
+  const rp_expr *dense_right;
+  int first_dense;
+  int64_t dense_depth;
   // The right operand's main load, if it is read in place, a few long rows at a time.
   const rp_expr *streamed_right;
   // The left operand is computed, so a tile's rows are first stored, a vector of terms at a time.

@@ -6,6 +6,7 @@
 #include "ir/numerics.h"
 #include "ir/visit.h"
 #include "opt/shapes.h"
+#include "opt/simplify/products.h"
 #include "opt/simplify/simplify.h"
 
 // The product that only `view` reads, perhaps through a convert. Otherwise null.
@@ -14,6 +15,15 @@ static const rp_node *product_under(const rp_node *view) {
   const rp_value *x = view->operands.at[0];
   if (x->uses == 1 && rp_made_by(x, RP_OP_CONVERT)) x = x->node->operands.at[0];
   return x->uses == 1 ? rp_made_by(x, RP_OP_DOT_GENERAL) : NULL;
+}
+
+// Windows over an image with its channels last. As a right operand they would be transposed.
+static bool are_windows_of_channels(rp_arena *arena, const rp_node *product) {
+  rp_value *left = product->operands.at[0];
+  const rp_dot *dot = &product->attrs->dot;
+  if (rp_type_count(rp_view_base(left)->type) >= rp_type_count(left->type)) return false;
+  rp_multiplicand x = rp_multiplicand_of(arena, left, dot->lhs_batch, dot->lhs_contracting);
+  return rp_dims_has(x.contracting, rp_memory_order(arena, x).at[rp_rank(left) - 1]);
 }
 
 // Whether the view's last dimension steps along the last rows of a product, and would fill vectors
@@ -40,6 +50,7 @@ static bool reads_along_rows(const rp_node *view) {
 static bool copy_oriented(rp_builder *b, const rp_node *node, rp_value **results) {
   if (node->op != RP_OP_VIEW || !reads_along_rows(rp_original(node))) return false;
   const rp_node *product = product_under(rp_original(node));
+  if (are_windows_of_channels(b->arena, product)) return false;
   rp_values factors = rp_renamed(b->arena, product->operands);
   rp_type type = rp_result_type(node);
   b->location = product->location;

@@ -30,48 +30,30 @@ static rp_dims rows_in_output_order(rp_arena *arena, const rp_convolution *conv)
   return rp_dims_pick(arena, input, rp_renumber(arena, ascending, output));
 }
 
-// With channels first, the rows of a small image would fill vectors badly. Its windows are then
-// better copied, if they take no more memory than the kernel: all their positions become one run.
-static bool should_copy_windows(const rp_convolution *conv, const rp_value *kernel, rp_dims shape) {
-  int64_t last = (int64_t)shape.count - 1, outputs = shape.at[conv->output_feature];
-  int64_t taps = rp_type_count(kernel->type) / outputs / kernel->type.shape.at[conv->kernel_input];
-  return conv->feature_groups * conv->batch_groups == 1 && conv->output_feature != last &&
-         conv->kernel_output == 0 && conv->kernel_input == 1 && taps > 1 &&
-         taps <= RP_MOST_COPIED_TAPS && shape.at[last] < RP_SHORT_IMAGE_ROW &&
-         outputs >= RP_LEAST_WEIGHTS_SIDE && rp_dims_product(shape) / outputs <= outputs;
+// The same tensor, as a view of a copy that has `dimension` last.
+static rp_value *with_dimension_last(rp_builder *b, rp_value *x, int64_t dimension) {
+  rp_dims all = rp_dims_range(b->arena, 0, rp_rank(x)), last = RP_DIMS(dimension);
+  rp_dims order = rp_dims_join(b->arena, rp_dims_others(b->arena, all.count, last), last);
+  return rp_build_transpose(b, rp_set_apart(b, rp_build_transpose(b, x, order)),
+                            rp_renumber(b->arena, all, order));
 }
 
-// [group, rows..., window..., feature] => [group, feature, tap, rows...], as a tensor of its own.
-static rp_value *copy_windows(rp_builder *b, rp_value *windows, size_t spatial) {
-  rp_arena *arena = b->arena;
-  int64_t first = (int64_t)spatial + 2, feature = (int64_t)rp_rank(windows) - 1;
-  rp_dims sizes = {windows->type.shape.at + first, spatial}, tap = rp_dims_new(arena, spatial);
-  rp_dims kept =
-      rp_dims_join(arena, RP_DIMS(0, feature, first), rp_dims_range(arena, 1, spatial + 1));
-  RP_LIST(rp_value *) parts = {0};
-  do {
-    rp_value *part = windows;
-    for (size_t i = 0; i < spatial; i++)
-      part = rp_build_slice_in_dim(b, part, first + (int64_t)i, tap.at[i], 1, 1);
-    RP_PUSH(arena, parts, rp_build_keeping(b, part, kept));
-  } while (rp_dims_advance(sizes, tap.at));
-  return rp_build_concatenate(b, (rp_values){parts.at, parts.count}, 2);
+// If the taps of a kernel are adjacent in memory, one tap at a time would use little of each cache
+// line. `kernel` is [group, window..., feature, output].
+static bool should_block_features(const rp_convolution *conv, const rp_value *kernel,
+                                  rp_dims shape) {
+  int64_t last = (int64_t)shape.count - 1, features = kernel->type.shape.at[last];
+  return conv->output_feature == last && conv->kernel_output == 0 && conv->kernel_input == 1 &&
+         rp_dims_product((rp_dims){kernel->type.shape.at + 1, shape.count - 2}) > 1 &&
+         features > RP_CHANNEL_BLOCK && features % RP_CHANNEL_BLOCK == 0;
 }
 
-// The kernel is [group, window..., feature, output].
-static rp_value *multiply_copied_windows(rp_builder *b, rp_value *windows, rp_value *kernel,
-                                         size_t spatial) {
-  rp_arena *arena = b->arena;
-  rp_value *copied = copy_windows(b, windows, spatial);
-  int64_t feature = (int64_t)spatial + 1;
-  rp_dims order =
-      rp_dims_join(arena, RP_DIMS(0, feature + 1, feature), rp_dims_range(arena, 1, spatial));
-  kernel = rp_build_transpose(b, kernel, order);
-  rp_dims shape =
-      rp_dims_join(arena, (rp_dims){kernel->type.shape.at, 3}, RP_DIMS(copied->type.shape.at[2]));
-  rp_dot dot = {RP_DIMS(0), RP_DIMS(0), RP_DIMS(1, 2), RP_DIMS(2, 3)};
-  return rp_build_swapped_dot(b, copied, rp_build_reshape(b, kernel, shape), dot,
-                              copied->type.element);
+// The window's dimensions start at `first`, and are followed by a block and a feature within it.
+static rp_dims around_window(rp_arena *arena, int64_t first, size_t spatial) {
+  int64_t block = first + (int64_t)spatial;
+  return rp_dims_join(
+      arena, RP_DIMS(block),
+      rp_dims_join(arena, rp_dims_range(arena, first, spatial), RP_DIMS(block + 1)));
 }
 
 // A product of [group, rows..., window..., feature] and [group, window..., feature, output].
@@ -81,7 +63,6 @@ static rp_value *convolve(rp_builder *b, const rp_convolution *conv, rp_value *i
   size_t spatial = conv->input_spatial.count;
   int64_t rank = (int64_t)spatial + 2, groups = conv->feature_groups * conv->batch_groups;
   rp_element element = input->type.element;
-  bool copies_windows = should_copy_windows(conv, kernel, shape);
 
   rp_window window = conv->window;
   window.sizes = rp_dims_pick(arena, kernel->type.shape, conv->kernel_spatial);
@@ -95,6 +76,10 @@ static rp_value *convolve(rp_builder *b, const rp_convolution *conv, rp_value *i
   order = rp_dims_join(arena, order, rp_dims_range(arena, rank, spatial));
   input = rp_build_transpose(b, input, rp_dims_join(arena, order, RP_DIMS(conv->input_feature)));
 
+  // Vectors run along the channels of a depthwise convolution, so its kernel needs them last too.
+  if (groups == shape.at[rank - 1] && groups >= RP_FEWEST_TURNED_CHANNELS &&
+      conv->output_feature == rank - 1 && conv->kernel_output != rank - 1)
+    kernel = with_dimension_last(b, kernel, conv->kernel_output);
   kernel = split_groups(b, kernel, conv->kernel_output, groups);
   order = rp_dims_join(arena, RP_DIMS(rank), conv->kernel_spatial);
   kernel = rp_build_transpose(
@@ -102,8 +87,15 @@ static rp_value *convolve(rp_builder *b, const rp_convolution *conv, rp_value *i
 
   rp_dot dot = {RP_DIMS(0), RP_DIMS(0), rp_dims_range(arena, rank, spatial + 1),
                 rp_dims_range(arena, 1, spatial + 1)};
-  rp_value *product = copies_windows ? multiply_copied_windows(b, input, kernel, spatial)
-                                     : rp_build_dot(b, input, kernel, dot, element);
+  if (should_block_features(conv, kernel, shape)) {
+    // [window..., feature] => [block, window..., feature]
+    int64_t blocks = kernel->type.shape.at[spatial + 1] / RP_CHANNEL_BLOCK;
+    input = rp_build_blocks(b, input, rank + (int64_t)spatial, blocks, RP_CHANNEL_BLOCK);
+    kernel = rp_build_blocks(b, kernel, (int64_t)spatial + 1, blocks, RP_CHANNEL_BLOCK);
+    dot.lhs_contracting = around_window(arena, rank, spatial);
+    dot.rhs_contracting = around_window(arena, 1, spatial);
+  }
+  rp_value *product = rp_build_dot(b, input, kernel, dot, element);
 
   // The group and the output within it merge into the output's feature.
   size_t before = (size_t)conv->output_feature;

@@ -42,6 +42,12 @@ static rp_value *convert_factor(rp_builder *b, rp_value *x, rp_element element) 
   return rp_build_view(b, rp_build_convert(b, base, element), x->node->attrs->view, x->type.shape);
 }
 
+rp_value *rp_set_apart(rp_builder *b, rp_value *x) {
+  rp_node_spec barrier = {RP_OP_OPTIMIZATION_BARRIER, RP_VALUES(x), NULL, &x->type, 1,
+                          .skips_rule = true};
+  return rp_build_node(b, &barrier).at[0];
+}
+
 rp_dims rp_renumber(rp_arena *arena, rp_dims dimensions, rp_dims kept) {
   rp_dims positions = {rp_dims_new(arena, dimensions.count).at, 0};
   for (size_t i = 0; i < dimensions.count; i++) {

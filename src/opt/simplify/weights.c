@@ -158,13 +158,6 @@ static rp_value *sum_rows(rp_builder *b, const rp_multiplicand *ws, const rp_mul
   return w_is_left ? product : rows_first(b, product, ws[0]);
 }
 
-// Keeps a view from composing with later ones, so that the plan can store it.
-static rp_value *set_apart(rp_builder *b, rp_value *x) {
-  rp_node_spec barrier = {RP_OP_OPTIMIZATION_BARRIER, RP_VALUES(x), NULL, &x->type, 1,
-                          .skips_rule = true};
-  return rp_build_node(b, &barrier).at[0];
-}
-
 // Drops contracted dimension number `i`, whose size is 1.
 static rp_multiplicand squeeze(rp_builder *b, rp_multiplicand x, size_t i) {
   int64_t d = x.contracting.at[i];
@@ -191,7 +184,7 @@ static rp_value *multiply_parts(rp_builder *b, rp_multiplicand w, rp_multiplican
     ws[k] = slice(b, w, i, start, size), xs[k] = slice(b, x, i, start, size);
     if (size == 1) {
       ws[k] = squeeze(b, ws[k], i), xs[k] = squeeze(b, xs[k], i);
-      xs[k].value = set_apart(b, xs[k].value);
+      xs[k].value = rp_set_apart(b, xs[k].value);
     }
     stored = ws[k];
     ws[k].value = sink_views(b, ws[k].value, MOST_UNPACKING_NODES, &stored.value);

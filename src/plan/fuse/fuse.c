@@ -333,9 +333,11 @@ static bool is_unpacked_in_place(const value_facts *facts, const rp_node *node,
 static bool is_worth_staging(const fuser *self, const rp_node *node, const demand *wanted) {
   int64_t count = node->results.count ? rp_type_count(node->results.at[0]->type) : 0;
   if (!wanted->is_in_summed_product || count < RP_LEAST_WEIGHTS_SIDE ||
-      count > RP_MAX_STAGED_ELEMENTS || self->plan->module->is_unoptimized ||
-      wanted->readers[0].points / RP_LEAST_WEIGHTS_SIDE < count)
+      count > RP_MAX_STAGED_ELEMENTS || self->plan->module->is_unoptimized)
     return false;
+  int64_t reads = wanted->readers[0].points / count;
+  if (is_transpose(node) && reads >= RP_STAGED_TRANSPOSE_READS) return true;
+  if (reads < RP_LEAST_WEIGHTS_SIDE) return false;
   if (node->op != RP_OP_VIEW) return rp_op_is(node->op, RP_ELEMENTWISE);
   rp_dims steps = node->attrs->view.steps;
   return steps.at[steps.count - 1] > 1;
