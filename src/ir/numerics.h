@@ -2,8 +2,9 @@
 // program's shapes and sizes are compared with them. docs/numerics.md has the bounds that follow
 // from them.
 //
-// The approximations of functions keep their coefficients and ranges beside their formulas. The
-// runtime's FFT, which lies below this layer, has its own in routines/fft_batch.h and fft_rows.h.
+// The approximations of functions keep their coefficients beside their formulas. Two layers
+// cannot include this file: `loop` keeps the ranges of its functions too, and the FFT in `routines`
+// has MAX_RADIX in fft_batch.h and SPLIT_MIN in fft_rows.h.
 #pragma once
 
 #include "ir/ir.h"
@@ -124,6 +125,31 @@ enum {
   // row. Leaves have at least this many rows, and grow to stay that few, which bounds the code.
   RP_LEAST_LEAF_ROWS = 32,
   RP_MAX_LEAVES = 16,
+};
+
+// Where an approximation changes its method, or stops.
+enum {
+  // Smaller arguments are moved by whole steps. tools/fit_polynomials.py fits the series from here.
+  RP_LGAMMA_SERIES_FROM = 8,
+  RP_DIGAMMA_SERIES_FROM = 8,
+  RP_ZETA_TERMS = 10, // After this many, the Euler-Maclaurin formula gives the rest.
+  // Convergence is quadratic, so a matrix seldom takes more than six.
+  RP_JACOBI_SWEEPS = 30,
+};
+
+// A sum that is cut between devices adds each shard's terms first. These decide which ops are cut,
+// and along what.
+enum {
+  // An op is cut as one of its first few tensors is, whichever is cheapest. This many steps of its
+  // work cost as much as moving one byte between partitions.
+  RP_CUT_LEADERS = 8,
+  RP_STEPS_PER_MOVED_BYTE = 4,
+  // A constant or an iota behind this many broadcasts is made afresh for each user.
+  RP_GENERATED_BROADCASTS = 3,
+  // Each operand of a concatenation costs a pass over the result's shard.
+  RP_MOST_CUT_CONCATENATED = 8,
+  // An index counts as constant through this many ops: enough for JAX's wrapping of a negative one.
+  RP_STATIC_INDEX_DEPTH = 6,
 };
 
 // A product is fused into its addition, and so not rounded, only if both are in one region with

@@ -11,7 +11,7 @@
 enum {
   VECTOR_BYTES = 32,
   LANES = VECTOR_BYTES / sizeof(real),
-  MAX_RADIX = 127,
+  MAX_RADIX = 127, // A length with a larger prime factor is a convolution. It decides bits.
   MAX_PANEL = 8,
   LINE_BYTES = 64,
   PREFETCHED_ROWS = 8,

@@ -1,10 +1,10 @@
 #include "spmd/cut.h"
 
 #include "ir/analysis.h"
+#include "ir/numerics.h"
 
 // Relative to moving one byte between partitions.
-static const double step_cost = 0.25;
-enum { MOST_LEADERS = 8 };
+static const double step_cost = 1.0 / RP_STEPS_PER_MOVED_BYTE;
 
 typedef struct {
   rp_arena *arena;
@@ -108,7 +108,7 @@ static rp_cut cut_led_by(const chooser *c, size_t leader) {
                 .shardings = RP_NEW_ARRAY(c->arena, rp_sharding, c->count), c->freedom};
   rp_axes taken = c->kept;
   follow(c, leader, cut.axes, &taken);
-  for (size_t i = 0; i < c->count && i < MOST_LEADERS; i++)
+  for (size_t i = 0; i < c->count && i < RP_CUT_LEADERS; i++)
     follow(c, (c->result + i) % c->count, cut.axes, &taken);
   drop_strided_cuts(f, cut.axes);
 
@@ -191,7 +191,7 @@ rp_cut rp_choose_cut(const rp_shard_builder *s, const rp_node *node, const rp_sh
 
   rp_cut best = cut_led_by(&c, result % count);
   double least = cost_of(&c, &best);
-  for (size_t t = 0; t < result && t < MOST_LEADERS; t++) {
+  for (size_t t = 0; t < result && t < RP_CUT_LEADERS; t++) {
     if (rp_is_replicated(present[t]) || rp_sharding_equal(present[t], best.shardings[t])) continue;
     rp_cut other = cut_led_by(&c, t);
     double cost = cost_of(&c, &other);

@@ -1,5 +1,6 @@
 #include "spmd/links.h"
 
+#include "ir/numerics.h"
 #include "spmd/flatten.h"
 #include "spmd/neighbours.h"
 
@@ -17,9 +18,8 @@ typedef struct {
 } linker;
 
 bool rp_is_generated(const rp_value *value) {
-  enum { MOST_BROADCASTS = 3 };
   if (!rp_rank(value)) return false;
-  for (int i = 0; i < MOST_BROADCASTS && rp_made_by(value, RP_OP_BROADCAST_IN_DIM); i++)
+  for (int i = 0; i < RP_GENERATED_BROADCASTS && rp_made_by(value, RP_OP_BROADCAST_IN_DIM); i++)
     value = value->node->operands.at[0];
   const rp_node *constant = rp_made_by(value, RP_OP_CONSTANT);
   return rp_made_by(value, RP_OP_IOTA) ||

@@ -1,10 +1,9 @@
 #include "spmd/neighbours.h"
 
 #include "ir/analysis.h"
+#include "ir/numerics.h"
 #include "spmd/static_indices.h"
 
-// Each operand of a concatenation costs a pass over the result's shard.
-enum { MOST_CONCATENATED = 8 };
 // With these, arithmetic on positions cannot overflow.
 enum { MOST_STEP = 1 << 10 };
 static const int64_t most_position = INT64_C(1) << 36;
@@ -14,7 +13,7 @@ bool rp_is_movement(const rp_node *node) {
   case RP_OP_PAD:
   case RP_OP_REVERSE:
   case RP_OP_SLICE: return true;
-  case RP_OP_CONCATENATE: return node->operands.count <= MOST_CONCATENATED;
+  case RP_OP_CONCATENATE: return node->operands.count <= RP_MOST_CUT_CONCATENATED;
   case RP_OP_DYNAMIC_UPDATE_SLICE:
     for (size_t i = 2; i < node->operands.count; i++)
       if (!rp_known_index(node->operands.at[i], 0, &(int64_t){0})) return false;

@@ -2,9 +2,7 @@
 
 #include "ir/analysis.h"
 #include "ir/build.h"
-
-// Enough for JAX's wrapping of a negative index.
-enum { MOST_DEPTH = 6 };
+#include "ir/numerics.h"
 
 static bool evaluate(const rp_value *value, int64_t element, int depth, int64_t *out);
 
@@ -41,7 +39,8 @@ static bool evaluate(const rp_value *value, int64_t element, int depth, int64_t 
   rp_element type = value->type.element;
   bool is_known_type = type == RP_I32 || type == RP_I64 || type == RP_U32 ||
                        (type == RP_I1 && rp_made_by(value, RP_OP_COMPARE));
-  if (!value->node || !is_known_type || rp_rank(value) > 1 || depth > MOST_DEPTH) return false;
+  if (!value->node || !is_known_type || rp_rank(value) > 1 || depth > RP_STATIC_INDEX_DEPTH)
+    return false;
   if (rp_type_count(value->type) == 1) element = 0;
   return evaluate_node(value->node, element, depth + 1, out) && *out <= INT32_MAX &&
          *out >= (type == RP_U32 ? 0 : INT32_MIN);

@@ -1,10 +1,9 @@
 #include "opt/expand/small_orthogonal.h"
 
+#include "ir/numerics.h"
+
 typedef rp_matrix_entry entry;
 typedef rp_small_matrix matrix;
-
-// Convergence is quadratic, so a matrix seldom takes more than six.
-enum { MAX_SWEEPS = 30 };
 
 static double roundoff(term like) { return is_f64(like) ? 0x1p-53 : 0x1p-24; }
 
@@ -233,7 +232,8 @@ static void converge(rp_builder *b, jacobi *state, jacobi_method method, term is
   for (size_t i = 0; i < places.count; i++) initial.at[i] = *places.at[i];
   rp_type counter = {RP_I32, is_finite->type.shape};
   term none = rp_build_integer(b, counter, 0);
-  initial.at[places.count] = choose(b, is_finite, rp_build_integer(b, counter, MAX_SWEEPS), none);
+  initial.at[places.count] =
+      choose(b, is_finite, rp_build_integer(b, counter, RP_JACOBI_SWEEPS), none);
   rp_type *types = rp_types_of(b->arena, initial);
 
   rp_region *regions[2];

@@ -1,5 +1,6 @@
 #include "opt/expand/special.h"
 
+#include "ir/numerics.h"
 #include "opt/expand/formula.h"
 #include "opt/expand/special_tables.h"
 #include "opt/shapes.h"
@@ -147,11 +148,10 @@ static term at_most_zero(rp_builder *b, term x) {
 
 // A small argument moves by whole steps to 2 + t, which keeps the zeros at 1 and 2 exact.
 static term lgamma_of_positive(rp_builder *b, term x) {
-  enum { STIRLING_FROM = 8 };
   term n = nearest_integer(b, x), t = sub(b, x, n), factors = number(b, x, 1);
-  for (int k = 2; k < STIRLING_FROM - 1; k++)
+  for (int k = 2; k < RP_LGAMMA_SERIES_FROM - 1; k++)
     factors = choose(b, above(b, n, k), mul(b, factors, plus(b, t, k)), factors);
-  term is_far = above(b, n, STIRLING_FROM - 1), is_low = below(b, n, 2);
+  term is_far = above(b, n, RP_LGAMMA_SERIES_FROM - 1), is_low = below(b, n, 2);
   factors = choose(b, is_number(b, n, 0), mul_add(b, x, x, x), choose(b, is_low, x, factors));
   term logarithm = log_of(b, choose(b, is_far, x, factors));
   term near =
@@ -177,16 +177,15 @@ static term build_lgamma(rp_builder *b, term x) {
 // A small argument moves by whole steps to [1, 2), where the root is a factor. The steps'
 // reciprocals are summed over one denominator.
 static term digamma_of_positive(rp_builder *b, term x) {
-  enum { ASYMPTOTIC_FROM = 8 };
   const double root = 0x1.762d86356be3fp+0, root_rest = 0x1.b86a722197829p-54;
   term n = rp_build_unary(b, RP_OP_FLOOR, x), t = sub(b, x, n), y = plus(b, t, 1);
   term steps = number(b, x, 0), factors = number(b, x, 1);
-  for (int k = 1; k < ASYMPTOTIC_FROM - 1; k++) {
+  for (int k = 1; k < RP_DIGAMMA_SERIES_FROM - 1; k++) {
     term is_taken = above(b, n, k), factor = plus(b, t, k);
     steps = choose(b, is_taken, mul_add(b, steps, factor, factors), steps);
     factors = choose(b, is_taken, mul(b, factors, factor), factors);
   }
-  term is_low = below(b, x, 1), is_near = below(b, x, ASYMPTOTIC_FROM);
+  term is_low = below(b, x, 1), is_near = below(b, x, RP_DIGAMMA_SERIES_FROM);
   term takes_steps = both(b, is_near, rp_build_unary(b, RP_OP_NOT, is_low));
   term fraction = over(b, choose(b, takes_steps, steps, number(b, x, -1)),
                        choose(b, takes_steps, factors, x)); // Otherwise -1/x.
@@ -207,10 +206,8 @@ static term build_digamma(rp_builder *b, term x) {
   return choose(b, is_reflected, number_if(b, is_integer(b, x), NAN, reflected), positive);
 }
 
-enum { SERIES_TERMS = 10 }; // After this many, the Euler-Maclaurin formula gives the rest.
-
 static term zeta_of_positive(rp_builder *b, term s, term q) {
-  term minus_s = negated(b, s), far = plus(b, q, SERIES_TERMS), inverse = reciprocal(b, far);
+  term minus_s = negated(b, s), far = plus(b, q, RP_ZETA_TERMS), inverse = reciprocal(b, far);
   term series = number(b, s, 0), inverse_square = mul(b, inverse, inverse);
   for (int k = (int)RP_COUNT_OF(bernoulli_ratios) - 1; k >= 0; k--) {
     term growth = mul(b, mul(b, plus(b, s, 2 * k + 1), plus(b, s, 2 * k + 2)), inverse_square);
@@ -220,7 +217,7 @@ static term zeta_of_positive(rp_builder *b, term s, term q) {
   term power = raised(b, far, subtracted_from(b, 1, s));
   term sum = mul(b, power, add(b, reciprocal(b, plus(b, s, -1)), series));
   sum = choose(b, is_number(b, power, 0), power, sum);
-  for (int k = SERIES_TERMS - 1; k >= 0; k--) sum = add(b, sum, raised(b, plus(b, q, k), minus_s));
+  for (int k = RP_ZETA_TERMS - 1; k >= 0; k--) sum = add(b, sum, raised(b, plus(b, q, k), minus_s));
   return sum;
 }
 
