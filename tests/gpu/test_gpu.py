@@ -12,7 +12,7 @@ from pathlib import Path
 
 import jax
 import pytest
-from conformance import KNOWN_FAILURES
+from conformance import KNOWN_FAILURES, SPOILT_BY_JAXLIB
 from gpu_support import (
     KERNEL_CHECKS,
     LIBRARY_CHECKS,
@@ -122,7 +122,7 @@ def test_conformance_cases_on_opencl():
     output = run(*command, **settings_for("opencl"))
     failures = set(re.findall(r"^FAIL (\S+):", output, re.MULTILINE))
     assert "redpoll" in output and "(opencl" in output
-    assert failures <= KNOWN_FAILURES.keys(), output
+    assert failures <= KNOWN_FAILURES.keys() | SPOILT_BY_JAXLIB, output
     assert f"{len(names) - len(failures)} passed" in output
 
 

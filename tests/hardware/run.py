@@ -27,7 +27,7 @@ ROOT = HERE.parents[1]
 SUPPORT = ROOT / "tests" / "support"
 sys.path.insert(0, str(SUPPORT))
 
-from conformance import KNOWN_FAILURES  # noqa: E402
+from conformance import KNOWN_FAILURES, SPOILT_BY_JAXLIB  # noqa: E402
 from gpu_support import KERNEL_CHECKS, LIBRARY_CHECKS, RUNTIME_CHECKS  # noqa: E402
 from support import SHARED  # noqa: E402
 
@@ -153,7 +153,7 @@ def conformance(s, cases):
             "backend: " in output
             and "(cuda" in output
             and count in output
-            and failures <= KNOWN_FAILURES.keys()
+            and failures <= KNOWN_FAILURES.keys() | SPOILT_BY_JAXLIB
         )
 
     pattern = f"^({'|'.join(map(re.escape, cases))})$"

@@ -5,7 +5,7 @@ import re
 import sys
 
 import pytest
-from support import COMMAND, run, run_python, shared
+from support import COMMAND, ROOT, run, run_python, shared
 
 MIB = 2**20
 
@@ -99,6 +99,12 @@ def test_bad_sizes(text):
 
 def test_breadth_first_program_holds_one_branch_at_a_time():
     assert float(run(sys.executable, shared("bench/memory.py"), "--serve", "branches")) <= 48
+
+
+def test_the_benchmark_sees_a_result_and_no_matrix_of_scores():
+    output = run(sys.executable, ROOT / "bench/memory.py", "causal_attention", REDPOLL_THREADS=2)
+    result_mib, scores_mib = 2, 16
+    assert result_mib <= float(output.splitlines()[1].split()[1]) < scores_mib
 
 
 @pytest.mark.full

@@ -7,16 +7,13 @@ import sys
 import jax
 import numpy as np
 import pytest
-from conformance import KNOWN_FAILURES, sample
+from conformance import KNOWN_FAILURES, SPOILT_BY_JAXLIB, sample
 from support import COMMAND, IS_FULL, run, shared
 
 
 def known_failures():
-    """jaxlib rewrites a complex `exponential` as real ops before any plugin sees it. Its newer
-    formula gives C's results at infinity, where these cases expect NaN. XLA then fails them too."""
     z = jax.device_put(np.complex64(complex(-np.inf, np.inf)), jax.devices("xla_cpu")[0])
-    rewritten = {f"math-exponential_complex{bits}" for bits in (64, 128) if jax.lax.exp(z) == 0}
-    return KNOWN_FAILURES.keys() | rewritten
+    return KNOWN_FAILURES.keys() | (SPOILT_BY_JAXLIB if jax.lax.exp(z) == 0 else set())
 
 
 def run_pytest(name, *options, python=sys.executable):
@@ -45,6 +42,10 @@ def test_field_reports():
 def test_more_field_reports():
     options = ["-m", "" if IS_FULL else "not slow"]
     assert " passed" in run_pytest("test_more_field_reports.py", *options)
+
+
+def test_ecosystem():
+    assert " passed" in run_pytest("test_ecosystem.py")
 
 
 def test_sharded_grids():

@@ -16,6 +16,10 @@ KNOWN_FAILURES = {
     "testdata-random_gamma_float64_3_chlo": "5 ulp away after a long chain, with a bound of 3",
 }
 
+# jaxlib rewrites a complex `exponential` as real ops before any plugin sees it. Its newer formula
+# gives C's results at infinity, where these cases expect NaN. XLA then fails them too.
+SPOILT_BY_JAXLIB = {"math-exponential_complex64", "math-exponential_complex128"}
+
 
 def sample(names, count):
     return sorted(names) if IS_FULL else random.Random(0).sample(sorted(names), count)
