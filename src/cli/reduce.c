@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/escape.h"
+#include "base/os.h"
 #include "base/table.h"
 #include "cli/shrink.h"
 #include "cli/tiles.h"
@@ -16,7 +17,7 @@
 static struct {
   const char *output, *script;
   double seconds; // Zero unless it is given.
-  bool finds_pass, writes_json;
+  bool finds_pass, writes_json, is_thorough;
 } settings;
 
 static void take_output_format(const rp_invocation *in, const rp_option *option, const char *text) {
@@ -37,6 +38,8 @@ static const rp_option options[] = {
      rp_take_bound, &settings.seconds},
     {"--passes", NULL, "name the first pass that changes the answer", rp_take_switch,
      &settings.finds_pass},
+    {"--thorough", NULL, "go on when a large program has almost stopped shrinking", rp_take_switch,
+     &settings.is_thorough},
     {"--json", NULL, "report in JSON", rp_take_switch, &settings.writes_json},
     {"--output-format", "NAME", NULL, take_output_format},
     {"--all-computations", NULL, NULL, rp_take_switch, &(bool){0}}, // It always looks at all.
@@ -44,6 +47,7 @@ static const rp_option options[] = {
 };
 
 enum { EXIT_INTERRUPTED = 130 };
+static const int64_t longest_silence_ns = INT64_C(10) * 1000 * 1000 * 1000;
 
 // A case in an arena of its own.
 typedef struct {
@@ -56,7 +60,9 @@ typedef struct {
   rp_judge judge;
   rp_verdict failure; // Of the best.
   candidate *best;
-  size_t first_ops, tries;
+  size_t first_ops, ops, tries;
+  bool is_cut_short; // Whether the last round left candidates untried.
+  int64_t reported_ns;
   rp_table tried; // By hash.
   bool probes_in_vain;
   const char *arguments_path; // Null while there is none.
@@ -188,25 +194,56 @@ static size_t count_of(const reducer *r, size_t (*count)(const rp_module *)) {
   return c.result;
 }
 
+static void report_progress(reducer *r, const char *how, const rp_shrinker *shrinker) {
+  fprintf(stderr, "%zu ops and %zu bytes after %zu tries, %s %s\n", r->ops,
+          r->best->it.subject->file.content.size, r->tries, how, shrinker->name);
+  r->reported_ns = rp_now_ns();
+}
+
 // Tries all the items at once, then halves, and so on down to single items. Later ones go first.
-static bool apply_shrinker(reducer *r, const rp_shrinker *shrinker) {
+// Each candidate takes the program's ops from the budget.
+static bool apply_shrinker(reducer *r, const rp_shrinker *shrinker, int64_t budget) {
   bool has_improved = false;
   size_t items = count_of(r, shrinker->count);
   for (size_t chunk = shrinker->takes_ranges ? items : 1; chunk;
        chunk = chunk > 1 ? (chunk + 1) / 2 : 0) {
     for (size_t passed = 0; passed < items && !rp_is_interrupted();) {
+      if ((budget -= (int64_t)r->ops) < 0) {
+        r->is_cut_short = true;
+        return has_improved;
+      }
       size_t count = chunk < items - passed ? chunk : items - passed;
       if (improve(r, shrinker, shrinker->takes_ranges ? items - passed - count : passed, count)) {
         has_improved = true;
         items = count_of(r, shrinker->count);
-        fprintf(stderr, "%zu ops and %zu bytes after %zu tries, by %s\n", count_of(r, rp_count_ops),
-                r->best->it.subject->file.content.size, r->tries, shrinker->name);
+        r->ops = count_of(r, rp_count_ops);
+        report_progress(r, "by", shrinker);
       } else {
         passed += count;
+        if (rp_now_ns() - r->reported_ns > longest_silence_ns)
+          report_progress(r, "still", shrinker);
       }
     }
   }
   return has_improved;
+}
+
+// A try takes time in proportion to the program, so trying each op of a large one would take hours.
+// The shrinkers therefore take short turns, which grow longer only when a round gains little.
+static void take_turns(reducer *r) {
+  enum { TRIES_A_TURN = 16, FEWEST_CHARGED_OPS = 25000, GROWTH = 4, LITTLE = 8 };
+  for (int64_t length = 1; !rp_is_interrupted();) {
+    size_t ops_before = r->ops;
+    bool has_improved = r->is_cut_short = false;
+    for (const rp_shrinker *shrinker = rp_shrinkers; shrinker->name; shrinker++) {
+      int64_t budget = TRIES_A_TURN * rp_max((int64_t)r->ops, FEWEST_CHARGED_OPS);
+      has_improved |= apply_shrinker(r, shrinker, rp_saturating_multiply(budget, length));
+    }
+    if (!r->is_cut_short && !has_improved) return;
+    if (!r->is_cut_short || r->ops < ops_before - ops_before / LITTLE) length = 1;
+    else if (length == 1 || settings.is_thorough) length = rp_saturating_multiply(length, GROWTH);
+    else return;
+  }
 }
 
 // A program that fails on seeded arguments needs no second file.
@@ -227,11 +264,9 @@ static void shrink(reducer *r) {
         r->arena, RP_FAILED_PRECONDITION,
         "the failure goes away once the program is printed as StableHLO (see redpoll dump), or it "
         "does not happen each time");
-  for (bool has_improved = true; has_improved;) {
-    has_improved = false;
-    for (const rp_shrinker *shrinker = rp_shrinkers; shrinker->name; shrinker++)
-      has_improved |= apply_shrinker(r, shrinker);
-  }
+  r->ops = count_of(r, rp_count_ops);
+  r->reported_ns = rp_now_ns();
+  take_turns(r);
   save_best(r);
   if (r->arguments_path && !rp_is_interrupted())
     rp_status_free(rp_arena_run(&r->best->arena, try_seeded_arguments, r));
@@ -274,6 +309,7 @@ static void add_member(rp_text *out, const char *name, const char *value) {
 static void report_shrinking(const reducer *r, rp_text *out) {
   size_t ops = count_of(r, rp_count_ops);
   const char *kind = rp_verdict_names[r->failure.kind], *message = r->failure.child.message;
+  bool gave_up = r->is_cut_short && !rp_is_interrupted();
   if (settings.writes_json) {
     add_member(out, "output", settings.output);
     add_member(out, "arguments", r->arguments_path);
@@ -281,12 +317,14 @@ static void report_shrinking(const reducer *r, rp_text *out) {
     add_member(out, "message", message);
     rp_append(out, ", \"ops_before\": %zu, \"ops\": %zu, \"tries\": %zu, \"interrupted\": %s",
               r->first_ops, ops, r->tries, rp_is_interrupted() ? "true" : "false");
+    rp_append(out, ", \"gave_up\": %s", gave_up ? "true" : "false");
     return;
   }
   rp_append(out, "%s%s has %zu of %zu ops, after %zu tries\n%s: %s\n",
             rp_is_interrupted() ? "interrupted: " : "", settings.output, ops, r->first_ops,
             r->tries, kind, message);
   if (r->arguments_path) rp_append(out, "it fails with --input %s\n", r->arguments_path);
+  if (gave_up) rp_append(out, "it has almost stopped shrinking; --thorough would try on\n");
 }
 
 static bool report_pass(const reducer *r, rp_text *out) {

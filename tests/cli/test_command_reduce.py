@@ -64,6 +64,41 @@ def test_one_fault_in_500_ops(tmp_path, fault, seed):
     run(*again, FAULT=fault, status=-signal.SIGSEGV if fault == "crash" else 1)
 
 
+def chain(size, first):
+    ops = ("sine" if i == size // 2 else "negate" for i in range(size))
+    return "\n".join(
+        f"%{i} = stablehlo.{op} {f'%{i - 1}' if i else first} : tensor<f32>"
+        for i, op in enumerate(ops)
+    )
+
+
+def test_a_long_loop_is_not_tried_one_small_change_at_a_time(tmp_path):
+    """Each of its counts offers four changes, and none of them helps."""
+    counts = [f"%c{i} = stablehlo.constant dense<{i + 2}> : tensor<i32>" for i in range(500)]
+    program = f"""func.func @main(%x: tensor<f32>, %go: tensor<i1>) -> tensor<f32> {{
+      %end = stablehlo.while(%y = %x) : tensor<f32>
+      cond {{ stablehlo.return %go : tensor<i1> }} do {{
+        {" ".join(counts)}
+        {chain(17_000, "%y")}
+        stablehlo.return %16999 : tensor<f32>
+      }}
+      return %end : tensor<f32>
+    }}"""
+    (tmp_path / "loop.mlir").write_text(program)
+    script = 'works() { ! { grep -q sine "$1" && grep -q while "$1"; }; }; works'
+    report, text = reduce(tmp_path / "loop.mlir", "--script", script)
+    assert ops(text) == ["while", "sine"] and report["tries"] < 200 and not report["gave_up"]
+
+
+@pytest.mark.full
+def test_a_large_program_that_cannot_shrink_is_given_up(tmp_path):
+    head = "func.func @main(%x: tensor<f32>) -> tensor<f32> {"
+    (tmp_path / "a.mlir").write_text(f"{head}{chain(17_000, '%x')} return %16999 : tensor<f32> }}")
+    script = 'works() { [ $(grep -c negate "$1") -lt 16999 ]; }; works'
+    report, _ = reduce(tmp_path / "a.mlir", "--script", script)
+    assert report["ops"] == 17_000 and report["tries"] < 500 and report["gave_up"]
+
+
 def test_a_hang(tmp_path):
     program = long_program(tmp_path / "long.mlir", 0, size=6)
     report, text = reduce(program, "--platform", FAULTY, "--timeout", 0.5, fault="hang")
