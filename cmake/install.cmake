@@ -1,12 +1,12 @@
 if(SKBUILD)
   install(TARGETS ${plugins} redpoll_runtime DESTINATION jax_plugins/redpoll)
-  install(TARGETS ${command} RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS redpoll RUNTIME DESTINATION ${SKBUILD_SCRIPTS_DIR})
   install(FILES python/redpoll_mpiexec.pth DESTINATION .)
   return()
 endif()
 
 include(GNUInstallDirs)
-install(TARGETS ${plugins} redpoll_runtime ${command})
+install(TARGETS ${plugins} redpoll_runtime redpoll)
 
 # The files find the prefix from their own place, so `cmake --install --prefix` works.
 file(RELATIVE_PATH pkgconfig_to_prefix ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_PREFIX})

@@ -5,38 +5,55 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/select.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#ifdef __linux__
+#include <sys/prctl.h>
+#endif
 
 #include "base/os.h"
 
-// Blocked, and taken by sigtimedwait.
-static sigset_t awaited;
-static bool is_interrupted;
+// These are blocked, except while await_signal waits.
+static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
+static sigset_t awaited, others_blocked;
+static volatile sig_atomic_t is_interrupted;
 
-void rp_catch_interrupts(void) {
-  static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGCHLD};
-  sigemptyset(&awaited);
-  signal(SIGCHLD, SIG_DFL);
-  for (size_t i = 0; i < RP_COUNT_OF(signals); i++) {
-    struct sigaction action; // Under nohup, a hang-up must stay ignored.
-    if (sigaction(signals[i], NULL, &action) || action.sa_handler != SIG_IGN ||
-        signals[i] != SIGHUP)
-      sigaddset(&awaited, signals[i]);
-  }
-  sigprocmask(SIG_BLOCK, &awaited, NULL);
+static void note_signal(int number) {
+  if (number != SIGCHLD) is_interrupted = true;
 }
 
-static int await_signal(int64_t ns) {
-  int taken = sigtimedwait(&awaited, NULL, &(struct timespec){ns / 1000000000, ns % 1000000000});
-  is_interrupted |= taken > 0 && taken != SIGCHLD;
-  return taken;
+static void handle_awaited(void (*handler)(int)) {
+  for (size_t i = 0; i < RP_COUNT_OF(signals); i++)
+    if (sigismember(&awaited, signals[i]))
+      sigaction(signals[i], &(struct sigaction){.sa_handler = handler}, NULL);
+}
+
+void rp_catch_interrupts(void) {
+  sigemptyset(&awaited);
+  sigprocmask(SIG_BLOCK, NULL, &others_blocked);
+  for (size_t i = 0; i < RP_COUNT_OF(signals); i++) {
+    struct sigaction action; // Under nohup, a hang-up must stay ignored.
+    if (signals[i] == SIGHUP && !sigaction(SIGHUP, NULL, &action) && action.sa_handler == SIG_IGN)
+      continue;
+    sigaddset(&awaited, signals[i]);
+    sigdelset(&others_blocked, signals[i]);
+  }
+  sigprocmask(SIG_BLOCK, &awaited, NULL);
+  handle_awaited(note_signal);
+}
+
+// macOS has no sigtimedwait, and refuses a wait of years.
+static void await_signal(int64_t ns) {
+  enum { SECOND_NS = 1000 * 1000 * 1000 };
+  struct timespec limit = {.tv_nsec = rp_min(ns, SECOND_NS - 1)};
+  pselect(0, NULL, NULL, NULL, &limit, &others_blocked);
 }
 
 bool rp_is_interrupted(void) {
-  while (await_signal(0) > 0) continue;
+  sigprocmask(SIG_UNBLOCK, &awaited, NULL);
+  sigprocmask(SIG_BLOCK, &awaited, NULL);
   return is_interrupted;
 }
 
@@ -66,8 +83,11 @@ static void do_task(rp_arena *arena, void *data) {
 
 static _Noreturn void be_child(rp_arena *arena, task *t) {
   setpgid(0, 0);
+#ifdef __linux__ // Elsewhere the child outlives a parent that SIGKILL ends.
   prctl(PR_SET_PDEATHSIG, SIGKILL);
+#endif
   setrlimit(RLIMIT_CORE, &(struct rlimit){0});
+  handle_awaited(SIG_DFL);
   sigprocmask(SIG_UNBLOCK, &awaited, NULL);
   int nothing = open("/dev/null", O_RDWR);
   for (int file = 0; file <= STDERR_FILENO; file++) dup2(nothing, file);

@@ -10,7 +10,20 @@
 static struct {
   const char *output, *header, *name;
   rp_target target; // Nameless unless chosen.
-} settings;
+  rp_object_format format;
+} settings = {
+#ifdef __APPLE__
+    .format = RP_OBJECT_MACH_O,
+#else
+    .format = RP_OBJECT_ELF,
+#endif
+};
+
+static void take_format(const rp_invocation *in, const rp_option *option, const char *text) {
+  static const char *const names[] = {[RP_OBJECT_ELF] = "elf", [RP_OBJECT_MACH_O] = "mach-o"};
+  (void)option;
+  settings.format = (rp_object_format)RP_CHOOSE(in, text, names);
+}
 
 static const rp_option options[] = {
     {"-o --output", "FILE", "the object file", rp_take_string, &settings.output},
@@ -20,6 +33,8 @@ static const rp_option options[] = {
      &settings.name},
     {"--isa", "NAME", "the instruction set, which this machine need not have", rp_take_isa,
      &settings.target},
+    {"--object-format", "NAME", "elf for Linux, or mach-o for macOS (default: this system's)",
+     take_format},
     {NULL},
 };
 
@@ -148,7 +163,7 @@ static void compile(rp_invocation *in) {
   if (status) rp_throw(arena, status);
   rp_visit_module(module, refuse_custom_call, arena);
   rp_text object = {.arena = arena}, header = {.arena = arena};
-  rp_write_object(&object, name, program, &compiler->target);
+  rp_write_object(&object, settings.format, name, program, &compiler->target);
   append_header(&header, name, program, compiler->target.name);
   rp_program_release(program);
   rp_write_text(settings.output, &object);

@@ -1,17 +1,20 @@
 #include "cli/object.h"
 
-#include <elf.h>
 #include <stdio.h>
 
 #include "aot/image.h"
 
-static void align(rp_text *out) {
-  static const char zeros[RP_BUFFER_ALIGNMENT];
-  rp_append_bytes(out, zeros, (0 - out->size) % RP_BUFFER_ALIGNMENT);
+void rp_align_text(rp_text *out, size_t alignment) {
+  while (out->size % alignment) rp_append_bytes(out, "", 1);
+}
+
+uint32_t rp_add_to_string_table(rp_text *table, const char *text) {
+  size_t offset = table->size;
+  rp_append_bytes(table, text, strlen(text) + 1);
+  return (uint32_t)offset;
 }
 
 static void append_image(rp_text *out, const rp_program *program, const rp_target *target) {
-  size_t start = out->size;
   const char *entry;
   memcpy((void *)&entry, (const void *)&program->entry, sizeof entry);
   rp_image image = {
@@ -34,82 +37,28 @@ static void append_image(rp_text *out, const rp_program *program, const rp_targe
     rp_append_bytes(out, &(rp_image_port){port->shape.size_bytes, port->donor},
                     sizeof(rp_image_port));
   }
-  int64_t first =
-      rp_round_up((int64_t)(out->size - start) + 8 * image.constant_count, RP_BUFFER_ALIGNMENT);
+  int64_t first = rp_round_up((int64_t)out->size + 8 * image.constant_count, RP_BUFFER_ALIGNMENT);
   for (size_t i = 0; i < program->constant_count; i++) {
     int64_t offset = first + ((const char *)program->constants[i] - program->constant_data);
     rp_append_bytes(out, &offset, sizeof offset);
   }
-  align(out);
+  rp_align_text(out, RP_BUFFER_ALIGNMENT);
   rp_append_bytes(out, program->constant_data, program->constant_bytes);
 }
 
-static Elf64_Word add_string(rp_text *strings, const char *text) {
-  size_t offset = strings->size;
-  rp_append_bytes(strings, text, strlen(text) + 1);
-  return (Elf64_Word)offset;
-}
-
-enum { NO_SECTION, TEXT, RODATA, BSS, STACK_NOTE, SYMBOLS, STRINGS, SECTION_COUNT };
-
-static void append_symbols(rp_text *out, rp_text *strings, const char *name,
-                           const Elf64_Shdr *sections) {
-  static const char *const suffixes[] = {[TEXT] = "code", [RODATA] = "image", [BSS] = "state"};
-  rp_append_bytes(out, &(Elf64_Sym){0}, sizeof(Elf64_Sym));
-  for (int s = TEXT; s <= BSS; s++) {
-    Elf64_Sym symbol = {add_string(strings, rp_format(out->arena, "%s_%s", name, suffixes[s])),
-                        ELF64_ST_INFO(STB_GLOBAL, s == TEXT ? STT_FUNC : STT_OBJECT),
-                        STV_HIDDEN,
-                        (Elf64_Section)s,
-                        0,
-                        sections[s].sh_size};
-    rp_append_bytes(out, &symbol, sizeof symbol);
-  }
-}
-
-void rp_write_object(rp_text *out, const char *name, const rp_program *program,
-                     const rp_target *target) {
-  static const char *const names[] = {"",        ".text",  ".rodata", ".bss", ".note.GNU-stack",
-                                      ".symtab", ".strtab"};
-  Elf64_Shdr sections[SECTION_COUNT] = {
-      [TEXT] = {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC | SHF_EXECINSTR},
-      [RODATA] = {.sh_type = SHT_PROGBITS, .sh_flags = SHF_ALLOC},
-      [BSS] = {.sh_type = SHT_NOBITS, .sh_flags = SHF_ALLOC | SHF_WRITE},
-      [STACK_NOTE] = {.sh_type = SHT_PROGBITS}, // Says that the stack need not be executable.
-      [SYMBOLS] = {.sh_type = SHT_SYMTAB,
-                   .sh_link = STRINGS,
-                   .sh_info = 1,
-                   .sh_entsize = sizeof(Elf64_Sym)},
-      [STRINGS] = {.sh_type = SHT_STRTAB},
+void rp_write_object(rp_text *out, rp_object_format format, const char *name,
+                     const rp_program *program, const rp_target *target) {
+  enum { ARM_PAGE_BYTES = 4096 }; // AArch64 code finds its data by pages of this size.
+  rp_arena *arena = out->arena;
+  bool is_arm = target->isa == RP_ISA_NEON;
+  rp_text image = {.arena = arena};
+  append_image(&image, program, target);
+  rp_object_section sections[RP_OBJECT_SECTIONS] = {
+      {rp_format(arena, "%s_code", name),
+       {program->code, program->code_bytes},
+       is_arm ? ARM_PAGE_BYTES : RP_BUFFER_ALIGNMENT},
+      {rp_format(arena, "%s_image", name), {image.data, image.size}, RP_BUFFER_ALIGNMENT},
+      {rp_format(arena, "%s_state", name), {NULL, sizeof(void *)}, RP_BUFFER_ALIGNMENT},
   };
-  rp_text strings = {.arena = out->arena};
-  for (int s = 0; s < SECTION_COUNT; s++) sections[s].sh_name = add_string(&strings, names[s]);
-  rp_append_bytes(out, &(Elf64_Ehdr){0}, sizeof(Elf64_Ehdr));
-  for (int s = TEXT; s < SECTION_COUNT; s++) {
-    align(out);
-    sections[s].sh_offset = out->size;
-    sections[s].sh_addralign = s <= BSS ? RP_BUFFER_ALIGNMENT : s == SYMBOLS ? 8 : 1;
-    // AArch64 code finds its data by pages of this size.
-    if (s == TEXT && target->isa == RP_ISA_NEON) sections[s].sh_addralign = 4096;
-    if (s == TEXT) rp_append_bytes(out, program->code, program->code_bytes);
-    if (s == RODATA) append_image(out, program, target);
-    if (s == SYMBOLS) append_symbols(out, &strings, name, sections);
-    if (s == STRINGS) rp_append_bytes(out, strings.data, strings.size);
-    sections[s].sh_size = s == BSS ? sizeof(void *) : out->size - sections[s].sh_offset;
-  }
-  align(out);
-  bool is_x86 = target->isa == RP_ISA_AVX2 || target->isa == RP_ISA_AVX512;
-  Elf64_Ehdr header = {
-      .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
-      .e_type = ET_REL,
-      .e_machine = is_x86 ? EM_X86_64 : EM_AARCH64,
-      .e_version = EV_CURRENT,
-      .e_shoff = out->size,
-      .e_ehsize = sizeof header,
-      .e_shentsize = sizeof *sections,
-      .e_shnum = SECTION_COUNT,
-      .e_shstrndx = STRINGS,
-  };
-  memcpy(out->data, &header, sizeof header);
-  rp_append_bytes(out, sections, sizeof sections);
+  (format == RP_OBJECT_ELF ? rp_write_elf : rp_write_mach_o)(out, sections, is_arm);
 }

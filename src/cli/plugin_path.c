@@ -12,11 +12,11 @@
 
 // Patterns, from the command's directory.
 static const char *const places[] = {
-    "",                                                 // A build tree.
-    "../lib*/python3*/*-packages/jax_plugins/redpoll/", // A virtual environment, or --user.
-    "../jax_plugins/redpoll/",                          // pip's --target.
-    "../lib*/",                                         // A CMake prefix.
-    "../lib/*/",                                        // The same, on Debian.
+    "",                                                // A build tree.
+    "../lib*/python*/*-packages/jax_plugins/redpoll/", // A virtual environment, or --user.
+    "../jax_plugins/redpoll/",                         // pip's --target.
+    "../lib*/",                                        // A CMake prefix.
+    "../lib/*/",                                       // The same, on Debian.
 };
 
 // Several Pythons can share one scripts directory, and the last to install wrote this command.

@@ -1,5 +1,6 @@
 """`redpoll compile`, and REDPOLL_DUMP."""
 
+import struct
 import sys
 
 import numpy as np
@@ -65,6 +66,23 @@ def test_two_objects_link_into_one_program(tmp_path, compiler, suffix):
     run(COMMAND, "compile", tmp_path / "nothing.mlir", "-o", objects[1], "--name", "idle")
     app = link(tmp_path, tmp_path / f"main.{suffix}", *objects, compiler=compiler)
     assert run(app, REDPOLL_THREADS=3) == "49 3 argument 1 is null\n"
+
+
+@pytest.mark.parametrize("isa", ["avx2", "neon"])
+def test_an_object_for_macos_holds_what_the_one_for_linux_does(tmp_path, isa):
+    """`make test-macos` links one."""
+    (tmp_path / "sort.mlir").write_text(SORTER)
+    files = {}
+    for kind in ("elf", "mach-o"):
+        options = ["-o", tmp_path / "f.o", "--isa", isa, "--object-format", kind]
+        run(COMMAND, "compile", tmp_path / "sort.mlir", *options)
+        files[kind] = (tmp_path / "f.o").read_bytes()
+    (elf_sections,) = struct.unpack_from("<Q", files["elf"], 40)
+    for section in range(2):
+        place, size = struct.unpack_from("<QQ", files["elf"], elf_sections + 64 * section + 88)
+        length, offset = struct.unpack_from("<QI", files["mach-o"], 144 + 80 * section)
+        assert size > 0 and files["mach-o"][offset:][:length] == files["elf"][place:][:size]
+    assert b"\0_f_code\0_f_image\0_f_state\0" in files["mach-o"]
 
 
 def test_what_cannot_be_compiled_is_refused(tmp_path):
