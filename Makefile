@@ -18,7 +18,7 @@ CTEST := $(BIN)/ctest -j $(JOBS) --output-on-failure --test-dir
 only_tests = -R '^($(subst $() ,|,$(strip $(1))))$$'
 
 .PHONY: plugin configure build bench demo test test-gpu check-full sanitize fuzz lint format clean
-.PHONY: test-threads test-cross test-toolchains
+.PHONY: test-threads test-cross test-toolchains test-macos wheels
 
 plugin: configure
 	$(BIN)/cmake --build $(BUILD) --target plugins redpoll
@@ -45,9 +45,10 @@ GPU_BUILD ?= $(BUILD)-gpu
 test-gpu:
 	$(PYTHON) tests/hardware/run.py --build $(GPU_BUILD) $(GPU_FLAGS)
 
-# The long sweeps, every conformance case, real libraries, and language models from Hugging Face.
+# The long sweeps, every conformance case, real libraries, language models from Hugging Face, and
+# the wheels.
 check-full: export REDPOLL_TEST_FULL := 1
-check-full: $(VENV)/libraries.installed test
+check-full: $(VENV)/libraries.installed wheels test
 
 # The C tests under sanitizers.
 SANITIZERS ?= address,undefined
@@ -101,6 +102,31 @@ test-with-%: $(VENV)/build.installed
 	$(BIN)/cmake --build $(BUILD)-$* --target redpoll_pjrt redpoll $(TOOLCHAIN_TESTS)
 	REDPOLL_TEST_ONE_IN=8 $(CTEST) $(BUILD)-$* $(call only_tests,$(TOOLCHAIN_TESTS))
 
+# Links for macOS on Arm, which is all that can be done without a Mac. It does not optimise.
+test-macos: plugin $(VENV)/zig.installed
+	$(CONFIGURE) -B $(BUILD)-macos --toolchain cmake/zig.cmake -DZIG_TARGET=aarch64-macos.11.0 \
+	  -DCMAKE_BUILD_TYPE=None -DREDPOLL_TESTS=OFF
+	$(BIN)/cmake --build $(BUILD)-macos --target plugins redpoll
+	$(BIN)/python examples/mlp_in_c/export.py $(BUILD)-macos/mlp.mlir > /dev/null
+	$(BUILD)/redpoll compile $(BUILD)-macos/mlp.mlir -o $(BUILD)-macos/mlp.o --isa neon \
+	  --object-format mach-o
+	$(BIN)/python -m ziglang cc -target aarch64-macos.11.0 -I $(BUILD)-macos \
+	  examples/mlp_in_c/main.c $(BUILD)-macos/mlp.o $(BUILD)-macos/libredpoll_runtime.a \
+	  -o $(BUILD)-macos/mlp
+
+# The sdist, and wheels for the oldest glibc that jaxlib serves. auditwheel checks and tags them.
+WHEEL_ARCHES ?= x86_64 aarch64
+wheels: $(addprefix wheel-,$(WHEEL_ARCHES))
+	$(BIN)/python -m build --sdist --outdir dist
+	$(BIN)/twine check --strict dist/*
+wheel-%: $(VENV)/zig.installed $(VENV)/wheels.installed
+	rm -rf $(BUILD)-wheels/$*.dist dist/*_$*.whl
+	_PYTHON_HOST_PLATFORM=linux-$* $(BIN)/python -m build --wheel --outdir $(BUILD)-wheels/$*.dist \
+	  -C build-dir=$(BUILD)-wheels/$* -C cmake.toolchain-file=$(CURDIR)/cmake/zig.cmake \
+	  -C cmake.define.ZIG_TARGET=$*-linux-gnu.2.27 -C install.strip=false \
+	  -C cmake.define.ZIG=$$($(BIN)/python -c 'import ziglang; print(*ziglang.__path__)')/zig
+	$(BIN)/auditwheel repair -w dist $(BUILD)-wheels/$*.dist/*.whl
+
 lint: configure $(VENV)/dev.installed
 	$(BIN)/clang-format --dry-run -Werror $(C_FILES)
 	$(BIN)/ruff format --check .
@@ -115,12 +141,12 @@ format: $(VENV)/dev.installed
 	$(BIN)/ruff format .
 
 clean:
-	rm -rf $(BUILD) $(BUILD)-sanitize $(addprefix $(BUILD)-,threads cross gpu $(TOOLCHAINS)) $(BUILD)-fuzz
+	rm -rf $(BUILD) $(BUILD)-sanitize $(addprefix $(BUILD)-,threads cross gpu macos wheels $(TOOLCHAINS)) $(BUILD)-fuzz
 
 $(VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/dev.installed $(VENV)/libraries.installed: | $(VENV)/build.installed
+$(patsubst %,$(VENV)/%.installed,dev libraries zig wheels): | $(VENV)/build.installed
 $(VENV)/%.installed: requirements-%.txt | $(VENV)/pyvenv.cfg
 	$(BIN)/python -m pip install --upgrade --quiet --disable-pip-version-check -r $<
 	touch $@
