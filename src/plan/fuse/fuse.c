@@ -26,7 +26,7 @@ typedef struct {
   bool is_for_oversized;
   bool is_indexed; // At positions that are known only as the program runs.
   bool is_in_summed_product;
-  bool is_in_window; // By an unrolled sum of products of rows, through nothing but views.
+  bool is_in_window; // By an unrolled sum of products of rows, through only views and slices.
   bool is_streamed;  // By a matmul with few columns, which can unpack its left operand as it reads.
   bool is_copied_in_loop; // One that the value was made outside of.
   // One more than a dimension whose coordinate every reader knows as it is compiled, or zero.
@@ -445,7 +445,7 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   wanted.is_by_address |= wanted.is_in_window && wanted.repeats && node->op == RP_OP_PAD;
   wanted.is_in_window =
       (is_fused && sums_whole_rows(node)) ||
-      (wanted.is_in_window && (wanted.is_summed_product || node->op == RP_OP_VIEW));
+      (wanted.is_in_window && (wanted.is_summed_product || node->op == RP_OP_VIEW || node->op == RP_OP_DYNAMIC_SLICE));
   wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);
   wanted.is_in_summed_product |=
       wanted.is_summed_product ||
