@@ -127,7 +127,7 @@ static void prefetch_stream(loop_emitter *self, int part) {
   rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
   access.offset_bytes += has_lanes ? RP_PREFETCHED_BYTES * (self->strip.spacing ? 1 : RP_MAX_UNROLL)
                                    : STRIPS_AHEAD * part_bytes * loops->strip_parts;
-  rp_loop_prefetch(self->f, access);
+  rp_emit_prefetch(self->f, load->element, access);
 }
 
 // Does one vector of points, for every part of the strip.

@@ -32,6 +32,14 @@ rp_ref rp_emit_load(rp_loop *f, rp_element element, int lanes, rp_loop_access ac
   return from_stored(f, element, rp_loop_load(f, (rp_loop_type){kind, lanes}, access));
 }
 
+void rp_emit_prefetch(rp_loop *f, rp_element element, rp_loop_access access) {
+  access.width = stored_width(element);
+  // A prefetch counts in lanes of at most four bytes.
+  if (access.index && rp_element_bytes(element) == 8)
+    access.index = rp_loop_binary(f, RP_LOOP_MUL, access.index, rp_loop_i64(f, 2));
+  rp_loop_prefetch(f, access);
+}
+
 rp_ref rp_emit_top_element(rp_loop *f, rp_element element, rp_ref word) {
   rp_loop_width width = stored_width(element);
   bool is_signed = width == RP_SIGNED_BYTE || width == RP_SIGNED_SHORT;

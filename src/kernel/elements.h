@@ -17,6 +17,7 @@ rp_ref rp_emit_load(rp_loop *f, rp_element element, int lanes, rp_loop_access ac
 // What a load of a narrow element would give, if its bytes are the highest of an I32.
 rp_ref rp_emit_top_element(rp_loop *f, rp_element element, rp_ref word);
 void rp_emit_store(rp_loop *f, rp_element element, rp_ref value, rp_loop_access access);
+void rp_emit_prefetch(rp_loop *f, rp_element element, rp_loop_access access);
 
 // A core element-wise op, with the meaning that `eval` gives it.
 typedef struct {

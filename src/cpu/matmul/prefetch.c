@@ -101,7 +101,7 @@ static void prefetch_tile_of(rp_matmul_task *self, const rp_address *address, rp
     for (int64_t at = 0; at < self->columns * bytes; at += RP_MATMUL_LINE_BYTES) {
       rp_loop_access line = first;
       line.offset_bytes += row * row_bytes + at;
-      rp_loop_prefetch(self->f, line);
+      rp_emit_prefetch(self->f, element, line);
     }
 }
 
@@ -188,7 +188,7 @@ static void prefetch_left(rp_matmul_task *self) {
   rp_bind(self->emitter, self->t->row, self->first_row, 0);
   rp_loop_access access = rp_emit_access(self->emitter, &left->address, left->element, left->index);
   access.base = rp_loop_binary(self->f, RP_LOOP_ADD, access.base, ahead_bytes);
-  rp_loop_prefetch(self->f, access);
+  rp_emit_prefetch(self->f, left->element, access);
 }
 
 // The next tile's rows follow this one's in memory, and are fetched in order while it is
@@ -200,7 +200,7 @@ static void prefetch_next_tile(rp_matmul_task *self, int steps) {
       rp_emit_access(self->emitter, &load->address, load->element, self->matmul->next_tile);
   int64_t bytes = (int64_t)steps * self->t->tile_rows * rp_element_bytes(load->element);
   for (; bytes > 0; bytes -= RP_MATMUL_LINE_BYTES, access.offset_bytes += RP_MATMUL_LINE_BYTES)
-    rp_loop_prefetch(self->f, access);
+    rp_emit_prefetch(self->f, load->element, access);
 }
 
 // Fetches the same columns of the next block's rows. Each row of tiles takes a share of them.
@@ -218,7 +218,7 @@ static void prefetch_next_block(rp_matmul_task *self, int steps) {
     for (int64_t at = 0; at < self->columns * bytes; at += RP_MATMUL_LINE_BYTES) {
       rp_loop_access line = access;
       line.offset_bytes += (t->panel_depth + row) * row_bytes + at;
-      rp_loop_prefetch(self->f, line);
+      rp_emit_prefetch(self->f, load->element, line);
     }
 }
 
@@ -240,5 +240,5 @@ void rp_prefetch_later_row(rp_matmul_task *self) {
   rp_bind(self->emitter, t->column, self->first_column, 0);
   rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
   access.offset_bytes += ROWS_AHEAD * rp_index_scale(load->index, rp_last_reduced(t)) * bytes;
-  rp_loop_prefetch(self->f, access);
+  rp_emit_prefetch(self->f, load->element, access);
 }

@@ -445,7 +445,8 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   wanted.is_by_address |= wanted.is_in_window && wanted.repeats && node->op == RP_OP_PAD;
   wanted.is_in_window =
       (is_fused && sums_whole_rows(node)) ||
-      (wanted.is_in_window && (wanted.is_summed_product || node->op == RP_OP_VIEW || node->op == RP_OP_DYNAMIC_SLICE));
+      (wanted.is_in_window &&
+       (wanted.is_summed_product || node->op == RP_OP_VIEW || node->op == RP_OP_DYNAMIC_SLICE));
   wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);
   wanted.is_in_summed_product |=
       wanted.is_summed_product ||

@@ -74,6 +74,30 @@ static bool updates_in_place(const rp_node *node, size_t k) {
          (node->op == RP_OP_DYNAMIC_UPDATE_SLICE || node->op == RP_OP_SCATTER);
 }
 
+// The largest stored value that a few fused ops make `value` from.
+static const rp_value *largest_source(const estimator *self, const rp_value *value, int depth) {
+  if (!depth || !value->node || !rp_facts_of(self->tiler, value)->is_fused) return value;
+  const rp_value *largest = NULL;
+  for (size_t k = 0; k < value->node->operands.count; k++) {
+    const rp_value *source = largest_source(self, value->node->operands.at[k], depth - 1);
+    if (!largest || rp_type_bytes(source->type) > rp_type_bytes(largest->type)) largest = source;
+  }
+  return largest ? largest : value;
+}
+
+// The terms of a sum of products may be no members of the region, yet each tile reads their
+// factors.
+static double factors_ns(const estimator *self, const rp_node *node) {
+  enum { FUSED_OPS = 5 };
+  const rp_value *terms = node->operands.at[0];
+  if (node->op != RP_OP_REDUCE || !rp_summed_product(node) || !self->region ||
+      is_made_inside(self, terms))
+    return 0;
+  const rp_value *stored = largest_source(self, terms, FUSED_OPS);
+  rp_work_part part = part_of(self, terms, dim_of(self, node, 0));
+  return outside_ns(self, stored, (double)rp_type_bytes(stored->type) * part.share, part);
+}
+
 static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
   const rp_value *operand = node->operands.at[k], *stored = operand;
   while (only_renumbers(stored->node)) stored = stored->node->operands.at[0];
@@ -164,7 +188,7 @@ static double nodes_ns(estimator *self, const rp_node *const *nodes, size_t coun
     rp_work_part part = part_of(self, rp_node_tensor(node, walked), dim_of(self, node, walked));
     kernel_ns += rp_arithmetic_ns(self->tiler->options.processor.target, node, part);
     for (size_t k = 0; k < node->operands.count; k++) kernel_ns += reading_ns(self, node, k);
-    kernel_ns += striding_ns(self, node);
+    kernel_ns += striding_ns(self, node) + factors_ns(self, node);
     if (!is_stored(self, node->results.at[0])) continue;
     for (size_t k = 0; k < node->results.count; k++) kernel_ns += writing_ns(self, node, k);
     total += rp_shared_ns(has_one_task(node) ? 1 : self->kernel_threads, kernel_ns);
