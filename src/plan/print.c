@@ -58,6 +58,7 @@ static void print_kernel(printer *self, const rp_step *step, int indent) {
     const rp_nest *nest = step->nests.at[n];
     rp_append(self->out, "%*snest %s of %" PRId64 " ops", indent, "",
               rp_dims_text(arena, nest->shape), nest->op_count);
+    if (nest->prefix) rp_append(self->out, ", stopping early");
     print_reads(self, &nest->reads);
     for (size_t r = 0; r < nest->roots.count; r++) {
       print_node(self, nest->roots.at[r], indent + 2);

@@ -83,6 +83,7 @@ enum {
   RP_RECOMPUTING_ALLOWANCE = 2,
   // In shorter rows, a mask leaves too little to skip.
   RP_SHORTEST_MASKED_ROW = 256,
+  RP_MOST_MASKED_ROWS = 64, // Of a mask that is searched whole, rather than by tiles.
   // Each round may tile along one more axis, and all together visit at most this many nodes.
   RP_TILING_ROUNDS = 3,
   RP_TILING_BUDGET = 100 * 1000,

@@ -74,12 +74,9 @@ static rp_value *reduce_all(rp_builder *b, rp_op op, rp_value *x) {
                          rp_dims_range(b->arena, 0, rp_rank(x)));
 }
 
-// Past all that the mask keeps by at least a block, so a maximum meets the tail's value too.
-static rp_value *build_length(const skipper *self, rp_value *is_second_try) {
-  rp_builder *b = self->b;
-  rp_value *keeps = (rp_value *)self->tails.mask;
-  if (self->tails.discarding) keeps = rp_build_unary(b, RP_OP_NOT, keeps);
-  rp_dims others = rp_dims_others(b->arena, rp_rank(keeps), RP_DIMS(self->tails.dim));
+rp_value *rp_build_kept_length(rp_builder *b, rp_value *keeps, int64_t dim) {
+  rp_value *whole = index_constant(b, keeps->type.shape.at[dim]);
+  rp_dims others = rp_dims_others(b->arena, rp_rank(keeps), RP_DIMS(dim));
   if (others.count)
     keeps = rp_build_reduce(b, RP_OP_OR, keeps, rp_build_bits(b, rp_scalar_type(RP_I1), 0), others);
   rp_type positions = {RP_I32, keeps->type.shape};
@@ -90,8 +87,15 @@ static rp_value *build_length(const skipper *self, rp_value *is_second_try) {
   last = rp_build_binary(b, RP_OP_OR, rp_build_convert(b, last, RP_I64),
                          index_constant(b, RP_PREFIX_BLOCK - 1));
   rp_value *length = rp_build_binary(b, RP_OP_ADD, last, index_constant(b, 1 + RP_PREFIX_BLOCK));
-  rp_value *whole = index_constant(b, self->size);
-  return rp_build_select(b, is_second_try, whole, rp_build_binary(b, RP_OP_MINIMUM, length, whole));
+  return rp_build_binary(b, RP_OP_MINIMUM, length, whole);
+}
+
+static rp_value *build_length(const skipper *self, rp_value *is_second_try) {
+  rp_builder *b = self->b;
+  rp_value *keeps = (rp_value *)self->tails.mask;
+  if (self->tails.discarding) keeps = rp_build_unary(b, RP_OP_NOT, keeps);
+  rp_value *length = rp_build_kept_length(b, keeps, self->tails.dim);
+  return rp_build_select(b, is_second_try, index_constant(b, self->size), length);
 }
 
 static void require(skipper *self, rp_value *test) {

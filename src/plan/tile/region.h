@@ -5,6 +5,7 @@
 // tile is a run of units, and a region is the ops of one block that go into the loop over tiles.
 #pragma once
 
+#include "ir/builder.h"
 #include "ir/factors.h"
 #include "plan/plan.h"
 #include "plan/tile/tile.h"
@@ -126,6 +127,14 @@ bool rp_overwrites_whole(const rp_tiler *self, const rp_node *loop, size_t k);
 size_t rp_masked_operand(const rp_node *node);
 // Makes loops over tiles stop where such a mask keeps nothing more. `uses` is set.
 void rp_skip_masked_tails(rp_module *module);
+// The length of a prefix along `dim`. It passes all that a mask keeps by at least a block, so a
+// maximum meets the tail's value too.
+rp_value *rp_build_kept_length(rp_builder *b, rp_value *keeps, int64_t dim);
+
+// slots.c
+
+// Makes a product stop where a mask of few rows keeps nothing more.
+void rp_skip_unused_slots(rp_module *module);
 
 // rematerialize.c
 

@@ -256,7 +256,7 @@ static rp_tiler start_round(rp_module *module, rp_tile_options options) {
   return tiler;
 }
 
-void rp_tile_module(rp_module *module, rp_tile_options options) {
+static void tile_module(rp_module *module, rp_tile_options options) {
   bool is_worth_a_look = false;
   for (size_t f = 0; f < module->functions.count; f++)
     is_worth_a_look |= has_seeds(module->functions.at[f]->body, options);
@@ -286,4 +286,9 @@ void rp_tile_module(rp_module *module, rp_tile_options options) {
     drop_initial_values(&round.tiler, module->functions.at[f]->body);
   rp_remove_dead_code(module);
   rp_skip_masked_tails(module);
+}
+
+void rp_tile_module(rp_module *module, rp_tile_options options) {
+  tile_module(module, options);
+  rp_skip_unused_slots(module);
 }
