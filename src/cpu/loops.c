@@ -45,12 +45,23 @@ static void bind_part(loop_emitter *self, int variable, strip whole, int part, i
                   (int)rp_min(whole.width - start, lanes));
 }
 
+static int last_variable(const rp_vector_loops *loops) {
+  return (int)loops->kernel->variables.count - 1;
+}
+
 static void bind_strip_part(loop_emitter *self, int part) {
-  bind_part(self, self->loops->strip_variable, self->strip, part, part_lanes(self->loops));
+  const rp_vector_loops *loops = self->loops;
+  rp_row_lanes rows = {last_variable(loops), loops->row_length, self->strip.width,
+                       (int64_t)part * loops->lanes};
+  if (rows.length)
+    rp_bind_rows(self->emitter, loops->strip_variable, self->strip.base, self->strip.offset, rows,
+                 loops->lanes);
+  else bind_part(self, loops->strip_variable, self->strip, part, part_lanes(loops));
 }
 
 // Whether a variable is bound only in the innermost body, once for each of its parts.
 static bool has_parts(const rp_vector_loops *loops, int variable) {
+  if (loops->row_length) return variable >= loops->strip_variable;
   if (variable == loops->strip_variable)
     return loops->strip_parts > 1 || loops->transposed_variable >= 0;
   return variable == loops->transposed_variable || variable == loops->lane_variable;
@@ -267,8 +278,8 @@ static void start_accumulators(loop_emitter *self) {
 // Everything inside the loops of the variables that are not accumulated over.
 static void emit_strip(loop_emitter *self, int first_reduced) {
   const rp_vector_loops *loops = self->loops;
-  self->parts =
-      loops->strip_variable < 0 ? 1 : (int)rp_ceil_div(self->strip.width, part_lanes(loops));
+  int64_t points = self->strip.width * rp_max(loops->row_length, 1);
+  self->parts = loops->strip_variable < 0 ? 1 : (int)rp_ceil_div(points, part_lanes(loops));
   start_accumulators(self);
   emit_reduction(self, first_reduced);
   if (loops->lane_variable >= 0) rp_bind(self->emitter, loops->lane_variable, 0, 0);
@@ -375,6 +386,7 @@ static void emit_loops(loop_emitter *self, int variable) {
   int count = (int)loops->kernel->variables.count;
   while (variable < count && loops->kernel->variables.at[variable].role == RP_ROLE_GIVEN)
     variable++;
+  if (loops->row_length && variable > loops->strip_variable) variable = count;
   rp_variable_role role =
       variable < count ? loops->kernel->variables.at[variable].role : RP_ROLE_REDUCED;
   if (role == RP_ROLE_REDUCED || role == RP_ROLE_LANES) {

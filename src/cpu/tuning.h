@@ -28,6 +28,9 @@ enum {
   // A short last dimension is unrolled only in a kernel this long, with a body this small.
   RP_SHORTEST_INTERLEAVED_NS = 50,
   RP_MAX_INTERLEAVED_EXPRS = 48,
+  // Rows of up to this length may lie end to end in vectors, in a loop body of this size.
+  RP_LONGEST_JOINED_ROW = 60,
+  RP_MAX_JOINED_OPS = 400,
   // A store of at most this many elements from registers is not a loop.
   RP_UNROLLED_POINTS = 16,
 

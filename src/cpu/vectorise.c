@@ -13,6 +13,8 @@ enum {
   INDEX_OPS = 3,        // A clamp, a range test, or an index as a value.
   SHUFFLED_OPS = 2,     // For each vector that a strided load covers: a load and a shuffle.
   LANE_BY_LANE_OPS = 3, // For each lane of a gather or a scatter.
+  // A store with a mask. A later load that overlaps it, even in idle lanes, waits for it to finish.
+  MASKED_STORE_OPS = 4,
 };
 
 // Other things being equal, memory is best read in order.
@@ -27,12 +29,12 @@ bool rp_is_transposed_load(const rp_expr *expr, int along, int across) {
          rp_index_is_linear_in(expr->index, across) && rp_index_is_linear_in(expr->index, along);
 }
 
-static int64_t access_ops(rp_index index, int variable, int active, bool can_shuffle) {
+// `shuffled` is the greatest stride that shuffles can serve.
+static int64_t access_ops(rp_index index, int variable, int active, int shuffled) {
   int64_t stride = magnitude(rp_index_scale(index, variable));
   bool is_linear = rp_index_is_linear_in(index, variable);
   if (active == 1 || (is_linear && (stride == 0 || rp_index_scale(index, variable) == 1))) return 1;
-  return is_linear && can_shuffle && stride <= RP_MAX_SHUFFLED_STRIDE ? SHUFFLED_OPS * stride
-                                                                      : LANE_BY_LANE_OPS * active;
+  return is_linear && stride <= shuffled ? SHUFFLED_OPS * stride : LANE_BY_LANE_OPS * active;
 }
 
 static bool is_hoisted(const rp_vector_loops *loops, const rp_expr *load) {
@@ -40,6 +42,22 @@ static bool is_hoisted(const rp_vector_loops *loops, const rp_expr *load) {
   for (size_t i = 0; i < load->index.count; i++)
     if (load->index.terms[i].atom->kind != RP_EXPR_VARIABLE) return false;
   return rp_frame_is_steady(loops->unrolled_in, &load->address);
+}
+
+// For a vector of rows that lie end to end: the runs of memory that hold its elements.
+static int64_t row_load_ops(const rp_vector_loops *loops, rp_index index) {
+  int row = loops->strip_variable, column = (int)loops->kernel->variables.count - 1;
+  if (!rp_index_is_linear_in(index, row) || !rp_index_is_linear_in(index, column))
+    return (int64_t)LANE_BY_LANE_OPS * loops->lanes;
+  int64_t down = rp_index_scale(index, row), along = rp_index_scale(index, column);
+  if (along == 1 && down == loops->row_length) return 1;
+  int64_t columns = rp_min(loops->row_length, loops->lanes);
+  int64_t rows = rp_ceil_div(loops->lanes - 1, loops->row_length) + 1;
+  int64_t row_span = (columns - 1) * magnitude(along), column_span = (rows - 1) * magnitude(down);
+  int64_t by_rows = rows * (row_span / loops->lanes + 1);
+  int64_t by_columns = columns * (column_span / loops->lanes + 1);
+  int64_t as_one = (row_span + column_span) / loops->lanes + 1;
+  return SHUFFLED_OPS * rp_min(rp_min(as_one, loops->lanes), rp_min(by_rows, by_columns));
 }
 
 // Instructions for one vector of `active` points along `variable`, in the loops that `varying`
@@ -54,7 +72,11 @@ static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int var
       ops += rp_op_instructions(expr->op.op, expr->op.operand, expr->op.result);
       break;
     case RP_EXPR_LOAD:
-      ops += is_hoisted(loops, expr) ? 1 : access_ops(expr->index, variable, active, true);
+      if (is_hoisted(loops, expr)) ops++;
+      else if (loops->row_length) ops += row_load_ops(loops, expr->index);
+      else
+        ops += access_ops(expr->index, variable, active,
+                          rp_max_shuffled_stride(loops->vector_bytes, active));
       break;
     case RP_EXPR_QUOTIENT: ops += QUOTIENT_OPS; break;
     case RP_EXPR_VARIABLE:
@@ -62,11 +84,13 @@ static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int var
     default: ops += INDEX_OPS; break;
     }
   }
+  if (loops->row_length) return ops + (int64_t)loops->kernel->stores.count;
   for (size_t i = 0, count; i < loops->kernel->stores.count; i += count) {
     count = active > 1 ? rp_interleaved_stores(&loops->kernel->stores, i, variable) : 1;
     // Each interleaved vector takes a permutation and a blend for each value, and a store.
     ops += count > 1 ? (int64_t)(2 * count * count)
-                     : access_ops(loops->kernel->stores.at[i].index, variable, active, false);
+                     : access_ops(loops->kernel->stores.at[i].index, variable, active, 0);
+    if (active & (active - 1)) ops += MASKED_STORE_OPS;
   }
   return rp_max(ops, 1);
 }
@@ -93,7 +117,8 @@ static bool is_free(const rp_vector_loops *loops, int variable) {
          loops->kernel->variables.at[variable].size > 1;
 }
 
-static void choose_strip_variable(rp_vector_loops *loops, const rp_target *target) {
+// Returns the instructions for each point.
+static double choose_strip_variable(rp_vector_loops *loops, const rp_target *target) {
   int innermost = loops->strip_variable;
   uint64_t everywhere = ~RP_VOLATILE;
   double best = (double)count_ops(loops, everywhere, innermost, 1);
@@ -101,20 +126,54 @@ static void choose_strip_variable(rp_vector_loops *loops, const rp_target *targe
     if (!is_free(loops, v)) continue;
     int64_t size = loops->kernel->variables.at[v].size;
     int lanes = rp_lanes_for(size, max_lanes(loops, target, v));
-    double ops = (double)count_ops(loops, everywhere, v, (int)rp_min(size, lanes)) *
-                 (double)rp_ceil_div(size, lanes) / (double)size;
+    int64_t whole = size / lanes;
+    double ops = (double)whole * (double)count_ops(loops, everywhere, v, lanes);
+    if (size % lanes) ops += (double)count_ops(loops, everywhere, v, (int)(size % lanes));
+    ops /= (double)size;
     if (v != innermost) ops *= outer_strip_penalty;
     if (ops >= best) continue;
     best = ops;
     loops->strip_variable = v;
     loops->lanes = lanes;
   }
+  return best;
+}
+
+// Lays short rows end to end, if that takes fewer instructions than `best` for each point.
+static bool choose_rows(rp_vector_loops *loops, const rp_target *target, double best) {
+  const rp_kernel *kernel = loops->kernel;
+  int column = (int)kernel->variables.count - 1, row = column - 1;
+  while (row >= 0 && kernel->variables.at[row].size == 1) row--;
+  if (row < 0 || kernel->accumulators.count || kernel->guard || kernel->prefix_length ||
+      !is_free(loops, row) || !is_free(loops, column))
+    return false;
+  int64_t length = kernel->variables.at[column].size, rows = kernel->variables.at[row].size;
+  if (length > RP_LONGEST_JOINED_ROW) return false;
+  for (size_t i = 0; i < kernel->stores.count; i++) {
+    rp_index index = kernel->stores.at[i].index;
+    if (rp_index_scale(index, row) != length || rp_index_scale(index, column) != 1 ||
+        !rp_index_is_linear_in(index, row) || !rp_index_is_linear_in(index, column))
+      return false;
+  }
+  rp_vector_loops joined = *loops;
+  joined.strip_variable = row;
+  joined.row_length = length;
+  joined.lanes = (int)rp_min(max_lanes(loops, target, row), max_lanes(loops, target, column));
+  // The fewest vectors that hold whole rows.
+  joined.strip_parts = (int)(length / rp_min(length & -length, joined.lanes));
+  int64_t ops = count_ops(&joined, ~RP_VOLATILE, row, joined.lanes);
+  if (length % joined.lanes == 0 || rows < 2 * rp_loop_step(&joined, row) ||
+      joined.strip_parts * ops > RP_MAX_JOINED_OPS ||
+      (double)ops / joined.lanes * outer_strip_penalty >= best)
+    return false;
+  *loops = joined;
+  return true;
 }
 
 static bool stores_contiguously(const rp_vector_loops *loops, int variable) {
   for (size_t i = 0, count; i < loops->kernel->stores.count; i += count) {
     count = rp_interleaved_stores(&loops->kernel->stores, i, variable);
-    if (count == 1 && access_ops(loops->kernel->stores.at[i].index, variable, 2, false) > 1)
+    if (count == 1 && access_ops(loops->kernel->stores.at[i].index, variable, 2, 0) > 1)
       return false;
   }
   return true;
@@ -228,6 +287,7 @@ static int64_t estimate_cost(const rp_vector_loops *loops) {
   for (size_t v = 0; v < loops->kernel->variables.count; v++)
     vectors *= (double)rp_ceil_div(loops->kernel->variables.at[v].size,
                                    (int)v == along ? loops->lanes : 1);
+  if (loops->row_length) vectors = (double)count_points(loops) / loops->lanes;
   uint64_t varying = along < 0 ? ~RP_VOLATILE : rp_variables_from(along);
   for (size_t i = 0; i < loops->exprs.count; i++)
     if (loops->exprs.at[i]->kind == RP_EXPR_LOAD && loops->exprs.at[i]->depends & varying)
@@ -241,8 +301,9 @@ static int64_t estimate_cost(const rp_vector_loops *loops) {
 }
 
 // Scalar loops, with the innermost free variable as the one to strip-mine.
-static rp_vector_loops plain_loops(const rp_kernel *kernel) {
-  rp_vector_loops loops = {kernel, rp_kernel_exprs(kernel), -1, -1, -1, 1, 1, 1};
+static rp_vector_loops plain_loops(const rp_kernel *kernel, const rp_target *target) {
+  rp_vector_loops loops = {
+      kernel, rp_kernel_exprs(kernel), -1, -1, -1, 1, 1, 1, .vector_bytes = target->vector_bytes};
   for (int v = 0; v < (int)kernel->variables.count; v++) {
     if (is_free(&loops, v)) loops.strip_variable = v;
     if (kernel->variables.at[v].role == RP_ROLE_LANES) loops.lane_variable = v;
@@ -251,13 +312,13 @@ static rp_vector_loops plain_loops(const rp_kernel *kernel) {
 }
 
 rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
-  rp_vector_loops loops = plain_loops(kernel);
+  rp_vector_loops loops = plain_loops(kernel, target);
   int v = loops.strip_variable;
   if (loops.lane_variable >= 0) {
     choose_lane_parts(&loops, target);
     loops.strip_parts = v < 0 ? 1 : (int)rp_min(loops.strip_parts, kernel->variables.at[v].size);
-  } else if (v >= 0 && !choose_transposing(&loops, target)) {
-    choose_strip_variable(&loops, target);
+  } else if (v >= 0 && !choose_transposing(&loops, target) &&
+             !choose_rows(&loops, target, choose_strip_variable(&loops, target))) {
     choose_strip_parts(&loops, target, NULL);
     if (kernel->accumulators.count && loops.strip_parts == RP_MAX_REDUCTION_UNROLL &&
         loops.lanes > 1)
@@ -302,7 +363,7 @@ rp_unrolled_loops rp_vectorise_unrolled(const rp_vector_loops *rolled, const rp_
   loops.streamed = NULL;
   if (loops.strip_variable < 0) return count_unrolled(loops);
 
-  rp_vector_loops across = plain_loops(kernel);
+  rp_vector_loops across = plain_loops(kernel, target);
   across.unrolled_in = frame;
   across.cost_ns = loops.cost_ns;
   choose_strip_variable(&across, target);
@@ -321,7 +382,7 @@ rp_unrolled_loops rp_vectorise_unrolled(const rp_vector_loops *rolled, const rp_
 
 rp_vector_loops rp_vectorise_as(const rp_kernel *kernel, const rp_target *target,
                                 rp_vector_demand demand) {
-  rp_vector_loops loops = plain_loops(kernel);
+  rp_vector_loops loops = plain_loops(kernel, target);
   loops.strip_variable = demand.variable;
   if (!demand.may_transpose || !choose_transposing(&loops, target)) {
     loops.lanes = rp_lanes_for(demand.length, max_lanes(&loops, target, demand.variable));
@@ -335,6 +396,10 @@ int64_t rp_loop_step(const rp_vector_loops *loops, int variable) {
   if (variable == loops->transposed_variable) return loops->lanes;
   if (variable == loops->lane_variable)
     return (int64_t)(loops->has_parted_lanes ? 1 : loops->lanes) * loops->lane_parts;
+  if (loops->row_length && variable >= loops->strip_variable)
+    return variable == loops->strip_variable
+               ? (int64_t)loops->strip_parts * loops->lanes / loops->row_length
+               : loops->row_length;
   if (variable != loops->strip_variable) return 1;
   return (int64_t)loops->strip_parts * (rp_has_vector_strip(loops) ? loops->lanes : 1);
 }

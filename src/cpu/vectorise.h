@@ -15,6 +15,9 @@ typedef struct {
   int transposed_variable; // Strip-mined too, so that loads along it are transposed in registers.
   int lane_variable;       // The one whose role is lanes. An iteration covers `lane_parts` vectors.
   int lanes, strip_parts, lane_parts;
+  // If not zero, the last variable has no loop. It makes rows of this length, and those of a strip
+  // lie end to end in its parts, so that short rows fill vectors.
+  int64_t row_length;
   bool is_jammed; // The parts of a strip take turns, an expression each.
   // The load of a large matrix that is summed, or null. It is prefetched. With lanes, the parts of
   // a strip lie far apart in it: memory serves a few long streams best.
@@ -23,6 +26,7 @@ typedef struct {
   const rp_frame *unrolled_in; // If not null, every loop is unrolled whole, in this frame.
   // The strip runs along vectors despite a lane variable, each of whose lanes has its own vector.
   bool has_parted_lanes;
+  int vector_bytes;
   int64_t cost_ns;
 } rp_vector_loops;
 

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/table.h"
+#include "ir/numerics.h"
 
 typedef struct {
   rp_function *function;
@@ -193,6 +194,18 @@ rp_counter rp_counter_of(const rp_node *loop) {
 }
 
 int64_t rp_trip_count(const rp_node *loop) { return rp_counter_of(loop).trips; }
+
+bool rp_reads_down_short_rows(const rp_node *node) {
+  if (node->op != RP_OP_VIEW) return false;
+  rp_type from = node->operands.at[0]->type, to = node->results.at[0]->type;
+  size_t rank = to.shape.count;
+  while (rank && to.shape.at[rank - 1] == 1) rank--;
+  int64_t source = rank ? node->attrs->view.source_dims.at[rank - 1] : -1;
+  if (source < 0 || rp_type_count(to) > rp_type_count(from)) return false;
+  rp_dims row = {from.shape.at + source + 1, from.shape.count - (size_t)source - 1};
+  return to.shape.at[rank - 1] >= RP_SHORTEST_BATCH && rp_dims_product(row) > 1 &&
+         row.at[row.count - 1] < RP_LONG_ROW;
+}
 
 // On one device, with one kind of memory, these return their operands.
 static const char *const identity_targets[] = {"LayoutConstraint",

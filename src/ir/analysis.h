@@ -31,6 +31,15 @@ uint64_t rp_identity_bits(rp_op op, rp_element element);
 // Whether every element of a real `value` is known to be the same constant, and its bits.
 bool rp_splat_bits(const rp_value *value, uint64_t *bits);
 
+static inline bool rp_reads_each_element(const rp_node *node) {
+  return rp_op_is(node->op, RP_ELEMENTWISE) || node->op == RP_OP_REDUCE ||
+         node->op == RP_OP_CONCATENATE;
+}
+
+// Whether the node is a view that takes a long column of short rows, and no element twice. A loop
+// does better to read a copy of that.
+bool rp_reads_down_short_rows(const rp_node *node);
+
 // Whether a custom call only annotates its operands, and returns them.
 bool rp_is_identity_call(const rp_node *node);
 

@@ -4,6 +4,7 @@
 // puts them in place of the old ones (ir/rewrite.h). A region may use values from those around it.
 #pragma once
 
+#include "base/table.h"
 #include "ir/ops.h"
 
 // Bounds the recursion of every pass. Readers refuse more, and inlining stays within it.
@@ -89,6 +90,7 @@ typedef struct {
   int64_t replicas, partitions; // The devices that it runs on. 0 if nothing has said.
   bool is_unoptimized;          // Passes do no more than later stages need.
   int64_t unrolled_size;        // About how many nodes have taken the place of LAPACK's routines.
+  rp_table folded_products; // The magnitudes, as doubles, that folding a product has rounded to.
 } rp_module;
 
 static inline int64_t rp_replica_count(const rp_module *module) {

@@ -73,6 +73,19 @@ void rp_bind_lanes(rp_emitter *self, int variable, rp_ref base, int64_t offset, 
   rp_forget(self, changed);
 }
 
+static uint64_t lane_bits(const rp_emitter *self) {
+  return rp_variable_bit(self->lane_variable) |
+         (self->rows.length ? rp_variable_bit(self->rows.column) : 0);
+}
+
+void rp_bind_rows(rp_emitter *self, int variable, rp_ref base, int64_t offset, rp_row_lanes rows,
+                  int lanes) {
+  rp_bind_lanes(self, variable, base, offset, lanes,
+                (int)rp_min(rows.count * rows.length - rows.start, lanes));
+  self->rows = rows;
+  rp_forget(self, lane_bits(self));
+}
+
 void rp_bind(rp_emitter *self, int variable, rp_ref base, int64_t offset) {
   rp_bind_lanes(self, variable, base, offset, 1, 1);
 }
@@ -104,7 +117,7 @@ static rp_loop_kind lane_index_kind(const rp_emitter *self) {
 }
 
 static bool varies(const rp_emitter *self, const rp_expr *expr) {
-  return (expr->depends & rp_variable_bit(self->lane_variable)) != 0;
+  return (expr->depends & lane_bits(self)) != 0;
 }
 
 static rp_ref integer_like(rp_loop *f, rp_ref like, int64_t value) {
@@ -124,8 +137,10 @@ static rp_ref sum(rp_loop *f, rp_ref a, rp_ref b) {
 // An index under the current bindings: constant + the scalar terms + the part along the lanes.
 typedef struct {
   int64_t constant, lane_stride;
-  rp_ref lane_atoms;  // A vector, or zero.
-  int64_t atom_reach; // A bound on its size.
+  // Over rows, lanes may be at known but uneven distances, which are then part of `lane_atoms`.
+  const rp_pattern *pattern; // Null if they are even, or there is more to `lane_atoms`.
+  rp_ref lane_atoms;         // A vector, or zero.
+  int64_t atom_reach;        // A bound on its size.
   struct scalar_term {
     rp_ref value;
     int64_t scale;
@@ -141,6 +156,35 @@ static uint32_t age_of(const rp_emitter *self, uint64_t depends) {
   return age;
 }
 
+// Adds the terms of both variables of a strip of rows.
+static void bind_row_lanes(rp_emitter *self, bound_index *bound, int64_t row_scale,
+                           int64_t column_scale) {
+  rp_row_lanes rows = self->rows;
+  int64_t down = (rows.count - 1) * row_scale, along = (rows.length - 1) * column_scale;
+  rp_pattern pattern = {.least = rp_min(down, 0) + rp_min(along, 0),
+                        .greatest = rp_max(down, 0) + rp_max(along, 0)};
+  uint64_t bits[RP_MAX_LANES];
+  bool is_even = true;
+  for (int i = 0; i < self->lanes; i++) {
+    int64_t at = rows.start + rp_min(i, self->active - 1), *offsets = pattern.offsets;
+    offsets[i] = at / rows.length * row_scale + at % rows.length * column_scale;
+    bits[i] = lane_index_kind(self) == RP_LOOP_I32 ? (uint32_t)offsets[i] : (uint64_t)offsets[i];
+    if (i > 1 && i < self->active)
+      is_even &= offsets[i] - offsets[i - 1] == offsets[1] - offsets[0];
+  }
+  bound->lane_stride = 0;
+  if (is_even) {
+    bound->lane_stride = self->active > 1 ? pattern.offsets[1] - pattern.offsets[0] : column_scale;
+    bound->constant = rp_wrapping_sum(bound->constant, pattern.offsets[0], 1);
+    return;
+  }
+  if (!bound->lane_atoms)
+    bound->pattern = rp_arena_copy(self->graph->arena, &pattern, 1, sizeof pattern);
+  rp_loop_type type = {lane_index_kind(self), self->lanes};
+  bound->lane_atoms = sum(self->f, bound->lane_atoms, rp_loop_constant_lanes(self->f, type, bits));
+  bound->atom_reach = rp_saturating_add(bound->atom_reach, pattern.greatest - pattern.least);
+}
+
 static bound_index bind_index(rp_emitter *self, rp_index index) {
   bound_index bound = {.constant = index.constant};
   if (index.count) bound.terms = RP_NEW_ARRAY(self->graph->arena, struct scalar_term, index.count);
@@ -153,8 +197,10 @@ static bound_index bind_index(rp_emitter *self, rp_index index) {
       if (atom->number == self->lane_variable) bound.lane_stride = term.scale;
       term.value = binding.base;
     } else if (varies(self, atom)) {
-      // It is a scalar if it comes from a load that is out of bounds in every lane.
-      rp_ref lanes = rp_loop_splat(self->f, rp_emit(self, atom), self->lanes);
+      // It may be a scalar still: the lanes may lie in one row, or all out of a load's bounds.
+      rp_ref lanes = rp_loop_splat(
+          self->f, rp_loop_convert(self->f, rp_emit(self, atom), lane_index_kind(self)),
+          self->lanes);
       bound.lane_atoms = sum(self->f, bound.lane_atoms, scaled(self->f, lanes, term.scale));
       int64_t reach = rp_saturating_multiply(atom->max, rp_max(term.scale, -term.scale));
       bound.atom_reach = rp_saturating_add(bound.atom_reach, reach);
@@ -166,6 +212,8 @@ static bound_index bind_index(rp_emitter *self, rp_index index) {
     for (; at && bound.terms[at - 1].age > term.age; at--) bound.terms[at] = bound.terms[at - 1];
     bound.terms[at] = term;
   }
+  if (self->rows.length)
+    bind_row_lanes(self, &bound, bound.lane_stride, rp_index_scale(index, self->rows.column));
   return bound;
 }
 
@@ -255,6 +303,11 @@ static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
 
   rp_strided vector = {load->element, self->lanes, self->active, bound.lane_stride,
                        lane_index_kind(self)};
+  if (bound.pattern && !mask) {
+    bound.lane_atoms = 0;
+    return rp_load_pattern(f, vector, bound.pattern,
+                           locate(self, &load->address, load->element, &bound, false));
+  }
   bool is_regular = vector.stride && !bound.lane_atoms;
   if (mask && is_regular && bound.count && is_costly_to_mask(self, load, vector.stride)) {
     bound.lane_stride = 0;

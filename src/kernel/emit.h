@@ -1,7 +1,8 @@
 // Emits a body's expressions as loop IR, for whatever its variables are currently bound to.
 //
 // An expression is emitted once, and again only after a variable that it depends on is rebound. At
-// most one variable runs along the lanes of a vector; what does not depend on it stays scalar.
+// most one variable runs along the lanes of a vector, or two that make short rows laid end to end.
+// What does not depend on them stays scalar.
 #pragma once
 
 #include "kernel/expr.h"
@@ -12,6 +13,12 @@ typedef struct {
   int64_t offset;
   uint32_t age; // When `base` last changed, so that addresses add the stable parts first.
 } rp_variable_binding;
+
+// A strip of `count` rows. Lane 0 is its element `start`.
+typedef struct {
+  int column; // The variable along a row.
+  int64_t length, count, start;
+} rp_row_lanes;
 
 typedef enum { RP_UNANSWERED, RP_BELOW_RANGE, RP_IN_RANGE, RP_ABOVE_RANGE } rp_range_answer;
 
@@ -26,6 +33,7 @@ typedef struct rp_emitter {
   rp_variable_binding bindings[RP_MAX_VARIABLES];
   int lane_variable;              // Or -1.
   int lanes, active;              // Lanes from `active` on are idle: they touch no memory.
+  rp_row_lanes rows;              // If it has a length, the lane variable numbers its rows.
   const rp_range_answer *answers; // By expression id, or null: what range tests are known to give.
   // In unrolled code, a load of one instruction that left its loop would only be spilled.
   bool keeps_plain_loads;
@@ -43,6 +51,10 @@ void rp_bind(rp_emitter *self, int variable, rp_ref base, int64_t offset);
 // Lane i stands for base + offset + i. One lane is a scalar.
 void rp_bind_lanes(rp_emitter *self, int variable, rp_ref base, int64_t offset, int lanes,
                    int active);
+
+// The strip's first row is base + offset.
+void rp_bind_rows(rp_emitter *self, int variable, rp_ref base, int64_t offset, rp_row_lanes rows,
+                  int lanes);
 
 // Forgets the expressions that depend on any of these bits.
 void rp_forget(rp_emitter *self, uint64_t depends);

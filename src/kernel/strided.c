@@ -108,8 +108,36 @@ rp_ref rp_load_strided(rp_loop *f, rp_strided vector, rp_loop_access access) {
   if (vector.stride == 1) return load_lanes(f, vector, access);
   if (bytes < WORD_BYTES && run_bytes >= WORD_BYTES && run_bytes <= 2L * WORD_BYTES * vector.lanes)
     return load_from_words(f, vector, access);
-  bool is_near = rp_max(vector.stride, -vector.stride) <= RP_MAX_SHUFFLED_STRIDE;
+  bool is_near = rp_max(vector.stride, -vector.stride) <=
+                 rp_max_shuffled_stride(rp_loop_vector_bytes(f), vector.lanes);
   return (is_near ? load_and_shuffle : load_lanes)(f, vector, access);
+}
+
+rp_ref rp_load_pattern(rp_loop *f, rp_strided vector, const rp_pattern *pattern,
+                       rp_loop_access access) {
+  int lanes = vector.lanes, length = (int)rp_min(pattern->greatest - pattern->least + 1, lanes);
+  int64_t origin_bytes = access.offset_bytes;
+  access.count = idle_from(length, lanes);
+  // Until the second window arrives, `picks` still points into the first.
+  int picks[RP_MAX_LANES];
+  memset(picks, -1, sizeof picks);
+  rp_ref result = 0;
+  for (;;) {
+    int64_t start = INT64_MAX;
+    for (int i = 0; i < vector.active; i++)
+      if (picks[i] < 0) start = rp_min(start, pattern->offsets[i]);
+    if (start == INT64_MAX) return rp_loop_shuffle(f, result, 0, picks);
+    start = rp_min(start, pattern->greatest - length + 1);
+    access.offset_bytes = origin_bytes + start * rp_element_bytes(vector.element);
+    rp_ref window = rp_emit_load(f, vector.element, lanes, access);
+    for (int i = 0; i < vector.active; i++)
+      if (picks[i] < 0 && pattern->offsets[i] < start + length)
+        picks[i] = (int)(pattern->offsets[i] - start) + (result ? lanes : 0);
+    bool is_first = !result;
+    result = is_first ? window : rp_loop_shuffle(f, result, window, picks);
+    for (int i = 0; !is_first && i < vector.active; i++)
+      if (picks[i] >= 0) picks[i] = i;
+  }
 }
 
 static rp_ref lanes_within(rp_loop *f, rp_strided vector, rp_ref position, int64_t count) {

@@ -5,7 +5,12 @@
 #include "kernel/elements.h"
 
 // Loads up to this far apart are contiguous loads and shuffles, rather than a load for each lane.
-enum { RP_MAX_SHUFFLED_STRIDE = 4 };
+// Vectors of 64 bytes have more lanes to fill, and one instruction to shuffle any two.
+enum { RP_MAX_SHUFFLED_STRIDE = 4, RP_MAX_WIDE_SHUFFLED_STRIDE = 7 };
+
+static inline int rp_max_shuffled_stride(int vector_bytes, int lanes) {
+  return vector_bytes == 64 && lanes >= 8 ? RP_MAX_WIDE_SHUFFLED_STRIDE : RP_MAX_SHUFFLED_STRIDE;
+}
 
 typedef struct {
   rp_element element;
@@ -22,6 +27,15 @@ rp_ref rp_lane_steps(rp_loop *f, rp_loop_type type, int64_t stride);
 
 // `access` is to the element of lane 0.
 rp_ref rp_load_strided(rp_loop *f, rp_strided vector, rp_loop_access access);
+
+// Where each lane's element is. All from `least` to `greatest` may be read.
+typedef struct {
+  int64_t offsets[RP_MAX_LANES], least, greatest;
+} rp_pattern;
+
+// Loads whole vectors that cover the offsets from `access`, and shuffles them. Ignores the stride.
+rp_ref rp_load_pattern(rp_loop *f, rp_strided vector, const rp_pattern *pattern,
+                       rp_loop_access access);
 
 // Lane 0 is element `position`, an I64, of the `count` that start at `array`. Lanes outside them
 // are unspecified.

@@ -50,6 +50,9 @@ void rp_vectorise_maps(rp_module *module);
 // Makes a loop store only those of its stacked results that are read.
 void rp_thin_stacks(rp_module *module);
 
+// Moves a batch of short rows last (opt/layout/layouts.h).
+void rp_lay_out(rp_module *module);
+
 // Swaps the operands of a product whose result is only transposed.
 void rp_orient_products(rp_module *module);
 

@@ -1,5 +1,6 @@
 // Random programs mean the same to the evaluator after printing and reading, and after optimising.
 #include "ir/verify.h"
+#include "opt/layout/layouts.h"
 #include "opt/optimize.h"
 #include "read/read.h"
 #include "support/check.h"
@@ -18,6 +19,18 @@ static void require_same_results(rp_arena *arena, const trial *t, const rp_modul
   }
 }
 
+// Few random programs would gain from another layout.
+static void check_forced_layouts(rp_arena *arena, const trial *t) {
+  rp_module *module = rp_read_module(arena, t->text, "random.mlir");
+  for (const rp_pass *pass = rp_passes; strcmp(pass->name, "lay-out") != 0; pass++)
+    rp_run_pass(pass, module);
+  const int *const *moves = rp_choose_layouts(module, true);
+  if (!moves) return;
+  rp_move_dimensions(module, moves);
+  rp_verify_module(module);
+  require_same_results(arena, t, module, "moving dimensions");
+}
+
 static void check_stages(rp_arena *arena, const trial *t) {
   rp_module *module = rp_read_module(arena, t->text, "random.mlir");
   RP_ASSERT(arena, rp_bytes_equal(module_text(arena, module), t->text));
@@ -28,6 +41,7 @@ static void check_stages(rp_arena *arena, const trial *t) {
   rp_verify_module(module);
   module = rp_read_module(arena, module_text(arena, module), "optimised.mlir");
   require_same_results(arena, t, module, "optimising");
+  check_forced_layouts(arena, t);
 }
 
 int main(void) {

@@ -10,6 +10,7 @@
 enum { UNFUSED, FUSES_FIRST, FUSES_SECOND };
 
 typedef struct {
+  const rp_module *module;
   const rp_region **homes; // By the id of a product.
   bool *holds_products;    // By id: some of the value's elements are rounded products.
   unsigned char *choices;  // By the id of a sum.
@@ -35,7 +36,7 @@ static bool copies_from_devices(const rp_node *node) {
 static void note_products(contraction *c, const rp_node *node) {
   bool passes_on = rp_op_is(node->op, RP_REINDEXES) || node->op == RP_OP_NEGATE ||
                    node->op == RP_OP_ABS || node->op == RP_OP_SELECT || copies_from_devices(node);
-  bool holds = node->op == RP_OP_MULTIPLY;
+  bool holds = node->op == RP_OP_MULTIPLY || rp_holds_folded_product(c->module, node);
   for (size_t k = 0; passes_on && k < node->operands.count; k++) {
     const rp_value *operand = node->operands.at[k];
     holds |= rp_is_float(operand->type.element) && c->holds_products[operand->id];
@@ -75,7 +76,7 @@ static bool copy_fused(rp_builder *b, const rp_node *node, rp_value **results) {
 }
 
 void rp_fuse_multiply_adds(rp_module *module) {
-  contraction c = {RP_NEW_ARRAY(module->arena, const rp_region *, module->value_count),
+  contraction c = {module, RP_NEW_ARRAY(module->arena, const rp_region *, module->value_count),
                    RP_NEW_ARRAY(module->arena, bool, module->value_count),
                    RP_NEW_ARRAY(module->arena, unsigned char, module->value_count)};
   for (size_t i = 0; i < module->functions.count; i++) choose(&c, module->functions.at[i]->body);

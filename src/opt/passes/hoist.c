@@ -87,12 +87,23 @@ static void note_transposed_operands(hoister *h, const rp_node *call) {
   }
 }
 
+// These ops would shuffle a column together in every iteration.
+static void note_strided_operands(hoister *h, const rp_node *node) {
+  if (!rp_reads_each_element(node)) return;
+  for (size_t i = 0; i < node->operands.count; i++) {
+    const rp_value *operand = node->operands.at[i];
+    if (operand->node && rp_reads_down_short_rows(operand->node))
+      h->facts[operand->id].is_worth_moving = true;
+  }
+}
+
 static void find_levels(hoister *h, const rp_region *region, size_t level, size_t floor) {
   pin(h, region->parameters, level);
   for (size_t i = 0; i < region->nodes.count; i++) {
     const rp_node *node = region->nodes.at[i];
     if (!is_pinned(node)) {
       assess(h, node, level, floor);
+      note_strided_operands(h, node);
       continue;
     }
     pin(h, node->results, level);

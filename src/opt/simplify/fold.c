@@ -1,4 +1,6 @@
 // Constants: their canonical form, and evaluating small nodes whose operands are all constant.
+#include <math.h>
+
 #include "eval/eval.h"
 #include "ir/numerics.h"
 #include "opt/shapes.h"
@@ -97,11 +99,54 @@ static bool is_foldable(const rp_node *node) {
   return rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) || is_exact_reduce(node);
 }
 
+static double number_at(rp_tensor x, int64_t i) {
+  return x.type.element == RP_F32 ? ((const float *)x.data)[i] : ((const double *)x.data)[i];
+}
+
+static bool can_be_fused(rp_type type) { return type.element == RP_F32 || type.element == RP_F64; }
+
+static bool same_magnitude(const void *a, const void *b) {
+  return *(const double *)a == *(const double *)b;
+}
+
+static bool is_folded_product(const rp_module *module, double magnitude) {
+  return rp_table_find(&module->folded_products, rp_hash_bytes(0, &magnitude, sizeof magnitude),
+                       same_magnitude, &magnitude);
+}
+
+// They are known by value, which outlasts negation, data movement and the merging of constants.
+static void note_rounded_products(rp_builder *b, const rp_node *multiply, rp_tensor products) {
+  rp_tensor x = evaluate(b->arena, multiply->operands.at[0]->node);
+  rp_tensor y = evaluate(b->arena, multiply->operands.at[1]->node);
+  for (int64_t i = 0; i < rp_type_count(products.type); i++) {
+    double product = number_at(products, i), magnitude = fabs(product);
+    if (!isnormal(product) || fma(number_at(x, i), number_at(y, i), -product) == 0 ||
+        is_folded_product(b->module, magnitude))
+      continue;
+    rp_table_add(b->arena, &b->module->folded_products,
+                 rp_hash_bytes(0, &magnitude, sizeof magnitude),
+                 rp_arena_copy(b->arena, &magnitude, 1, sizeof magnitude));
+  }
+}
+
+bool rp_holds_folded_product(const rp_module *module, const rp_node *node) {
+  if (node->op != RP_OP_CONSTANT || !module->folded_products.count ||
+      !can_be_fused(rp_result_type(node)) || !is_small(node->results.at[0]))
+    return false;
+  rp_tensor x = evaluate(module->arena, node);
+  for (int64_t i = 0; i < rp_type_count(x.type); i++)
+    if (is_folded_product(module, fabs(number_at(x, i)))) return true;
+  return false;
+}
+
 rp_value *rp_fold(rp_builder *b, const rp_node *node) {
   if (b->module->is_unoptimized) return NULL;
   for (size_t i = 0; i < node->operands.count; i++)
     if (!is_known(node->operands.at[i])) return NULL;
   if (!is_small(node->results.at[0]) || !is_foldable(node)) return NULL;
-  rp_attrs attrs = {.literal = {evaluate(b->arena, node).data, false}};
+  rp_tensor result = evaluate(b->arena, node);
+  if (node->op == RP_OP_MULTIPLY && can_be_fused(result.type))
+    note_rounded_products(b, node, result);
+  rp_attrs attrs = {.literal = {result.data, false}};
   return rp_build(b, RP_OP_CONSTANT, (rp_values){0}, &attrs, rp_result_type(node));
 }

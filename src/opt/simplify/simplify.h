@@ -36,6 +36,8 @@ rp_value *rp_simplify_constant(rp_builder *b, const rp_node *node);
 rp_value *rp_simplify_iota(rp_builder *b, const rp_node *node);
 rp_value *rp_fold_before_broadcast(rp_builder *b, const rp_node *view);
 rp_value *rp_fold(rp_builder *b, const rp_node *node);
+// Whether the node is a constant with an element that folding a product has rounded.
+bool rp_holds_folded_product(const rp_module *module, const rp_node *node);
 
 // views.c
 rp_value *rp_expand_to_view(rp_builder *b, const rp_node *node);

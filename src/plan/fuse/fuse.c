@@ -1,5 +1,6 @@
 // Producer fusion. A forward walk estimates what it costs to recompute each value; a backward walk
 // collects how its readers would ask for it, and stores it if they would repeat too much work.
+#include "ir/analysis.h"
 #include "ir/reduction.h"
 #include "plan/passes.h"
 #include "plan/tuning.h"
@@ -28,7 +29,7 @@ typedef struct {
   bool is_in_summed_product;
   bool is_in_window; // By an unrolled sum of products of rows, through only views and slices.
   bool is_streamed;  // By a matmul with few columns, which can unpack its left operand as it reads.
-  bool is_copied_in_loop; // One that the value was made outside of.
+  bool is_copied_in_loop, is_read_in_loop; // Whole, in one that the value was made outside of.
   // One more than a dimension whose coordinate every reader knows as it is compiled, or zero.
   int64_t parted;
   // Of the nodes that would compute it: the position of the last, and the most points.
@@ -258,6 +259,7 @@ static void add_demand(demand *to, const demand *from) {
   to->is_in_window = (!to->depth || to->is_in_window) && from->is_in_window;
   to->latest = from->latest > to->latest ? from->latest : to->latest;
   to->most_points = rp_max(to->most_points, from->most_points);
+  to->is_read_in_loop |= from->is_read_in_loop;
   to->is_copied_in_loop |= from->is_copied_in_loop;
   for (int i = 0; i < known_readers(from); i++) add_reader(to, from->readers[i]);
   to->reader_count = (int)rp_max(to->reader_count, from->reader_count);
@@ -372,6 +374,7 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
       would_read_late(&self->facts[node->results.at[0]->id], wanted))
     return false;
   if (is_worth_staging(self, node, wanted)) return false;
+  if (wanted->is_read_in_loop && rp_reads_down_short_rows(node)) return false;
   if (is_index_arithmetic(node->op)) return !(wanted->is_copied_in_loop && is_transpose(node));
   // Registers cannot be indexed.
   if (node->op == RP_OP_DYNAMIC_SLICE && wanted->is_indexed) is_tiny = false;
@@ -564,8 +567,9 @@ static void choose_homes(fuser *self, const rp_region *region, const rp_region *
       if (rp_placement_of(self->plan, node->operands.at[k])->region != region &&
           node->op != RP_OP_DYNAMIC_SLICE)
         asked.repeats = asked.is_read_often = true;
-      asked.is_copied_in_loop =
-          is_in_loop && asked.is_copied && self->facts[node->operands.at[k]->id].scope != scope;
+      bool is_invariant = is_in_loop && self->facts[node->operands.at[k]->id].scope != scope;
+      asked.is_copied_in_loop = is_invariant && asked.is_copied;
+      asked.is_read_in_loop = is_invariant && rp_reads_each_element(node);
       ask_for(self, scope, node->operands.at[k], asked);
     }
     rp_value_list captures = rp_scalar_captures(self->plan, node);
