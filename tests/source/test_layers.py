@@ -58,6 +58,7 @@ def test_subfolders_keep_apart():
     allowed = {
         # Expansions and passes build their results through the simplifier.
         ("opt/expand", "opt/simplify"),
+        ("opt/layout", "opt/simplify"),
         ("opt/passes", "opt/simplify"),
         # Both formats hold types or attributes as MLIR text.
         ("read/bytecode", "read/text"),

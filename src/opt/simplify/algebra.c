@@ -199,7 +199,7 @@ static rp_value *simplify_compare(rp_builder *b, const rp_node *node) {
   // A bool that was converted to be compared with a constant decides the comparison.
   rp_value *source = x->type.element == RP_I1 ? x : operand_if(x, RP_OP_CONVERT);
   uint64_t bits;
-  if (!source || source->type.element != RP_I1 || !rp_splat_bits(y, &bits)) return NULL;
+  if (!source || source->type.element != RP_I1 || !rp_splat_bits(y, &bits) || bits > 1) return NULL;
   return accepted & (bits ? 2 : 4) ? source : rp_build_unary(b, RP_OP_NOT, source);
 }
 
