@@ -47,6 +47,13 @@ static rp_status choose_memory(PJRT_Memory *memory, PJRT_Device *device, rp_memo
   return memory ? RP_OK : rp_pjrt_require_addressable(device);
 }
 
+// JAX lends a callback's operands too, which are gone when the callback returns.
+static bool may_borrow(int semantics) {
+  return (semantics == PJRT_HostBufferSemantics_kImmutableZeroCopy ||
+          semantics == PJRT_HostBufferSemantics_kMutableZeroCopy) &&
+         !rp_is_inside_run();
+}
+
 RP_SERVE(Client_BufferFromHostBuffer) {
   rp_memory *memory = NULL;
   rp_shape shape = {0};
@@ -62,8 +69,7 @@ RP_SERVE(Client_BufferFromHostBuffer) {
   const int64_t *strides = args->num_byte_strides ? args->byte_strides : NULL;
   rp_buffer **out = (rp_buffer **)&args->buffer;
   rp_event **done = (rp_event **)&args->done_with_host_buffer;
-  if (args->host_buffer_semantics == PJRT_HostBufferSemantics_kImmutableZeroCopy ||
-      args->host_buffer_semantics == PJRT_HostBufferSemantics_kMutableZeroCopy)
+  if (may_borrow(args->host_buffer_semantics))
     return rp_buffer_borrow(memory, &shape, args->data, strides, out, done);
   *done = rp_event_done();
   return rp_buffer_from_host(memory, &shape, args->data, strides, out);

@@ -79,6 +79,21 @@ def test_a_large_array_is_borrowed_only_where_xla_would():
     assert not is_borrowed(large_array(16))
     assert not is_borrowed(host.reshape(512, 512).T) and not is_borrowed(host[::2])
     assert not is_borrowed(host, jnp.array)
+    assert not is_borrowed(host, lambda x: jax.dlpack.from_dlpack(x, copy=True))
+
+
+@pytest.mark.parametrize("static", [(1,), ()], ids=["inline", "on_a_deputy"])
+def test_a_callback_may_keep_a_large_operand(static):
+    kept = []
+
+    def step(_, x):
+        jax.debug.callback(kept.append, x * 2, ordered=True)
+        return x + 1
+
+    host = large_array(0)
+    loop = jax.jit(lambda x, count: jax.lax.fori_loop(0, count, step, x), static_argnums=static)
+    loop(host, 3).block_until_ready()
+    assert_array_equal(kept, [(host + i) * 2 for i in range(3)])
 
 
 def test_a_borrowed_array_is_kept_alive_and_never_written():

@@ -43,6 +43,6 @@ def install() -> None:
                 raise
             producer: Any = _Producer(capsule)
             return jax.device_put(np.from_dlpack(producer), device)
-        return jax.device_put(np.asarray(view), device) if copy else view
+        return jax.device_put(view, device, may_alias=False) if copy else view
 
     _internals.replace("import_dlpack", import_tensor)
