@@ -15,18 +15,39 @@ static bool reads_register_vector(const rp_lowerer *self, const rp_reads *reads)
   return false;
 }
 
-// A last variable that is too short for vectors may do better unrolled, with interleaved stores.
+static bool can_unroll(const rp_kernel *kernel, size_t v) {
+  rp_variable variable = kernel->variables.at[v];
+  bool is_innermost_part = v + 1 == kernel->variables.count ||
+                           kernel->variables.at[v + 1].dimension != variable.dimension;
+  return variable.size <= RP_MAX_INTERLEAVED_STORES && variable.size == variable.own_size &&
+         is_innermost_part && !kernel->prefix_length;
+}
+
+// Whether each value of an outer variable takes one of the interleaved parts of some memory.
+static bool sweeps_again(const rp_vector_loops *loops, size_t v) {
+  for (size_t i = 0; (int)v < loops->strip_variable && i < loops->exprs.count; i++) {
+    const rp_expr *load = loops->exprs.at[i];
+    if (load->kind == RP_EXPR_LOAD && rp_index_scale(load->index, (int)v) == 1 &&
+        rp_index_scale(load->index, loops->strip_variable) > 1)
+      return true;
+  }
+  return false;
+}
+
+// A variable that is too short for vectors may do better unrolled. Its values then share their work
+// and their loads, need no masks to choose a part of a concatenation, and interleave their stores.
 static const rp_kernel *cheaper_kernel(const rp_lowerer *self, const rp_kernel *looped,
                                        rp_description description) {
-  if (looped->variables.count < 2) return looped;
-  rp_variable last = looped->variables.at[looped->variables.count - 1];
-  if (last.size > RP_MAX_INTERLEAVED_STORES || last.size != last.own_size) return looped;
+  size_t v = looped->variables.count;
+  while (v && !can_unroll(looped, v - 1)) v--;
+  if (looped->variables.count < 2 || !v--) return looped;
   rp_vector_loops loops = rp_vectorise(looped, self->target);
   if (loops.cost_ns < RP_SHORTEST_INTERLEAVED_NS || loops.exprs.count > RP_MAX_INTERLEAVED_EXPRS)
     return looped;
-  const rp_kernel *unrolled = rp_unroll_last_variable(looped, description);
-  // The estimate is rough, and unrolling lengthens the code, so it must save a quarter.
-  int64_t wanted_ns = loops.cost_ns - loops.cost_ns / 4;
+  const rp_kernel *unrolled = rp_unroll_variable(looped, v, description);
+  // The estimate is rough, and unrolling lengthens the code, so it must save a quarter. The
+  // estimate does not know how often memory is swept.
+  int64_t wanted_ns = loops.cost_ns + (sweeps_again(&loops, v) ? 1 : -1) * loops.cost_ns / 4;
   return rp_vectorise(unrolled, self->target).cost_ns < wanted_ns ? unrolled : looped;
 }
 

@@ -93,7 +93,7 @@ typedef union {
   rp_dims permutation; // transpose
   rp_dims slice_sizes; // dynamic_slice
   int64_t k;           // top_k
-  bool is_in_place;    // dynamic_update_slice, in the planner: threads share its operand's memory
+  bool is_in_place;    // dynamic_update_slice, in the planner: its operand stays in memory
   bool lower;          // cholesky
   int64_t rng;         // An rp_rng_algorithm or rp_rng_distribution.
   rp_indexing indexing;

@@ -163,23 +163,24 @@ static void group_stores(rp_kernel *kernel, size_t points) {
   for (size_t i = 0; i < count; i++) kernel->stores.at[i % each * points + i / each] = old[i];
 }
 
-rp_kernel *rp_unroll_last_variable(const rp_kernel *looped, rp_description description) {
+rp_kernel *rp_unroll_variable(const rp_kernel *looped, size_t unrolled,
+                              rp_description description) {
   size_t rank = description.shape.count;
   rp_kernel *kernel = new_kernel(looped->body->context);
   rp_graph *graph = &kernel->body->graph;
-  for (size_t v = 0; v + 1 < looped->variables.count; v++) {
+  for (size_t v = 0; v < looped->variables.count; v++) {
     rp_variable variable = looped->variables.at[v];
     variable.size = variable.own_size;
-    RP_PUSH(graph->arena, kernel->variables, variable);
+    if (v != unrolled) RP_PUSH(graph->arena, kernel->variables, variable);
   }
-  rp_variable last = looped->variables.at[kernel->variables.count];
+  rp_variable gone = looped->variables.at[unrolled];
   const rp_point *outer = point_of_variables(kernel, rank);
-  for (int64_t i = 0; i < last.size; i++) {
+  for (int64_t i = 0; i < gone.size; i++) {
     rp_index *at = rp_arena_copy(graph->arena, outer->at, rank, sizeof *at);
-    at[last.dimension] = rp_index_add(graph, rp_index_constant(i), at[last.dimension], last.size);
+    at[gone.dimension] = rp_index_add(graph, rp_index_constant(i), at[gone.dimension], gone.size);
     description.describe(kernel, rp_point_of(kernel->body, at, rank), description.data);
   }
-  group_stores(kernel, (size_t)last.size);
+  group_stores(kernel, (size_t)gone.size);
   merge_variables(kernel, rp_kernel_exprs(kernel));
   return kernel;
 }

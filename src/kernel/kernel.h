@@ -86,9 +86,9 @@ typedef struct {
 rp_kernel *rp_build_kernel(const rp_kernel_context *context, rp_description description,
                            const rp_variable_role *roles);
 
-// The same kernel, but with each value of its last variable described on its own. All variables
-// must be free, and the last must not have been merged.
-rp_kernel *rp_unroll_last_variable(const rp_kernel *looped, rp_description description);
+// The same kernel, but with each value of a variable described on its own. All variables must be
+// free, and that one must be the innermost of its dimension, and not merged.
+rp_kernel *rp_unroll_variable(const rp_kernel *looped, size_t unrolled, rp_description description);
 
 // A kernel without variables that does every point.
 rp_kernel *rp_build_unrolled_kernel(const rp_kernel_context *context, rp_description description);

@@ -73,3 +73,29 @@ def test_short_rows_end_to_end(name, dtype):
         with jax.enable_x64():
             result = jax.jit(lambda x: ROW_PROGRAMS[name](jnp, x))(x)
         np.testing.assert_array_equal(result, ROW_PROGRAMS[name](np, x))
+
+
+@pytest.mark.parametrize("length", [2, 3, 16, 17])
+def test_many_short_rows_sort_stably(length):
+    x = RANDOM.choice(np.float32([-1, -0.0, 0, 2, np.inf, np.nan]), (300, length))
+    order = np.argsort(x, axis=1, kind="stable")
+    np.testing.assert_array_equal(jax.jit(jnp.argsort)(x), order)
+    assert jax.jit(jnp.sort)(x).tobytes() == np.take_along_axis(x, order, 1).tobytes()
+    x = RANDOM.integers(-3, 3, (2, 150, length), np.int32)
+    largest = np.argsort(-x, axis=2, kind="stable")[..., :2]
+    np.testing.assert_array_equal(jax.jit(lambda x: lax.top_k(x, 2)[1])(x), largest)
+
+
+def test_a_small_table_in_a_loop():
+    places = RANDOM.integers(0, 16, 100, np.int32)
+    expected = np.ones(16, np.int32)
+    for i, place in enumerate(places):
+        expected[place] += expected[places[i - 1]] % 3
+
+    def count(table, places):
+        def step(i, table):
+            return table.at[places[i]].add(table[places[i - 1]] % 3)
+
+        return lax.fori_loop(0, len(places), step, table)
+
+    np.testing.assert_array_equal(jax.jit(count)(np.ones(16, np.int32), places), expected)

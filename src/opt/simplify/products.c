@@ -247,6 +247,16 @@ static rp_value *order_contraction(rp_builder *b, rp_multiplicand x, rp_multipli
   return rp_build_dot(b, x.value, y.value, dot_of(x, y), x.value->type.element);
 }
 
+// The last free dimensions with no other between them. Only these merge into one run of vectors.
+static int64_t adjacent_extent(rp_multiplicand x) {
+  int64_t run = 1;
+  for (size_t i = x.free.count; i-- > 0;) {
+    run *= x.value->type.shape.at[x.free.at[i]];
+    if (i && x.free.at[i - 1] + 1 != x.free.at[i]) break;
+  }
+  return run;
+}
+
 static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
   int64_t rows = extent(x.value, x.free), columns = extent(y.value, y.free);
   int64_t depth = extent(x.value, x.contracting);
@@ -264,7 +274,10 @@ static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y
   if (ordered) return ordered;
   rp_value *exact = multiply_as_floats(b, x, y, depth);
   if (exact) return exact;
-  if (columns >= RP_ENOUGH_COLUMNS || rows < RP_TRANSPOSED_ROWS) return contract_by_stride(b, x, y);
+  int64_t run = adjacent_extent(y), rows_run = adjacent_extent(x);
+  bool splits_columns = run < RP_ENOUGH_COLUMNS && rows_run >= RP_TRANSPOSED_ROWS;
+  if (!splits_columns && (columns >= RP_ENOUGH_COLUMNS || rows < RP_TRANSPOSED_ROWS))
+    return contract_by_stride(b, x, y);
   return rp_build_swapped_dot(b, x.value, y.value, dot_of(x, y), x.value->type.element);
 }
 

@@ -4,6 +4,8 @@
 #include "opt/simplify/serial.h"
 #include "opt/simplify/simplify.h"
 
+enum { LONGEST_RANKED_ROW = 16, FEWEST_RANKED_ROWS = 256 };
+
 // The low `bits` of `value`, an unsigned integer, ascend in the wanted order.
 typedef struct {
   rp_value *value;
@@ -141,9 +143,41 @@ static rp_type positions_type(rp_arena *arena, const rp_value *x, int64_t count)
   return (rp_type){rp_index_element(row_length(x)), shape};
 }
 
+// Many short rows are sorted along vectors, by comparing all pairs. An element's rank is the number
+// of those that go before it.
+static rp_value *positions_by_ranks(rp_builder *b, rp_value *keys, rp_type type) {
+  size_t last = rp_rank(keys) - 1;
+  rp_dims rows = rp_dims_range(b->arena, 0, last), pairs = RP_DIMS((int64_t)last + 1);
+  rp_dims along_first = rp_dims_range(b->arena, 0, last + 1);
+  rp_dims along_second = rp_dims_join(b->arena, rows, pairs);
+  rp_type square = {type.element,
+                    rp_dims_join(b->arena, keys->type.shape, RP_DIMS(row_length(keys)))};
+  rp_value *own = rp_build_broadcast(b, keys, along_first, square.shape);
+  rp_value *other = rp_build_broadcast(b, keys, along_second, square.shape);
+  rp_value *other_is_earlier = rp_build_compare(b, RP_LT, rp_build_iota(b, square, pairs.at[0]),
+                                                rp_build_iota(b, square, (int64_t)last));
+  rp_value *is_before = rp_build_binary(
+      b, RP_OP_OR, rp_build_compare(b, RP_LT, other, own),
+      rp_build_binary(b, RP_OP_AND, other_is_earlier, rp_build_compare(b, RP_EQ, other, own)));
+  rp_value *zero = rp_build_bits(b, rp_scalar_type(type.element), 0);
+  rp_value *ranks =
+      rp_build_reduce(b, RP_OP_ADD, rp_build_convert(b, is_before, type.element), zero, pairs);
+
+  square.shape = rp_dims_join(b->arena, type.shape, RP_DIMS(row_length(keys)));
+  rp_value *goes_here =
+      rp_build_compare(b, RP_EQ, rp_build_broadcast(b, ranks, along_second, square.shape),
+                       rp_build_iota(b, square, (int64_t)last));
+  rp_value *found = rp_build_select(b, goes_here, rp_build_iota(b, square, pairs.at[0]),
+                                    rp_build_bits(b, square, 0));
+  return rp_build_reduce(b, RP_OP_OR, found, zero, pairs);
+}
+
 static rp_value *build_argsort(rp_builder *b, sort_key key, int64_t count) {
   rp_type type = positions_type(b->arena, key.value, count);
   if (row_length(key.value) == 1) return rp_build_bits(b, type, 0);
+  if (row_length(key.value) <= LONGEST_RANKED_ROW &&
+      rp_type_count(key.value->type) / row_length(key.value) >= FEWEST_RANKED_ROWS)
+    return positions_by_ranks(b, word_of(b, key, key.bits), type);
   return rp_build(b, RP_OP_ARGSORT, RP_VALUES(word_of(b, key, key.bits)), NULL, type);
 }
 

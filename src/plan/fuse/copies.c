@@ -16,7 +16,31 @@ static rp_value *copy(rp_builder *b, rp_value *value) {
 bool rp_is_carried_in_registers(const rp_node *node, size_t k, rp_type type) {
   // Threads share what a parallel loop makes.
   if (node && rp_is_parallel_loop(node)) return k == node->attrs->loop.counter;
-  return rp_type_count(type) <= RP_TINY_IN_LOOP;
+  if (rp_type_count(type) > RP_TINY_IN_LOOP) return false;
+  if (!node || node->op != RP_OP_WHILE) return true;
+  const rp_value *next = node->regions[1]->results.at[k];
+  while (rp_made_by(next, RP_OP_COPY)) next = next->node->operands.at[0];
+  return !rp_made_by(next, RP_OP_DYNAMIC_UPDATE_SLICE) || !next->node->attrs->is_in_place;
+}
+
+// Registers cannot be indexed, so a small table of which a loop only reads and writes single
+// elements stays in memory.
+static void keep_table_in_memory(const rp_region *body, size_t k) {
+  const rp_value *table = body->parameters.at[k];
+  rp_node *update = (rp_node *)rp_made_by(body->results.at[k], RP_OP_DYNAMIC_UPDATE_SLICE);
+  int64_t count = rp_type_count(table->type);
+  if (!update || update->operands.at[0] != table || count <= RP_TINY_ELSEWHERE ||
+      count > RP_TINY_IN_LOOP || rp_type_count(update->operands.at[1]->type) > 1 ||
+      body->results.at[k]->uses > 1)
+    return;
+  size_t uses = 1;
+  for (size_t i = 0; i < body->nodes.count; i++) {
+    const rp_node *node = body->nodes.at[i];
+    uses += node->op == RP_OP_DYNAMIC_SLICE && node->operands.at[0] == table &&
+            rp_type_count(node->results.at[0]->type) == 1;
+  }
+  static const rp_attrs in_place = {.is_in_place = true};
+  if (uses == table->uses) update->attrs = &in_place;
 }
 
 static bool travels_in_registers(const rp_builder *b, const rp_node *node, rp_values values,
@@ -82,6 +106,7 @@ static bool copy_with_copies(rp_builder *b, const rp_node *node, rp_value **resu
     attrs.loop.counter = counter.slot;
     attrs.loop.first = counter.first;
     attrs.loop.last = counter.last;
+    for (size_t k = 0; k < node->results.count; k++) keep_table_in_memory(node->regions[1], k);
   }
   rp_values operands = hand_over(b, node, node->operands);
   self->is_in_loop |= is_loop;

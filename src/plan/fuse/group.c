@@ -194,11 +194,13 @@ static bool try_merge(grouper *self, group *target, rp_nest *added, bool by_rows
 }
 
 // Whether a nest sweeps through the value, so that another which does would share its traffic. A
-// reduction may take one of a few interleaved parts, as of a complex number.
+// reduction may take one of a few interleaved parts, as of a complex number, or each element
+// for a few results.
 static bool is_swept(const rp_nest *nest, rp_read read) {
   enum { MOST_PARTS = 4 };
-  int64_t parts = rp_type_count(read.value->type) / rp_max(rp_dims_product(nest->shape), 1);
-  return read.is_flat || (nest->reduction && parts >= 1 && parts <= MOST_PARTS);
+  int64_t count = rp_type_count(read.value->type), points = rp_dims_product(nest->shape);
+  return read.is_flat ||
+         (nest->reduction && count / MOST_PARTS <= points && points / MOST_PARTS <= count);
 }
 
 // Merges a nest into a producer's kernel, or else into one that reads the same data.
