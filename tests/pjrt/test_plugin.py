@@ -79,6 +79,8 @@ def test_a_large_array_is_borrowed_only_where_xla_would():
     assert not is_borrowed(large_array(16))
     assert not is_borrowed(host.reshape(512, 512).T) and not is_borrowed(host[::2])
     assert not is_borrowed(host, jnp.array)
+    assert not is_borrowed(host, lambda x: jax.device_put(x, may_alias=False))
+    assert not is_borrowed(host, lambda x: jax.device_put(x, jax.devices()[0], may_alias=False))
     assert not is_borrowed(host, lambda x: jax.dlpack.from_dlpack(x, copy=True))
 
 

@@ -84,7 +84,7 @@ def _device_count() -> int:
 
 
 def _load_plugin() -> None:
-    from . import _dlpack, _ffi, _half, _inspection, _partitioning, _ragged
+    from . import _copies, _dlpack, _ffi, _half, _inspection, _partitioning, _ragged
 
     if _internals.is_plugin_loaded(_NAME):
         return
@@ -95,6 +95,7 @@ def _load_plugin() -> None:
         )
     _internals.register_profiler(_internals.load_plugin(_NAME, str(path)))
     _ffi.install(path)
+    _copies.install()
     _dlpack.install()
     _partitioning.install()
     _inspection.install(plugin_path())

@@ -29,6 +29,8 @@ _NAMES = {
     "platforms_with_donation": "jax._src.interpreters.mlir:_platforms_with_donation",
     "common_rules": "jax._src.interpreters.mlir:_lowerings",
     "platform_rules": "jax._src.interpreters.mlir:_platform_specific_lowerings",
+    "upload_handlers": "jax._src.interpreters.pxla:shard_arg_handlers",
+    "always_copy": "jax._src.dispatch:ArrayCopySemantics.ALWAYS_COPY",
     "emit_callback": "jax._src.callback:emit_python_callback",
     "lapack_targets": "jaxlib.lapack:registrations",
     "target_handlers": "jaxlib.xla_client:_custom_callback_handler",
