@@ -30,6 +30,7 @@ struct rp_profile {
   rp_profile *next;
   char name[NAME_BYTES];
   rp_trace_label label; // Of a whole run.
+  int cores;
   size_t count;
   row rows[];
 };
@@ -58,6 +59,7 @@ rp_profile *rp_profile_add(rp_bytes program_name, const rp_step_facts *steps, si
   if (!profile) return NULL;
   copy_text(profile->name, NAME_BYTES, program_name);
   profile->label = (rp_trace_label){profile->name, profile->name, ""};
+  profile->cores = rp_usable_cores();
   profile->count = count;
   for (size_t i = 0; i < count; i++) {
     row *r = &profile->rows[i];
@@ -121,8 +123,10 @@ bool rp_profile_run(rp_profile *profile, rp_profile_cursor *cursor, rp_pool_user
                     const rp_pool_kernel *kernel) {
   // A lone task is serial code, in which other kernels may be shared.
   if (cursor->is_in_tasks || kernel->tasks <= 1) return rp_pool_run(user, kernel);
-  // A thread's own clock leaves out its waits for a core, but is too slow for a short kernel.
-  timed_kernel timed = {kernel, kernel->cost_ns >= RP_WAKE_NS ? rp_thread_time_ns : rp_now_ns};
+  // A thread's own clock leaves out its waits for a core. It is slow, so a short kernel takes it
+  // only where such waits are the rule.
+  bool may_wait = kernel->cost_ns >= RP_WAKE_NS || user->threads > profile->cores;
+  timed_kernel timed = {kernel, may_wait ? rp_thread_time_ns : rp_now_ns};
   rp_pool_kernel wrapper = *kernel;
   wrapper.function = time_tasks;
   wrapper.closure = &timed;
