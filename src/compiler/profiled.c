@@ -58,7 +58,8 @@ static void find_names(const rp_plan *plan, const rp_step *loop, names *found) {
   for (size_t s = 0; s < body->steps.count && found->count < MAX_NAMES; s++) {
     const rp_step *step = body->steps.at[s];
     if (step->node->op == RP_OP_WHILE) find_names(plan, step, found);
-    if (!rp_step_traffic(plan, step).bytes || !computes(plan, step)) continue;
+    bool is_store = step->node->op == RP_OP_DYNAMIC_UPDATE_SLICE;
+    if (is_store || !rp_step_traffic(plan, step).bytes || !computes(plan, step)) continue;
     const char *name = short_name(plan, step->node);
     size_t i = 0;
     while (i < found->count && strcmp(found->at[i], name) != 0) i++;

@@ -74,7 +74,7 @@ def test_names_and_traffic(tmp_path):
     source = """
     x = np.ones((300, 64, 64), np.float32)
     jax.jit(lambda x: (x, jnp.zeros((70, 90)), jnp.sin(x[0])))(x)[0].block_until_ready()
-    step = lambda h, w: (jnp.tanh(h @ w), None)
+    step = lambda h, w: (jnp.tanh(h.T @ w), None)  # Mixes rows, so that it is not tiled.
     jax.jit(lambda x: jax.lax.scan(step, x[0], x)[0])(x).block_until_ready()
     """
     rows, _ = profile_of(tmp_path, source)
