@@ -60,6 +60,8 @@ typedef struct {
   struct {
     const rp_expr *left, *right, *product;
     const rp_expr *initial; // What the sum starts from, or null for zero.
+    // If these are narrower than the sum, each factor is a word that holds several of them.
+    rp_element left_terms, right_terms;
   } matmul;
   // If set, a point at which it is false changes nothing, and where it is true, the clamps in the
   // stores' indices do nothing. No variable that it depends on runs along vectors.

@@ -1,6 +1,7 @@
 // The kernels of the plan's loop nests: element-wise roots, reductions and matmuls.
 #include "ir/analysis.h"
 #include "ir/reduction.h"
+#include "kernel/factors.h"
 #include "kernel/steps.h"
 
 typedef struct {
@@ -109,12 +110,39 @@ static const rp_expr *operand_element(rp_body *body, const rp_node *node, size_t
   return rp_element_at(body, operand, rp_point_of(body, at, rp_rank(operand)));
 }
 
+// How many terms of the last contracted dimension a point of a matmul takes.
+static int terms_per_point(const rp_node *node) {
+  rp_element terms = node->operands.at[0]->type.element, sum = node->results.at[0]->type.element;
+  return rp_is_integer(terms) ? (int)(rp_element_bytes(sum) / rp_element_bytes(terms)) : 1;
+}
+
+static const rp_expr *factor_at(rp_body *body, const rp_node *node, size_t side,
+                                const rp_point *point) {
+  enum { MOST_TERMS = 4 };
+  int count = terms_per_point(node);
+  if (count == 1) return operand_element(body, node, side, point);
+  rp_graph *graph = &body->graph;
+  rp_dims contracted = node->attrs->dot.lhs_contracting;
+  int64_t size = node->operands.at[0]->type.shape.at[contracted.at[contracted.count - 1]];
+  const rp_expr *terms[MOST_TERMS];
+  for (int i = 0; i < count; i++) {
+    rp_index *at = rp_coordinates(body, point), *last = &at[point->rank - 1];
+    *last = rp_index_add(graph, rp_index_constant(i), *last, count);
+    const rp_expr *term = operand_element(body, node, side, rp_point_of(body, at, point->rank));
+    terms[i] = rp_expr_select(graph, rp_expr_in_range(graph, *last, size), term,
+                              rp_expr_constant(graph, term->element, 0));
+  }
+  return rp_expr_word(graph, terms, count);
+}
+
 static void describe_matmul(rp_kernel *kernel, const rp_point *point, const void *data) {
   const rp_nest *nest = data;
   rp_body *body = kernel->body;
   const rp_value *result = nest->matmul->results.at[0];
-  kernel->matmul.left = operand_element(body, nest->matmul, 0, point);
-  kernel->matmul.right = operand_element(body, nest->matmul, 1, point);
+  kernel->matmul.left = factor_at(body, nest->matmul, 0, point);
+  kernel->matmul.right = factor_at(body, nest->matmul, 1, point);
+  kernel->matmul.left_terms = nest->matmul->operands.at[0]->type.element;
+  kernel->matmul.right_terms = nest->matmul->operands.at[1]->type.element;
   point = rp_point_of(body, point->at, rp_rank(result));
   if (nest->matmul->operands.count > 2)
     kernel->matmul.initial = rp_element_at(body, nest->matmul->operands.at[2], point);
@@ -131,7 +159,13 @@ rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nes
   rp_arena *arena = context->plan->arena;
   const rp_dot *dot = &nest->matmul->attrs->dot;
   rp_dims left = nest->matmul->operands.at[0]->type.shape;
-  rp_dims shape = rp_dims_join(arena, nest->shape, rp_dims_pick(arena, left, dot->lhs_contracting));
+  rp_dims depths = rp_dims_pick(arena, left, dot->lhs_contracting);
+  int64_t *last = &depths.at[depths.count - 1];
+  int terms = terms_per_point(nest->matmul);
+  *last = rp_ceil_div(*last, terms);
+  // A dimension of size 1 gets no variable, and a matmul needs one to sum over.
+  if (terms > 1 && rp_dims_product(depths) == 1) *last = 2;
+  rp_dims shape = rp_dims_join(arena, nest->shape, depths);
   rp_variable_role *roles = RP_NEW_ARRAY(arena, rp_variable_role, shape.count);
   for (size_t d = 0; d < shape.count; d++) {
     if (d < dot->lhs_batch.count) roles[d] = RP_ROLE_GIVEN;

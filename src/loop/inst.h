@@ -20,6 +20,7 @@ enum {
 
   RP_LOOP_PARAMETER, // `number`.
   RP_LOOP_FMA,
+  RP_LOOP_DOT, // `number` is an rp_integer_dot.
   RP_LOOP_SELECT,
   RP_LOOP_CONVERT,
   RP_LOOP_ZERO_EXTEND,

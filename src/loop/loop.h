@@ -9,6 +9,7 @@
 // Everything lives in the program's arena, and misuse fails it with RP_INTERNAL.
 #pragma once
 
+#include "base/dots.h"
 #include "base/text.h"
 
 // An address is an RP_LOOP_I64. A mask has the width of the lanes that were compared.
@@ -132,6 +133,8 @@ rp_ref rp_loop_scratch(rp_loop *f);
 rp_ref rp_loop_unary(rp_loop *f, rp_loop_op op, rp_ref x);
 rp_ref rp_loop_binary(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y);
 rp_ref rp_loop_fma(rp_loop *f, rp_ref x, rp_ref y, rp_ref addend);
+// On vectors of I32. The target must have it. Of mixed bytes, those of `x` are the unsigned ones.
+rp_ref rp_loop_dot(rp_loop *f, rp_integer_dot dot, rp_ref x, rp_ref y, rp_ref sums);
 // Keeps the chosen operand's bits. It may choose between masks.
 rp_ref rp_loop_select(rp_loop *f, rp_ref mask, rp_ref if_true, rp_ref if_false);
 

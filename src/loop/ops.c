@@ -54,6 +54,7 @@ const rp_loop_op_info rp_loop_ops[RP_LOOP_OP_COUNT] = {
     [RP_LOOP_FUNCTION] = {"function", 0, RP_INST_LITERAL},
     [RP_LOOP_PARAMETER] = {"parameter"},
     [RP_LOOP_FMA] = {"fma"},
+    [RP_LOOP_DOT] = {"dot"},
     [RP_LOOP_SELECT] = {"select"},
     [RP_LOOP_CONVERT] = {"convert"},
     [RP_LOOP_ZERO_EXTEND] = {"zero_extend"},

@@ -112,6 +112,7 @@ static bool is_typed(const rp_inst *insts, const rp_inst *inst) {
   if (inst->op < RP_LOOP_FIRST_PRIVATE_OP) return is_operator_typed(inst, x, y);
   switch (inst->op) {
   case RP_LOOP_FMA: return rp_kind_is_float(kind) && are_alike && has(z, kind, lanes);
+  case RP_LOOP_DOT: return kind == RP_LOOP_I32 && lanes > 1 && are_alike && has(z, kind, lanes);
   case RP_LOOP_SELECT:
     return has(x, rp_mask_kind(kind), lanes) && has(y, kind, lanes) && has(z, kind, lanes);
   case RP_LOOP_CONVERT: return x->lanes == lanes && x->kind != kind;

@@ -49,6 +49,7 @@ const rp_pass rp_passes[] = {
     {"block-scatters", rp_block_scatters},
     {"block-reductions", rp_block_reductions},
     {"fuse-multiply-adds", rp_fuse_multiply_adds, .is_optional = true},
+    {"narrow-products", rp_narrow_products, .is_optional = true},
     {NULL},
 };
 

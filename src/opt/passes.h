@@ -68,3 +68,6 @@ void rp_block_scatters(rp_module *module);
 void rp_block_reductions(rp_module *module);
 
 void rp_fuse_multiply_adds(rp_module *module);
+
+// Gives products of small integers narrow operands, if the module's target has dots for them.
+void rp_narrow_products(rp_module *module);

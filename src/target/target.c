@@ -6,12 +6,16 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__aarch64__) && defined(__linux__)
+#include <sys/auxv.h>
+#elif defined(__aarch64__) && defined(__APPLE__)
+#include <sys/sysctl.h>
 #endif
 
 static const rp_target targets[RP_ISA_COUNT] = {
     {RP_ISA_NONE, "none", 16, 16, 32 << 10, 256 << 10},
-    {RP_ISA_AVX2, "avx2", 32, 16, 32 << 10, 512 << 10},
-    {RP_ISA_AVX512, "avx512", 64, 32, 32 << 10, 1 << 20},
+    {RP_ISA_AVX2, "avx2", 32, 16, 32 << 10, 512 << 10, RP_DOT_OF_SHORTS},
+    {RP_ISA_AVX512, "avx512", 64, 32, 32 << 10, 1 << 20, RP_DOT_OF_SHORTS},
     {RP_ISA_NEON, "neon", 16, 32, 64 << 10, 512 << 10},
 };
 
@@ -35,6 +39,16 @@ static rp_isa detect_isa(void) {
 }
 
 static bool includes(rp_isa best, rp_isa isa) { return isa <= best; }
+
+static unsigned detect_dots(rp_isa isa) {
+  enum { AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4 };
+  unsigned subleaves, a, b, c, d;
+  if (!__get_cpuid_count(7, 0, &subleaves, &b, &c, &d)) return 0;
+  if (isa == RP_ISA_AVX512) return c & AVX512_VNNI ? RP_DOT_OF_MIXED_BYTES : 0;
+  return subleaves && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & AVX_VNNI
+             ? RP_DOT_OF_MIXED_BYTES
+             : 0;
+}
 #else
 static rp_isa detect_isa(void) {
 #if defined(__AARCH64EL__) && defined(__ARM_NEON) && defined(__LP64__)
@@ -45,9 +59,24 @@ static rp_isa detect_isa(void) {
 }
 
 static bool includes(rp_isa best, rp_isa isa) { return isa == best || isa == RP_ISA_NONE; }
+
+static unsigned detect_dots(rp_isa isa) {
+  int has_dots = 0;
+#if defined(__aarch64__) && defined(__linux__)
+  enum { DOT_PRODUCT_CAPABILITY = 1 << 20 };
+  has_dots = (getauxval(AT_HWCAP) & DOT_PRODUCT_CAPABILITY) != 0;
+#elif defined(__aarch64__) && defined(__APPLE__)
+  sysctlbyname("hw.optional.arm.FEAT_DotProd", &has_dots, &(size_t){sizeof has_dots}, NULL, 0);
+#endif
+  return isa == RP_ISA_NEON && has_dots ? RP_DOT_OF_BYTES : 0;
+}
 #endif
 
 bool rp_host_supports(rp_isa isa) { return includes(detect_isa(), isa); }
+
+unsigned rp_host_integer_dots(rp_isa isa) {
+  return isa != RP_ISA_NONE && rp_host_supports(isa) ? detect_dots(isa) : 0;
+}
 
 // Virtual machines report odd sizes at times, so only plausible ones replace the typical ones.
 static void measure_caches(rp_target *target) {
@@ -70,6 +99,7 @@ rp_status rp_target_host(rp_target *out) {
                       targets[best].name);
   }
   *out = targets[isa];
+  out->integer_dots |= rp_host_integer_dots(isa);
   measure_caches(out);
   return RP_OK;
 }

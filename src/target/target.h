@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/basics.h"
+#include "base/dots.h"
 #include "base/status.h"
 
 typedef enum { RP_ISA_NONE, RP_ISA_AVX2, RP_ISA_AVX512, RP_ISA_NEON, RP_ISA_COUNT } rp_isa;
@@ -11,12 +12,15 @@ typedef struct {
   const char *name; // "none", "avx2", "avx512", "neon".
   int vector_bytes, vector_registers;
   int64_t l1_bytes, l2_bytes; // Data caches, for one core.
+  unsigned integer_dots;      // A set of rp_integer_dot.
 } rp_target;
 
-// The instruction set with typical caches, whatever this machine is.
+// The instruction set with typical caches and no extensions, whatever this machine is.
 rp_target rp_target_for(rp_isa isa);
 
 bool rp_host_supports(rp_isa isa);
+// The dots that this machine adds to an instruction set: VNNI on x86, and DotProd on Arm.
+unsigned rp_host_integer_dots(rp_isa isa);
 
 // The best that this CPU and its operating system support, or what REDPOLL_ISA names. A name that
 // is unknown, or that the machine cannot run, is an error.

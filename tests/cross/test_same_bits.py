@@ -97,6 +97,25 @@ def test_fixed_programs(fixed_cases, isa):
     assert differing(fixed_cases, isa) == []
 
 
+@pytest.mark.skipif(IS_ARM, reason="the native tests use this CPU's own dots")
+@pytest.mark.parametrize("cpu", ["cortex-a57", "cortex-a76"])
+def test_integer_products_with_and_without_sdot(cpu, tmp_path):
+    types = [np.int8, np.uint8]
+    random = np.random.default_rng(0)
+    left = [random.integers(0, 256, (23, 70)).astype(t) for t in types]
+    right = [random.integers(0, 256, (70, 37)).astype(t) for t in types]
+
+    def products(left, right):
+        return [a.astype(np.int32) @ b.astype(np.int32) for a in left for b in right]
+
+    write_case(tmp_path / "case", jax.jit(products).lower(left, right).as_text(), left + right)
+    run(*qemu(), "-cpu", cpu, CROSS / RUNNER, "neon", tmp_path / "case")
+    expected = products(left, right)
+    np.testing.assert_array_equal(
+        results_of(tmp_path / "case", "neon", expected), [x.ravel() for x in expected]
+    )
+
+
 @pytest.fixture(scope="module")
 def checker():
     spec = importlib.util.spec_from_file_location("check", shared("stablehlo/check.py"))

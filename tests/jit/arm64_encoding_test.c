@@ -96,7 +96,7 @@ static void check_forms(rp_arena *arena, void *tools) {
   for (int form = RP_ARM64_NO_FORM + 1; form < RP_ARM64_FORM_COUNT; form++)
     for (int i = 0; i < SAMPLES_PER_FORM; i++) rp_arm64_encode(&e, random_instruction(form));
   add_jumps(&e);
-  check_listing(&e, tools, ".L0:", ".inst", 4);
+  check_listing(&e, tools, ".arch armv8.2-a+dotprod\n.L0:", ".inst", 4);
 }
 
 int main(void) {

@@ -255,7 +255,14 @@ static void pack_left_column(rp_matmul_task *self) {
   rp_bind(self->emitter, self->t->row, self->first_row, 0);
 }
 
-static rp_ref multiply_add(rp_loop *f, rp_element element, rp_ref a, rp_ref b, rp_ref sum) {
+static rp_ref multiply_add(const rp_matmul_task *self, rp_ref a, rp_ref b, rp_ref sum) {
+  rp_loop *f = self->f;
+  rp_element element = self->matmul->element;
+  rp_element left = self->t->kernel->matmul.left_terms, right = self->t->kernel->matmul.right_terms;
+  if (left == RP_U8) return rp_loop_dot(f, RP_DOT_OF_MIXED_BYTES, a, b, sum);
+  if (right == RP_U8) return rp_loop_dot(f, RP_DOT_OF_MIXED_BYTES, b, a, sum);
+  if (left != element)
+    return rp_loop_dot(f, left == RP_I8 ? RP_DOT_OF_BYTES : RP_DOT_OF_SHORTS, a, b, sum);
   if (rp_is_float(element)) return rp_loop_fma(f, a, b, sum);
   return rp_loop_binary(f, RP_LOOP_ADD, sum, rp_loop_binary(f, RP_LOOP_MUL, a, b));
 }
@@ -289,8 +296,7 @@ static void multiply_step(rp_matmul_task *self) {
   for (int i = 0; i < self->rows; i++) {
     rp_ref left = rp_loop_splat(self->f, left_element(self, i), self->t->lanes);
     rp_ref *row = self->accumulators + (ptrdiff_t)i * self->vectors;
-    for (int j = 0; j < self->vectors; j++)
-      row[j] = multiply_add(self->f, self->matmul->element, left, right[j], row[j]);
+    for (int j = 0; j < self->vectors; j++) row[j] = multiply_add(self, left, right[j], row[j]);
   }
 }
 

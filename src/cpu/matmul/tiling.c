@@ -92,12 +92,15 @@ static bool has_aliased_rows(const rp_tiling *t, int variable) {
 static void choose_tile(rp_tiling *t, const rp_target *target) {
   int64_t vectors = rp_ceil_div(rp_size_of(t, t->column), t->lanes);
   int64_t widest = rp_min(RP_MAX_TILE_VECTORS, MOST_PANEL_ROW_BYTES / target->vector_bytes);
+  // Without VNNI, x86 needs a register for the products of shorts.
+  int spare = 2 + (t->kernel->matmul.left_terms == RP_I16 &&
+                   !(target->integer_dots & RP_DOT_OF_MIXED_BYTES));
   double best = 0;
   for (int v = t->first_reduced; v-- > 0;) {
     int64_t size = rp_size_of(t, v);
     if (role_of(t, v) != RP_ROLE_ROW || size == 1) continue;
     for (int width = (int)rp_min(vectors, widest); width > 0; width--) {
-      int64_t most = (target->vector_registers - width - 2) / width;
+      int64_t most = (target->vector_registers - width - spare) / width;
       if (has_aliased_rows(t, v)) most = rp_min(most, CACHE_WAYS);
       for (int rows = (int)rp_min(rp_min(most, size), RP_MAX_TILE_ROWS); rows > 0; rows--) {
         int64_t whole_tiles = size / rows;
@@ -282,7 +285,8 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   RP_ASSERT(kernel->body->graph.arena,
             t.row >= 0 && t.column >= 0 && t.first_reduced <= rp_last_reduced(&t));
 
-  t.lanes = rp_lanes_for(rp_size_of(&t, t.column), target->vector_bytes / (int)t.element_bytes);
+  t.lanes = rp_lanes_for(rp_max(rp_size_of(&t, t.column), 2),
+                         target->vector_bytes / (int)t.element_bytes);
   choose_tile(&t, target);
   t.row_tiles = steps_of_role(&t, RP_ROLE_ROW);
   t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
@@ -291,6 +295,9 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   int64_t stride = llabs(rp_index_scale(t.left->index, rp_last_reduced(&t))) * t.element_bytes;
   t.packs_left =
       runs_along(t.left, t.row) && stride >= FAR_BYTES && t.group_columns > t.panel_columns;
+  // A word that is put together from several loads would be too slow in a tile's loop.
+  t.unpacks_left =
+      t.left->kind == RP_EXPR_OP && kernel->matmul.left_terms != kernel->matmul.product->element;
   const rp_expr *load = rp_largest_load(&t, t.left);
   if (!load || !runs_along(load, rp_last_reduced(&t))) return t;
   t.unpacks_left = t.left->kind == RP_EXPR_OP;

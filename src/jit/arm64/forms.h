@@ -1,4 +1,4 @@
-// Every AArch64 instruction that the back end uses, one row each. All are in Armv8.0.
+// Every AArch64 instruction that the back end uses, one row each. All but sdot are in Armv8.0.
 //
 // A row is F(identifier, bits, wide, fields, immediate, text). `wide` is the bits that flip for
 // 64-bit registers or lanes, or NARROW if the form has one width. `fields` says where each register
@@ -102,6 +102,7 @@ enum {
   F(VNEG,        0x6ea0b800, SZ,     "dn",   NONE,        "neg V, V") \
   F(VMUL,        0x4ea09c00, NARROW, "dnm",  NONE,        "mul V, V, V") \
   F(VMLA,        0x4ea09400, NARROW, "dnm",  NONE,        "mla V, V, V") \
+  F(SDOT,        0x4e809400, NARROW, "dnm",  NONE,        "sdot V, B, B") \
   F(VSMULL,      0x0ea0c000, NARROW, "dnm",  NONE,        "smull vN.2d, vN.2s, vN.2s") \
   F(VSMULL2,     0x4ea0c000, NARROW, "dnm",  NONE,        "smull2 vN.2d, V, V") \
   F(VUMULL,      0x2ea0c000, NARROW, "dnm",  NONE,        "umull vN.2d, vN.2s, vN.2s") \

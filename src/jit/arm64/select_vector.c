@@ -115,6 +115,12 @@ static rp_vreg fused(rp_selector *s, const rp_inst *inst) {
   return rp_arm64_update(s, result, rp_vector_form(s, addend));
 }
 
+static rp_vreg dot(rp_selector *s, const rp_inst *inst) {
+  RP_ASSERT(s->m->arena, s->m->target->integer_dots & inst->number);
+  rp_minst result = of(s, RP_ARM64_SDOT, inst->args[0], inst->args[1]);
+  return rp_arm64_update(s, result, rp_vector_form(s, inst->args[2]));
+}
+
 // A shift by a register goes right if its count is negative.
 static rp_vreg shift(rp_selector *s, const rp_inst *inst) {
   int op = inst->op, kind = inst->kind, width = rp_kind_bits(kind);
@@ -169,6 +175,7 @@ rp_vreg rp_arm64_select_vector(rp_selector *s, const rp_inst *inst) {
   switch (inst->op) {
   case RP_LOOP_SELECT: return choose(s, inst);
   case RP_LOOP_FMA: return fused(s, inst);
+  case RP_LOOP_DOT: return dot(s, inst);
   case RP_LOOP_LESSER:
     return is_bound(&s->insts[x]) ? apply(s, RP_ARM64_FMIN, x, y)
                                   : blend(s, apply(s, RP_ARM64_FCMGT, y, x), x, y);

@@ -121,6 +121,25 @@ static rp_vreg fused(rp_selector *s, const rp_inst *inst) {
   return rp_x86_define(s, result, RP_VECTOR);
 }
 
+// VNNI has one encoding for AVX2 and another for AVX-512, and a processor may lack either.
+static rp_vreg dot(rp_selector *s, const rp_inst *inst) {
+  unsigned dots = s->m->target->integer_dots;
+  RP_ASSERT(s->m->arena, dots & inst->number);
+  int size = rp_vector_size(inst);
+  if (!(dots & RP_DOT_OF_MIXED_BYTES)) {
+    rp_minst products = rp_x86_of(RP_X86_VPMADDWD, size);
+    products.memory_operands = 2;
+    rp_vreg pairs = finish(s, products, inst->args[0], inst->args[1], RP_VECTOR);
+    return rp_x86_apply(s, RP_X86_VPADDD, size, rp_x86_vector(s, inst->args[2]), pairs, 0);
+  }
+  int form = inst->number == RP_DOT_OF_SHORTS ? RP_X86_VPDPWSSD : RP_X86_VPDPBUSD;
+  rp_minst result = rp_x86_of(form + rp_x86_has_avx512(s), size);
+  result.tied = 1;
+  result.memory_operands = 4;
+  rp_x86_set_uses(s, &result, RP_VECTOR, inst->args[2], inst->args[0], inst->args[1]);
+  return rp_x86_define(s, result, RP_VECTOR);
+}
+
 // A scalar form copies its other lanes from a second source; naming the first adds no dependency.
 static rp_vreg float_unary(rp_selector *s, const rp_inst *inst) {
   rp_minst result = start(inst, ops[inst->op].floats, true);
@@ -141,6 +160,7 @@ rp_vreg rp_x86_select_vector(rp_selector *s, const rp_inst *inst) {
   if (rp_inst_is(inst, RP_INST_COMPARES)) return compare(s, inst);
   if (op == RP_LOOP_SELECT) return blend(s, inst);
   if (op == RP_LOOP_FMA) return fused(s, inst);
+  if (op == RP_LOOP_DOT) return dot(s, inst);
   if (rp_kind_is_mask(inst->kind) && rp_x86_has_avx512(s))
     return finish(s, rp_x86_of(ops[op].predicates, 0), x, y, RP_PREDICATE);
   if (op == RP_LOOP_NOT) return invert(s, rp_x86_vector(s, x), rp_vector_size(inst));

@@ -227,6 +227,16 @@ static rp_value *multiply_as_floats(rp_builder *b, rp_multiplicand x, rp_multipl
   return rp_build_convert(b, sum, x.value->type.element);
 }
 
+// Whether the target has something faster than floats (opt/passes/narrow_products.c). A short last
+// dimension would leave much of each lane empty.
+static bool suits_integer_dots(const rp_builder *b, rp_multiplicand x) {
+  enum { TERMS_PER_LANE = 4 };
+  int64_t size = x.value->type.shape.at[x.contracting.at[x.contracting.count - 1]];
+  return b->module->integer_dots && !b->module->is_unoptimized &&
+         rp_element_bits(x.value->type.element) == 32 &&
+         (x.contracting.count == 1 || size % TERMS_PER_LANE == 0);
+}
+
 // The last contracted dimension is the innermost loop, so it should move least in both operands.
 static rp_value *order_contraction(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
   size_t count = x.contracting.count;
@@ -272,7 +282,7 @@ static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y
   }
   rp_value *ordered = order_contraction(b, x, y);
   if (ordered) return ordered;
-  rp_value *exact = multiply_as_floats(b, x, y, depth);
+  rp_value *exact = suits_integer_dots(b, x) ? NULL : multiply_as_floats(b, x, y, depth);
   if (exact) return exact;
   int64_t run = adjacent_extent(y), rows_run = adjacent_extent(x);
   bool splits_columns = run < RP_ENOUGH_COLUMNS && rows_run >= RP_TRANSPOSED_ROWS;

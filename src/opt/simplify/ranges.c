@@ -23,6 +23,10 @@ static bool combine(rp_op op, rp_range x, rp_range y, rp_range *out) {
   case RP_OP_ADD:
     return !__builtin_add_overflow(x.least, y.least, &out->least) &&
            !__builtin_add_overflow(x.most, y.most, &out->most);
+  case RP_OP_SUBTRACT:
+    return !__builtin_sub_overflow(x.least, y.most, &out->least) &&
+           !__builtin_sub_overflow(x.most, y.least, &out->most);
+  case RP_OP_PAD: *out = (rp_range){rp_min(x.least, y.least), rp_max(x.most, y.most)}; return true;
   case RP_OP_MULTIPLY:
     return is_natural && !__builtin_mul_overflow(x.least, y.least, &out->least) &&
            !__builtin_mul_overflow(x.most, y.most, &out->most);
@@ -60,7 +64,9 @@ static bool range_from_producer(const rp_value *value, int depth, rp_range *rang
   case RP_OP_VIEW:
   case RP_OP_RESHAPE: return find_range(node->operands.at[0], depth, range);
   case RP_OP_CONVERT: return find_range(node->operands.at[0], depth, range);
+  case RP_OP_PAD:
   case RP_OP_ADD:
+  case RP_OP_SUBTRACT:
   case RP_OP_MULTIPLY:
   case RP_OP_MAXIMUM:
   case RP_OP_MINIMUM:

@@ -159,6 +159,7 @@ static int64_t result_dim(rp_arena *arena, const rp_node *node, size_t side, int
 static bool shorten_product(skipper *self, const rp_node *node) {
   rp_builder *b = self->b;
   const rp_dot *dot = &node->attrs->dot;
+  if (!rp_is_float(node->results.at[0]->type.element)) return false;
   for (size_t side = 0; side < 2; side++) {
     rp_value *operand = node->operands.at[side];
     rp_dims contracted = side ? dot->rhs_contracting : dot->lhs_contracting;

@@ -1,0 +1,8 @@
+// Narrow integers, several to a 32-bit word, as dot instructions take their factors.
+#pragma once
+
+#include "kernel/expr.h"
+
+// The I32 that holds these `count` elements, the first in its lowest bits. They fill it. Elements
+// that are adjacent in memory become one load.
+const rp_expr *rp_expr_word(rp_graph *graph, const rp_expr *const *parts, int count);
