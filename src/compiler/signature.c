@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "compiler/free_layouts.h"
 #include "ir/build.h"
 
 static const rp_attr *annotation(const rp_attr *const *attrs, size_t index, const char *name) {
@@ -43,18 +44,6 @@ static int64_t *read_layout(rp_arena *arena, const rp_attr *mode, rp_type type) 
   return order;
 }
 
-// A result that is a transpose lies as its operand does, if the choice is ours: then nothing moves.
-static int64_t *choose_layout(rp_arena *arena, const rp_attr *mode, const rp_value *value) {
-  const rp_node *node = value->node;
-  if (!mode || !rp_bytes_are(mode->text, "auto") || !node || node->op != RP_OP_TRANSPOSE)
-    return NULL;
-  rp_dims permutation = node->attrs->permutation;
-  int64_t *order = RP_NEW_ARRAY(arena, int64_t, permutation.count);
-  for (size_t d = 0; d < permutation.count; d++)
-    order[(int64_t)permutation.count - 1 - permutation.at[d]] = (int64_t)d;
-  return order;
-}
-
 static rp_memory_kind read_memory_kind(rp_arena *arena, const rp_attr *name) {
   if (!name || !name->text.size) return RP_MEMORY_DEVICE;
   for (int kind = 0; kind < RP_MEMORY_KIND_COUNT; kind++)
@@ -64,7 +53,7 @@ static rp_memory_kind read_memory_kind(rp_arena *arena, const rp_attr *name) {
 }
 
 static rp_port *read_ports(rp_arena *arena, rp_arena *lasting, rp_values values,
-                           const rp_attr *const *attrs) {
+                           const rp_attr *const *attrs, int64_t *const *free_layouts) {
   rp_port *ports = RP_NEW_ARRAY(lasting, rp_port, values.count);
   for (size_t i = 0; i < values.count; i++) {
     rp_type type = values.at[i]->type;
@@ -72,7 +61,7 @@ static rp_port *read_ports(rp_arena *arena, rp_arena *lasting, rp_values values,
     const rp_attr *mode = annotation(attrs, i, "mhlo.layout_mode");
     if (type.element == RP_TOKEN) type = (rp_type){RP_I1, rp_dims_new(arena, 1)};
     else order = read_layout(arena, mode, type);
-    if (!order) order = choose_layout(arena, mode, values.at[i]);
+    if (!order) order = free_layouts[i];
     if (order) order = rp_arena_copy(lasting, order, type.shape.count, sizeof *order);
     rp_dims dims = rp_dims_copy(lasting, type.shape);
     rp_status status = rp_shape_make(type.element, dims.count, dims.at, order, &ports[i].shape);
@@ -83,7 +72,8 @@ static rp_port *read_ports(rp_arena *arena, rp_arena *lasting, rp_values values,
   return ports;
 }
 
-void rp_read_signature(const rp_module *module, rp_program *program) {
+void rp_read_signature(rp_module *module, rp_program *program) {
+  rp_free_layouts chosen = rp_choose_free_layouts(module);
   const rp_function *main_function = module->main;
   const rp_region *body = main_function->body;
   rp_arena *lasting = &program->arena;
@@ -92,9 +82,10 @@ void rp_read_signature(const rp_module *module, rp_program *program) {
   program->has_effects = main_function->has_effects;
   program->parameter_count = body->parameters.count;
   program->result_count = body->results.count;
-  program->parameters =
-      read_ports(module->arena, lasting, body->parameters, main_function->parameter_attrs);
-  program->results = read_ports(module->arena, lasting, body->results, main_function->result_attrs);
+  program->parameters = read_ports(module->arena, lasting, body->parameters,
+                                   main_function->parameter_attrs, chosen.parameters);
+  program->results = read_ports(module->arena, lasting, body->results, main_function->result_attrs,
+                                chosen.results);
   const bool *is_donated = rp_donated_parameters(module);
   for (size_t i = 0; i < body->parameters.count; i++)
     program->parameters[i].is_donated = is_donated[i];

@@ -7,7 +7,7 @@
 
 // Fills in the program's name and ports, from `main` and its annotations. Failures unwind to the
 // module's arena, and exhaustion of the program's arena to that one.
-void rp_read_signature(const rp_module *module, rp_program *program);
+void rp_read_signature(rp_module *module, rp_program *program);
 
 // Copies the shardings, if there are any, to the ports.
 void rp_keep_shardings(rp_port_shardings shardings, rp_program *program);

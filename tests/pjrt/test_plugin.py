@@ -202,6 +202,36 @@ def test_transpose_with_a_free_layout_moves_nothing():
     assert_array_equal(turned, CUBE.transpose(1, 2, 0))
 
 
+def test_free_layouts_report_that_a_batch_moved_last():
+    def orbit(points):
+        return jax.lax.fori_loop(
+            0, 99, lambda i, p: p * p.sum(1, keepdims=True) + p[:, ::-1], points
+        )
+
+    points = np.arange(1500, dtype=np.int32).reshape(500, 3)
+    free = Format(Layout.AUTO)
+    lowered = jax.jit(orbit, in_shardings=free, out_shardings=free).lower(
+        jax.ShapeDtypeStruct(points.shape, points.dtype)
+    )
+    compiled = lowered.compile()
+    (wanted,), _ = compiled.input_formats
+    assert wanted.layout.major_to_minor == compiled.output_formats.layout.major_to_minor == (1, 0)
+    result = compiled(jax.device_put(points, wanted))
+    for _ in range(99):
+        points = points * points.sum(1, keepdims=True, dtype=np.int32) + points[:, ::-1]
+    assert_array_equal(result, points)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_a_transpose_between_free_layouts_turns_only_the_result(dtype):
+    x, free = np.arange(24).astype(dtype).reshape(2, 1, 3, 4), Format(Layout.AUTO)
+    turn = jax.jit(lambda x: x.transpose(3, 1, 0, 2), in_shardings=free, out_shardings=free)
+    compiled = turn.lower(jax.ShapeDtypeStruct(x.shape, dtype)).compile()
+    assert compiled.input_formats[0][0].layout.major_to_minor == (0, 1, 2, 3)
+    assert compiled.output_formats.layout.major_to_minor == (1, 2, 3, 0)
+    assert_array_equal(compiled(x), x.transpose(3, 1, 0, 2))
+
+
 def test_analyses():
     a, b = np.ones((20, 30), np.float32), np.ones((30, 40), np.float32)
     compiled = jax.jit(lambda a, b: jnp.exp(a @ b)).lower(a, b).compile()
