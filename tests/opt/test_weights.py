@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from support import COMMAND, run
 
 OUTPUTS, DEPTH = 277, 288
 RANDOM = np.random.default_rng(0)
@@ -90,3 +91,16 @@ def test_a_loop_stores_no_copy_of_its_weights(name, rows):
     tall = [jax.ShapeDtypeStruct((1 << 16, *w.shape[1:]), w.dtype) for w in weights]
     memory = jax.jit(steps).lower(x, *tall).compile().memory_analysis()
     assert memory.temp_size_in_bytes < (1 << 16) * DEPTH // 2
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_vector_is_summed_along_the_rows_of_its_weights(name, tmp_path):
+    def product(x, w, scales):
+        return x @ FORMATS[name][0](jnp, w, scales.astype(np.float32)).T
+
+    x, w, scales = operands(name, 1)
+    path = tmp_path / "program.mlir"
+    path.write_text(jax.jit(product).lower(x, w, scales.astype(np.float16)).as_text())
+    assert re.search(
+        rf"nest \[{OUTPUTS}, .*\n +reduce", run(COMMAND, "dump", path, "--stage", "plan")
+    )

@@ -170,6 +170,19 @@ static rp_multiplicand squeeze(rp_builder *b, rp_multiplicand x, size_t i) {
   return rp_multiplicand_of(b->arena, rp_build_keeping(b, x.value, kept), batch, contracting);
 }
 
+// Sinks the views of `w`. Its ops get the order of the packed tensor, as later passes take their
+// shape for the order of their loops.
+static rp_value *unpack_in_memory_order(rp_builder *b, rp_multiplicand w, rp_value **leaf) {
+  rp_multiplicand stored = w;
+  sink_views(b, w.value, MOST_UNPACKING_NODES, &stored.value);
+  *leaf = stored.value;
+  rp_dims order = rp_memory_order(b->arena, stored);
+  rp_value *ordered =
+      sink_views(b, rp_build_transpose(b, w.value, order), MOST_UNPACKING_NODES, &stored.value);
+  return rp_build_transpose(b, ordered,
+                            rp_renumber(b->arena, rp_dims_range(b->arena, 0, order.count), order));
+}
+
 // Values that share a byte are joined along contracted dimension number `i`. Rather than move them
 // into place, this sums a product for each part: in one pass, if the parts are alike.
 static rp_value *multiply_parts(rp_builder *b, rp_multiplicand w, rp_multiplicand x, size_t i,
@@ -187,7 +200,7 @@ static rp_value *multiply_parts(rp_builder *b, rp_multiplicand w, rp_multiplican
       xs[k].value = rp_set_apart(b, xs[k].value);
     }
     stored = ws[k];
-    ws[k].value = sink_views(b, ws[k].value, MOST_UNPACKING_NODES, &stored.value);
+    ws[k].value = unpack_in_memory_order(b, ws[k], &stored.value);
     start += size;
   }
   rp_dims order = rp_memory_order(b->arena, stored);
