@@ -23,6 +23,8 @@ enum {
   // A sum streams an operand of this size, and prefetches this far ahead in it.
   RP_MIN_STREAMED_BYTES = 48 << 10,
   RP_PREFETCHED_BYTES = 1024,
+  // The hardware follows strips this wide down a matrix. Prefetching them costs 10% on a Zen 5.
+  RP_FOLLOWED_STRIP_BYTES = 512,
   // Transposing in registers repeats the body once a lane, so only short bodies get it.
   RP_MAX_TRANSPOSED_OPS = 32,
   // A short last dimension is unrolled only in a kernel this long, with a body this small.

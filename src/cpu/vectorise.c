@@ -256,7 +256,10 @@ static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
   if (loops->kernel->accumulators.count)
     limit = rp_min(RP_MAX_REDUCTION_UNROLL,
                    target->vector_registers / 2 / (int)loops->kernel->accumulators.count);
-  limit = rp_max(rp_min(limit, RP_UNROLLED_OPS / ops), 1);
+  // A strip down the columns of a large matrix should take several cache lines of each row.
+  bool streams =
+      loops->kernel->accumulators.count && loops->lanes > 1 && find_streamed_load(loops, v);
+  limit = rp_max(rp_min(limit, (streams ? RP_MAX_UNROLL : 1) * RP_UNROLLED_OPS / ops), 1);
   loops->is_jammed = limit == 1 && !loops->kernel->accumulators.count && ops <= RP_MAX_JAMMED_OPS &&
                      count_points(loops) >= RP_MIN_JAMMED_POINTS;
   if (loops->is_jammed)
@@ -272,6 +275,15 @@ static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
   }
   // Equal strips leave the shortest tail.
   loops->strip_parts = (int)rp_ceil_div(vectors, rp_ceil_div(vectors, limit));
+}
+
+static const rp_expr *find_prefetched_columns(const rp_vector_loops *loops) {
+  if (!loops->kernel->accumulators.count || loops->lanes == 1 ||
+      2 * loops->strip_parts <= RP_MAX_REDUCTION_UNROLL)
+    return NULL;
+  const rp_expr *load = find_streamed_load(loops, loops->strip_variable);
+  int64_t elements = (int64_t)loops->strip_parts * loops->lanes;
+  return load && elements * rp_element_bytes(load->element) < RP_FOLLOWED_STRIP_BYTES ? load : NULL;
 }
 
 static void pack_strip(rp_vector_loops *loops) {
@@ -320,9 +332,7 @@ rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
   } else if (v >= 0 && !choose_transposing(&loops, target) &&
              !choose_rows(&loops, target, choose_strip_variable(&loops, target))) {
     choose_strip_parts(&loops, target, NULL);
-    if (kernel->accumulators.count && loops.strip_parts == RP_MAX_REDUCTION_UNROLL &&
-        loops.lanes > 1)
-      loops.streamed = find_streamed_load(&loops, loops.strip_variable);
+    loops.streamed = find_prefetched_columns(&loops);
     pack_strip(&loops);
   }
   loops.cost_ns = estimate_cost(&loops);
