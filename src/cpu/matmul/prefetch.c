@@ -4,7 +4,7 @@
 
 enum {
   CACHED_BYTES = 1 << 19, // A smaller operand is likely to be in this core's cache.
-  // Smaller results are left to the hardware. Weights come from further away.
+  // Smaller tensors are left to the hardware. Weights come from further away.
   LEAST_PREFETCHED_BYTES = 128 << 10,
   LEAST_PACKED_BYTES = 32 << 10,
   MOST_LINES_AT_ONCE = 4,
@@ -124,6 +124,11 @@ void rp_prefetch_results(rp_matmul_task *self) {
   rp_end_when(self->f, self->is_last_block);
 }
 
+static rp_ref panel_in_group(const rp_matmul_task *self) {
+  rp_ref columns = rp_loop_binary(self->f, RP_LOOP_SUB, self->first_column, self->group.begin);
+  return rp_with_constant(self->f, RP_LOOP_UDIV, columns, self->t->panel_columns);
+}
+
 // Passes in order over what will be packed next, while the tiles of this block are multiplied.
 static void prefetch_next_panels(rp_matmul_task *self, int steps) {
   enum { RECIPROCAL_BITS = 32 };
@@ -137,10 +142,9 @@ static void prefetch_next_panels(rp_matmul_task *self, int steps) {
   int64_t lines = rp_min(rp_ceil_div(steps * step_bytes, RP_MATMUL_LINE_BYTES), MOST_LINES_AT_ONCE);
   if (lines > 1) step_bytes = lines * RP_MATMUL_LINE_BYTES / steps;
 
-  rp_ref columns = rp_loop_binary(f, RP_LOOP_SUB, self->first_column, self->group.begin);
   rp_ref tile =
       rp_loop_binary(f, RP_LOOP_ADD, rp_with_constant(f, RP_LOOP_MUL, self->tile_in_chunk, panels),
-                     rp_with_constant(f, RP_LOOP_UDIV, columns, t->panel_columns));
+                     panel_in_group(self));
   rp_ref before = rp_loop_binary(
       f, RP_LOOP_SUB, rp_with_constant(f, RP_LOOP_MUL, tile, t->panel_depth),
       rp_with_constant(f, RP_LOOP_MUL, self->ranges[t->blocked].begin, t->panel_depth / t->run));
@@ -175,8 +179,7 @@ static rp_ref distance_to_later_row(const rp_matmul_task *self) {
       rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
     return 0;
   rp_loop *f = self->f;
-  rp_ref columns = rp_loop_binary(f, RP_LOOP_SUB, self->first_column, self->group.begin);
-  rp_ref panel = rp_with_constant(f, RP_LOOP_UDIV, columns, t->panel_columns);
+  rp_ref panel = panel_in_group(self);
   return rp_with_constant(f, RP_LOOP_MUL, rp_with_constant(f, RP_LOOP_ADD, panel, t->tile_rows),
                           rp_index_scale(left->index, t->row) * t->element_bytes);
 }
@@ -222,11 +225,29 @@ static void prefetch_next_block(rp_matmul_task *self, int steps) {
     }
 }
 
+// Fetches the end of the next tile in each column of the left operand. The panels take turns.
+static void prefetch_left_columns(rp_matmul_task *self, int steps) {
+  const rp_tiling *t = self->t;
+  const rp_expr *left = t->left;
+  if (!t->left_column_bytes || !is_large(left, LEAST_PREFETCHED_BYTES)) return;
+  int64_t panels = t->group_columns / t->panel_columns, step_bytes = t->left_column_bytes;
+  rp_bind(self->emitter, t->row, self->first_row, 0);
+  rp_loop_access access = rp_emit_access(self->emitter, &left->address, left->element, left->index);
+  int64_t share = rp_ceil_div(steps, panels);
+  rp_ref panel = panel_in_group(self);
+  access.base = rp_loop_binary(self->f, RP_LOOP_ADD, access.base,
+                               rp_with_constant(self->f, RP_LOOP_MUL, panel, share * step_bytes));
+  access.offset_bytes += (2 * t->tile_rows - 1) * t->element_bytes;
+  for (int i = 0; i < share; i++, access.offset_bytes += step_bytes)
+    rp_emit_prefetch(self->f, left->element, access);
+}
+
 void rp_prefetch_operands(rp_matmul_task *self, int steps) {
   const rp_tiling *t = self->t;
   if (t->streamed_left) prefetch_next_tile(self, steps);
   if (t->streamed_right) prefetch_next_block(self, steps);
   if (steps > 1) prefetch_left(self);
+  prefetch_left_columns(self, steps);
   if (self->matmul->right_block.load) prefetch_next_panels(self, steps);
 }
 

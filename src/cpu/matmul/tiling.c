@@ -26,6 +26,7 @@ enum {
   SHALLOW_PANEL = 128,
   // Elements of the left operand that are this many bytes apart crowd into few of the cache's sets.
   FAR_BYTES = 512,
+  PANELS_THAT_REPAY_PACKING = 6, // Of such an operand, unless all its elements fall in one set.
   // Partial sums are read once a block, so they may lie beyond the second-level cache. A longer
   // chunk packs less often, which gains 2% to 4% on a Zen 3.
   MOST_SUMS_BYTES = 2 << 20,
@@ -46,7 +47,7 @@ static const double eviction_share = 0.01;
 static const double right_in_place = 2, right_packed = 16, right_transposed = 20;
 // To start on a row of the right operand that is far from the one before.
 static const double right_row_start = 100;
-static const double left_contiguous = 0.25, left_strided = 1;
+static const double left_contiguous = 0.25, left_strided = 2;
 
 // Half-cycles for an element of the result that is in another core's cache, when it is written and
 // when it is next read. Fitted to MobileNet on two cores of a Zen 5 that share no cache.
@@ -137,6 +138,10 @@ static bool runs_along(const rp_expr *expr, int variable) {
          rp_index_scale(expr->index, variable) == 1 && rp_index_is_linear_in(expr->index, variable);
 }
 
+static bool has_aliased_columns(const rp_tiling *t) {
+  return t->left_column_bytes && t->left_column_bytes % CACHE_WAY_BYTES == 0;
+}
+
 // The depth of a panel is at most `limit`.
 static void choose_blocks(rp_tiling *t, int64_t limit) {
   int64_t inner = 1;
@@ -193,7 +198,9 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
       !runs_along(load, t->column) || !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES);
 
   int64_t panel_row_bytes = t->panel_columns * t->element_bytes;
-  int64_t wanted = rp_min(WANTED_PANELS, WANTED_GROUP_ROW_BYTES / panel_row_bytes);
+  // No cache keeps such a left operand from one tile to the next, so each should do more with it.
+  int64_t wanted_bytes = WANTED_GROUP_ROW_BYTES << has_aliased_columns(t);
+  int64_t wanted = rp_min(WANTED_PANELS, wanted_bytes / panel_row_bytes);
   int64_t panels = rp_min(rp_ceil_div(columns, t->panel_columns), wanted);
   int64_t limit = target->l2_bytes / GROUPS_IN_CACHE / (panels * panel_row_bytes);
   if (t->packs_right && t->row_tiles <= SEVERAL_ROW_TILES) limit = rp_min(limit, SHALLOW_PANEL);
@@ -290,11 +297,13 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   choose_tile(&t, target);
   t.row_tiles = steps_of_role(&t, RP_ROLE_ROW);
   t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
+  int64_t stride = rp_index_scale(t.left->index, rp_last_reduced(&t)) * t.element_bytes;
+  if (runs_along(t.left, t.row) && llabs(stride) >= FAR_BYTES) t.left_column_bytes = stride;
   choose_panel(&t, target);
   choose_tasks(&t, target, threads);
-  int64_t stride = llabs(rp_index_scale(t.left->index, rp_last_reduced(&t))) * t.element_bytes;
   t.packs_left =
-      runs_along(t.left, t.row) && stride >= FAR_BYTES && t.group_columns > t.panel_columns;
+      t.left_column_bytes && t.group_columns / t.panel_columns >=
+                                 (has_aliased_columns(&t) ? 2 : PANELS_THAT_REPAY_PACKING);
   // A word that is put together from several loads would be too slow in a tile's loop.
   t.unpacks_left =
       t.left->kind == RP_EXPR_OP && kernel->matmul.left_terms != kernel->matmul.product->element;

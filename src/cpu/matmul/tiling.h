@@ -31,6 +31,8 @@ typedef struct {
   int blocked;
   int64_t run, panel_depth, depth;
   bool packs_left, packs_right;
+  // If the left operand is stored by columns that lie far apart, the bytes between them. Else zero.
+  int64_t left_column_bytes;
   // The contracted variables from `first_dense` on may cover `dense_depth` adjacent elements of the
   // right operand in another order than their own, as a kernel's taps and input channels do. A
   // panel then keeps the order of `dense_right`, which is otherwise null.
