@@ -143,6 +143,85 @@ def odd_fit(
     )
 
 
+def stirling_rest(z: Real) -> Real:
+    x = 1 / mp.sqrt(z)
+    return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
+
+
+def reciprocal_gamma_table() -> str:
+    """Taylor's series, whose coefficients follow from those of its logarithm."""
+    logs = [Real(0), +mp.euler, *((-1) ** (k + 1) * mp.zeta(k) for k in range(2, 38))]
+    series = [Real(1)]
+    for n in range(1, len(logs)):
+        series.append(sum(logs[k] * series[n - k] for k in range(1, n + 1)) / n)
+    pieces = []
+    for rest in reversed(series):
+        for _ in range(3):
+            pieces.append(float(rest))
+            rest -= pieces[-1]
+    return (
+        "// 1 / gamma(1 + x), from the highest power down. Each coefficient is a sum of three.\n"
+        f"static const double reciprocal_gamma[] = {{{', '.join(map(float.hex, pieces))}}};\n"
+    )
+
+
+def gamma_tables() -> list[str]:
+    digamma_root = mp.findroot(mp.digamma, 1.5)
+    fits = [
+        Fit(
+            "lgamma_near",
+            "lgamma(2 + x) = x P(x).",
+            -0.5,
+            0.5,
+            (19,),
+            lambda x: mp.loggamma(2 + x) / x,
+        ),
+        Fit(
+            "lgamma_far",
+            "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1/x^2) / x.",
+            0,
+            1 / 56,
+            (6,),
+            stirling_rest,
+            lambda z: z,
+        ),
+        Fit(
+            "digamma_near",
+            "digamma(x) = (x - root) P(x - 3/2) / x.",
+            -0.5,
+            0.5,
+            (17,),
+            lambda t: mp.digamma(t + 1.5) * (t + 1.5) / (t + 1.5 - digamma_root),
+        ),
+        Fit(
+            "digamma_far",
+            "digamma(x) = log(x) - 1 / (2 x) - P(1/x^2) / x^2.",
+            0,
+            1 / 64,
+            (6,),
+            lambda z: (-mp.log(z) / 2 - mp.sqrt(z) / 2 - mp.digamma(1 / mp.sqrt(z))) / z,
+            lambda z: z,
+        ),
+        Fit(
+            "sine_of_half_turns",
+            "sin(pi x) / pi = x P(x^2).",
+            0,
+            0.25,
+            (9,),
+            lambda z: mp.sincpi(mp.sqrt(z)),
+        ),
+        Fit(
+            "cotangent_of_half_turns",
+            "pi cot(pi x) = 1 / x + x P(x^2).",
+            0,
+            0.25,
+            (15,),
+            lambda z: (mp.cospi(mp.sqrt(z)) / mp.sincpi(mp.sqrt(z)) - 1) / z,
+        ),
+    ]
+    return [reciprocal_gamma_table(), *map(fit_table, fits)]
+
+
 def elementary_tables() -> list[str]:
     quarter_turn = 0.795  # A little over pi/4: the quadrant of a large argument may be off by one.
     fits = [
@@ -209,13 +288,7 @@ def erf_inv_ratio(w: Real) -> Real:
     return mp.erfinv(x) / x
 
 
-def stirling_rest(z: Real) -> Real:
-    x = 1 / mp.sqrt(z)
-    return (mp.loggamma(x) - (x - 0.5) * mp.log(x) + x - mp.log(2 * mp.pi) / 2) * x
-
-
 def special_tables() -> list[str]:
-    digamma_root = mp.findroot(mp.digamma, 1.5)
     fits = [
         odd_fit("asin", mp.asin, 0.5, (5, 13)),
         odd_fit("asinh", mp.asinh, 0.625, (6, 14)),
@@ -268,56 +341,6 @@ def special_tables() -> list[str]:
             f32_high=0.001,
         ),
         Fit(
-            "lgamma_near",
-            "lgamma(2 + x) = x P(x).",
-            -0.5,
-            0.5,
-            (19,),
-            lambda x: mp.loggamma(2 + x) / x,
-        ),
-        Fit(
-            "lgamma_far",
-            "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1/x^2) / x.",
-            0,
-            1 / 56,
-            (6,),
-            stirling_rest,
-            lambda z: z,
-        ),
-        Fit(
-            "digamma_near",
-            "digamma(x) = (x - root) P(x - 3/2) / x.",
-            -0.5,
-            0.5,
-            (17,),
-            lambda t: mp.digamma(t + 1.5) * (t + 1.5) / (t + 1.5 - digamma_root),
-        ),
-        Fit(
-            "digamma_far",
-            "digamma(x) = log(x) - 1 / (2 x) - P(1/x^2) / x^2.",
-            0,
-            1 / 64,
-            (6,),
-            lambda z: (-mp.log(z) / 2 - mp.sqrt(z) / 2 - mp.digamma(1 / mp.sqrt(z))) / z,
-            lambda z: z,
-        ),
-        Fit(
-            "sine_of_half_turns",
-            "sin(pi x) / pi = x P(x^2).",
-            0,
-            0.25,
-            (9,),
-            lambda z: mp.sincpi(mp.sqrt(z)),
-        ),
-        Fit(
-            "cotangent_of_half_turns",
-            "pi cot(pi x) = 1 / x + x P(x^2).",
-            0,
-            0.25,
-            (15,),
-            lambda z: (mp.cospi(mp.sqrt(z)) / mp.sincpi(mp.sqrt(z)) - 1) / z,
-        ),
-        Fit(
             "bessel_near",
             "I1(x) = x P(x^2).",
             0,
@@ -344,6 +367,7 @@ def special_tables() -> list[str]:
 
 HEADERS = {
     "src/loop/math_tables.h": elementary_tables,
+    "src/loop/math_gamma_tables.h": gamma_tables,
     "src/opt/expand/special_tables.h": special_tables,
 }
 

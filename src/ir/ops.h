@@ -163,11 +163,11 @@ enum { RP_ANY = -1 };
   X(ATANH,              "chlo.atanh",                       1,      0,  RP_SPECIAL,   none,        same_inexact) \
   X(BESSEL_I1E,         "chlo.bessel_i1e",                  1,      0,  RP_SPECIAL,   none,        same_float) \
   X(COSH,               "chlo.cosh",                        1,      0,  RP_SPECIAL,   none,        same_inexact) \
-  X(DIGAMMA,            "chlo.digamma",                     1,      0,  RP_SPECIAL,   none,        same_float) \
+  X(DIGAMMA,            "chlo.digamma",                     1,      0,  RP_FUNCTION,  none,        same_float) \
   X(ERF,                "chlo.erf",                         1,      0,  RP_SPECIAL,   none,        same_float) \
   X(ERFC,               "chlo.erfc",                        1,      0,  RP_SPECIAL,   none,        same_float) \
   X(ERF_INV,            "chlo.erf_inv",                     1,      0,  RP_SPECIAL,   none,        same_float) \
-  X(LGAMMA,             "chlo.lgamma",                      1,      0,  RP_SPECIAL,   none,        same_float) \
+  X(LGAMMA,             "chlo.lgamma",                      1,      0,  RP_FUNCTION,  none,        same_float) \
   X(NEXT_AFTER,         "chlo.next_after",                  2,      0,  RP_ELEMENTWISE, none,      same_float) \
   X(POLYGAMMA,          "chlo.polygamma",                   2,      0,  RP_SPECIAL,   none,        same_float) \
   X(SINH,               "chlo.sinh",                        1,      0,  RP_SPECIAL,   none,        same_inexact) \

@@ -106,6 +106,8 @@ static rp_ref wide_op(rp_loop *f, rp_element_op op, const rp_ref *in) {
   case RP_OP_SINE: return rp_math_sin(f, x);
   case RP_OP_COSINE: return rp_math_cos(f, x);
   case RP_OP_TAN: return rp_math_tan(f, x);
+  case RP_OP_LGAMMA: return rp_math_lgamma(f, x);
+  case RP_OP_DIGAMMA: return rp_math_digamma(f, x);
   case RP_OP_ATAN2: return rp_math_atan2(f, x, y);
   default: rp_fail(rp_loop_arena(f), RP_INTERNAL, "%s takes no floats", rp_ops[op.op].name);
   }

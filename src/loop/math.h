@@ -24,5 +24,9 @@ rp_ref rp_math_cos(rp_loop *f, rp_ref x);
 rp_ref rp_math_tan(rp_loop *f, rp_ref x);
 rp_ref rp_math_atan2(rp_loop *f, rp_ref y, rp_ref x);
 
+// These take only F64, and docs/numerics.md has their larger errors.
+rp_ref rp_math_lgamma(rp_loop *f, rp_ref x);
+rp_ref rp_math_digamma(rp_loop *f, rp_ref x);
+
 // Exact, with the sign of `x`.
 rp_ref rp_math_fmod(rp_loop *f, rp_ref x, rp_ref y);

@@ -103,6 +103,18 @@ static rp_math_sum long_log(rp_loop *f, rp_ref x) {
   return (rp_math_sum){with_special_logs(f, x, sum.high), low};
 }
 
+rp_ref rp_math_log_of_sum(rp_loop *f, rp_ref high, rp_ref middle, rp_ref low) {
+  const double *pieces = ln2[is_wide(f, high)];
+  decomposition parts = decompose_normal(f, high, M_SQRT1_2, exponent_shift(f, high, 0));
+  rp_ref scale = over(f, parts.mantissa, high);
+  rp_math_sum x = unordered_sum(f, plus(f, parts.mantissa, -1), mul(f, middle, scale));
+  x = unordered_sum(f, x.high, mul_add(f, low, scale, x.low));
+  rp_math_sum fraction = long_log1p(f, x.high);
+  rp_math_sum sum = exact_sum(f, times(f, parts.exponent, pieces[0]), fraction.high);
+  rp_ref rest = add(f, fraction.low, over(f, x.low, plus(f, x.high, 1)));
+  return add(f, sum.high, add(f, sum.low, times_plus(f, parts.exponent, pieces[1], rest)));
+}
+
 rp_ref rp_math_log2(rp_loop *f, rp_ref operand) {
   rp_ref x = in_vector(f, operand);
   decomposition parts = decompose(f, x, M_SQRT1_2);

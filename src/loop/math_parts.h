@@ -15,6 +15,10 @@ rp_ref rp_math_polynomial(rp_loop *f, const rp_polynomial table[2], rp_ref x);
 // exp(x.high + x.low), for a low part under 2^-9, within little more than half an ulp.
 rp_ref rp_math_long_exp(rp_loop *f, rp_math_sum x);
 
+// The logarithm of a sum of ever smaller parts, the first positive and normal, within little more
+// than half an ulp.
+rp_ref rp_math_log_of_sum(rp_loop *f, rp_ref high, rp_ref middle, rp_ref low);
+
 // A scalar works in lane 0 of a short vector, where its bits are at hand without a trip through an
 // integer register.
 static inline rp_ref in_vector(rp_loop *f, rp_ref x) {
@@ -39,6 +43,12 @@ static inline rp_ref from_exponent(rp_loop *f, rp_ref biased) {
 static inline rp_math_sum exact_sum(rp_loop *f, rp_ref x, rp_ref y) {
   rp_ref high = add(f, x, y);
   return (rp_math_sum){high, add(f, sub(f, x, high), y)};
+}
+
+static inline rp_math_sum unordered_sum(rp_loop *f, rp_ref x, rp_ref y) {
+  rp_ref high = add(f, x, y), of_y = sub(f, high, x), of_x = sub(f, high, of_y);
+  rp_ref lost = sub(f, x, of_x);
+  return (rp_math_sum){high, add(f, lost, sub(f, y, of_y))};
 }
 
 static inline rp_math_sum exact_product(rp_loop *f, rp_ref x, rp_ref y) {

@@ -29,6 +29,8 @@ static const double straggling_tasks = 0.1;
 static int plain_cost(rp_op op, bool is_float) {
   switch (op) {
   case RP_OP_POWER: return is_float ? 100 : 40;
+  case RP_OP_DIGAMMA:
+  case RP_OP_LGAMMA: return 90;
   case RP_OP_CBRT:
   case RP_OP_LOG2:
   case RP_OP_ATAN2:

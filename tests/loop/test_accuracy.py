@@ -191,6 +191,23 @@ def test_angles_nearest_to_a_multiple_of_a_right_angle(dtype):
             np.testing.assert_array_max_ulp(found, expected, 1)
 
 
+def test_lgamma_is_rounded_well_near_its_negative_zeros():
+    def exact(x):
+        return mp.log(abs(mp.gamma(x)))
+
+    with mp.workprec(256):
+        points = [-2.6, -3.2, -3.5]
+        for pole, side in [(pole, side) for pole in range(2, 17) for side in (1, -1)][1:]:
+            guess = side * min(1 / mp.factorial(pole), 0.45)
+            gap = mp.findroot(lambda d, n=pole: exact(d - n), (guess, guess * 0.99))
+            points += [float(gap - pole) + k * np.spacing(float(pole)) for k in range(-3, 4)]
+            points += [float(gap * (1 + s * 0.1**e) - pole) for s in (1, -1) for e in (1, 4, 8, 12)]
+        points = [x for x in points if x % 1 and abs(exact(x)) < 1.9]
+        assert len(points) > 300
+        for x, found in zip(points, run("cpu_lgamma_ffi", [np.array(points)]), strict=True):
+            assert abs(float(found) - exact(x)) < 0.55 * np.spacing(abs(found)), x
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("platform", ["cpu", "cu", "hip"])
 def test_the_gamma_handlers_of_jax_are_compiled(platform, dtype):

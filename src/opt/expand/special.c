@@ -146,66 +146,6 @@ static term at_most_zero(rp_builder *b, term x) {
   return rp_build_compare(b, RP_LE, x, number(b, x, 0));
 }
 
-// A small argument moves by whole steps to 2 + t, which keeps the zeros at 1 and 2 exact.
-static term lgamma_of_positive(rp_builder *b, term x) {
-  term n = nearest_integer(b, x), t = sub(b, x, n), factors = number(b, x, 1);
-  for (int k = 2; k < RP_LGAMMA_SERIES_FROM - 1; k++)
-    factors = choose(b, above(b, n, k), mul(b, factors, plus(b, t, k)), factors);
-  term is_far = above(b, n, RP_LGAMMA_SERIES_FROM - 1), is_low = below(b, n, 2);
-  factors = choose(b, is_number(b, n, 0), mul_add(b, x, x, x), choose(b, is_low, x, factors));
-  term logarithm = log_of(b, choose(b, is_far, x, factors));
-  term near =
-      mul_add(b, t, horner(b, lgamma_near, t), choose(b, is_low, negated(b, logarithm), logarithm));
-
-  term inverse = reciprocal(b, x);
-  const double half_log_two_pi = 0.91893853320467274178;
-  term rest = mul_add(b, inverse, horner(b, lgamma_far, mul(b, inverse, inverse)),
-                      number(b, x, half_log_two_pi - 0.5));
-  return choose(b, is_far, mul_add(b, plus(b, x, -0.5), plus(b, logarithm, -1), rest), near);
-}
-
-static term build_lgamma(rp_builder *b, term x) {
-  term a = magnitude(b, x), positive = lgamma_of_positive(b, a);
-  term t = magnitude(b, sub(b, x, nearest_integer(b, x)));
-  term divisor = mul(b, mul(b, a, t), horner(b, sine_of_half_turns, mul(b, t, t)));
-  term reflected = sub(b, negated(b, log_of(b, divisor)), positive);
-  term result = choose(b, below(b, x, -0x1p-60), reflected, positive);
-  term is_pole = both(b, at_most_zero(b, x), is_integer(b, x));
-  return number_if(b, either(b, is_pole, is_infinite(b, x)), INFINITY, result);
-}
-
-// A small argument moves by whole steps to [1, 2), where the root is a factor. The steps'
-// reciprocals are summed over one denominator.
-static term digamma_of_positive(rp_builder *b, term x) {
-  const double root = 0x1.762d86356be3fp+0, root_rest = 0x1.b86a722197829p-54;
-  term n = rp_build_unary(b, RP_OP_FLOOR, x), t = sub(b, x, n), y = plus(b, t, 1);
-  term steps = number(b, x, 0), factors = number(b, x, 1);
-  for (int k = 1; k < RP_DIGAMMA_SERIES_FROM - 1; k++) {
-    term is_taken = above(b, n, k), factor = plus(b, t, k);
-    steps = choose(b, is_taken, mul_add(b, steps, factor, factors), steps);
-    factors = choose(b, is_taken, mul(b, factors, factor), factors);
-  }
-  term is_low = below(b, x, 1), is_near = below(b, x, RP_DIGAMMA_SERIES_FROM);
-  term takes_steps = both(b, is_near, rp_build_unary(b, RP_OP_NOT, is_low));
-  term fraction = over(b, choose(b, takes_steps, steps, number(b, x, -1)),
-                       choose(b, takes_steps, factors, x)); // Otherwise -1/x.
-  term from_root = plus(b, plus(b, t, 1 - root), -root_rest);
-  term near =
-      mul_add(b, from_root, over(b, horner(b, digamma_near, plus(b, t, -0.5)), y), fraction);
-
-  term series = horner(b, digamma_far, mul(b, fraction, fraction));
-  series = mul_add(b, negated(b, fraction), series, number(b, x, 0.5));
-  return choose(b, is_near, near, mul_add(b, fraction, series, log_of(b, x)));
-}
-
-static term build_digamma(rp_builder *b, term x) {
-  term is_reflected = at_most_zero(b, x), t = sub(b, x, nearest_integer(b, x));
-  term positive = digamma_of_positive(b, choose(b, is_reflected, subtracted_from(b, 1, x), x));
-  term tail = horner(b, cotangent_of_half_turns, mul(b, t, t));
-  term reflected = mul_add(b, negated(b, t), tail, sub(b, positive, reciprocal(b, t)));
-  return choose(b, is_reflected, number_if(b, is_integer(b, x), NAN, reflected), positive);
-}
-
 static term zeta_of_positive(rp_builder *b, term s, term q) {
   term minus_s = negated(b, s), far = plus(b, q, RP_ZETA_TERMS), inverse = reciprocal(b, far);
   term series = number(b, s, 0), inverse_square = mul(b, inverse, inverse);
@@ -238,10 +178,10 @@ static term build_zeta(rp_builder *b, term s, term q) {
 
 static term build_polygamma(rp_builder *b, term n, term x) {
   term order = plus(b, n, 1);
-  term factorial = nearest_integer(b, exp_of(b, lgamma_of_positive(b, order)));
+  term factorial = nearest_integer(b, exp_of(b, rp_build_unary(b, RP_OP_LGAMMA, order)));
   term size = mul(b, factorial, build_zeta(b, order, x));
   term result = choose(b, is_even(b, n), negated(b, size), size);
-  result = choose(b, is_number(b, n, 0), build_digamma(b, x), result);
+  result = choose(b, is_number(b, n, 0), rp_build_unary(b, RP_OP_DIGAMMA, x), result);
   return choose(b, is_integer(b, n), result, number(b, x, NAN));
 }
 
@@ -266,8 +206,8 @@ static term expand_function(rp_builder *b, rp_op op, term x, term y) {
   case RP_OP_ERFC: return build_erfc(b, x);
   case RP_OP_ERF_INV: return build_erf_inv(b, x);
   case RP_OP_BESSEL_I1E: return build_bessel_i1e(b, x);
-  case RP_OP_DIGAMMA: return build_digamma(b, x);
-  case RP_OP_LGAMMA: return build_lgamma(b, x);
+  case RP_OP_DIGAMMA:
+  case RP_OP_LGAMMA: return rp_build_unary(b, op, x);
   case RP_OP_POLYGAMMA: return build_polygamma(b, x, y);
   default: return build_zeta(b, x, y);
   }
@@ -310,7 +250,9 @@ static term build_next_after(rp_builder *b, const rp_node *node, term x, term y)
   return choose(b, is_nan(b, x), x, choose(b, is_nan(b, y), y, rp_build_bitcast(b, next, element)));
 }
 
-static bool is_special_function(rp_op op) {
+// The gamma functions are core ops for f64 alone.
+static bool is_special_function(rp_op op, term x) {
+  if (op == RP_OP_DIGAMMA || op == RP_OP_LGAMMA) return !is_f64(x);
   return rp_op_is(op, RP_ELEMENTARY) && !rp_op_is(op, RP_CORE);
 }
 
@@ -322,7 +264,7 @@ static term expand(rp_builder *b, const rp_node *node, term x, term y) {
   case RP_OP_NEXT_AFTER: return build_next_after(b, node, x, y);
   default: break;
   }
-  if (!is_special_function(node->op)) return NULL;
+  if (!is_special_function(node->op, x)) return NULL;
   rp_element working = working_element(node->op, x->type.element);
   term first = rp_build_convert(b, x, working);
   term result = expand_function(b, node->op, first, rp_build_convert(b, y, working));

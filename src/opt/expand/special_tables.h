@@ -124,55 +124,6 @@ static const rp_polynomial erf_inv_far[] = {
                           0x1.c8c63e73ebc7dp-41,  -0x1.23ff6f9c4af96p-42, -0x1.0836925d9bc5fp-45,
                           0x1.7db2795177a9dp-46,  -0x1.5705435d404b1p-49}}};
 
-// lgamma(2 + x) = x P(x).
-// Error: 2^-56.2 on [-0.5, 0.5].
-static const rp_polynomial lgamma_near[] = {
-    {19, (const double[]){0x1.b0ee6072093cep-2, 0x1.4a34cc4a60fa6p-2, -0x1.13e001a557538p-4,
-                          0x1.51322ac7d88f9p-6, -0x1.e404fc21dc62fp-8, 0x1.7add6ead2a219p-9,
-                          -0x1.38ac5bffab4e8p-10, 0x1.0b36afbc7887cp-11, -0x1.d3fd65fdf4439p-13,
-                          0x1.a1279e834a24ep-14, -0x1.78da3d256518cp-15, 0x1.580ed65f4a281p-16,
-                          -0x1.3d1fcf0923a6cp-17, 0x1.25adef9a9a3b3p-18, -0x1.0c5c6fb3227bdp-19,
-                          0x1.f8fda6f6cf943p-21, -0x1.16b89b9fa4ad1p-21, 0x1.1593247620016p-22,
-                          -0x1.0946094b4809fp-24}}};
-
-// lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1/x^2) / x.
-// Error: 2^-61.2 on [0, 0.01786].
-static const rp_polynomial lgamma_far[] = {
-    {6, (const double[]){0x1.55555555554f8p-4, -0x1.6c16c168f4a1dp-9, 0x1.a019efa6f812cp-11,
-                         -0x1.380798cd40a40p-11, 0x1.b549e7f8a34c5p-11, -0x1.9e5d9825e7bf0p-10}}};
-
-// digamma(x) = (x - root) P(x - 3/2) / x.
-// Error: 2^-54.8 on [-0.5, 0.5].
-static const rp_polynomial digamma_near[] = {
-    {17, (const double[]){0x1.6d3498ca56891p+0, 0x1.433082f05864bp-2, -0x1.0148eed6c726fp-4,
-                          0x1.25d9429f59204p-6, -0x1.8417ed8d9d710p-8, 0x1.13f9ae2052e97p-9,
-                          -0x1.996843a032ef8p-11, 0x1.37928ec03dbe8p-12, -0x1.e20603ce7ff14p-14,
-                          0x1.78dc6386a1718p-15, -0x1.28dbb1b1cc862p-16, 0x1.d5ae87fe3f58ap-18,
-                          -0x1.70bf71c6a5a79p-19, 0x1.263611efe3e59p-20, -0x1.113c5e23824d5p-21,
-                          0x1.b1389f211a2b1p-23, -0x1.830611810f956p-27}}};
-
-// digamma(x) = log(x) - 1 / (2 x) - P(1/x^2) / x^2.
-// Error: 2^-58.9 on [0, 0.01562].
-static const rp_polynomial digamma_far[] = {
-    {6, (const double[]){0x1.5555555555339p-4, -0x1.1111110be1224p-7, 0x1.04102fff6030fp-8,
-                         -0x1.11042b089ff49p-8, 0x1.eb7d2dc6402cdp-8, -0x1.1af617a174a2ap-6}}};
-
-// sin(pi x) / pi = x P(x^2).
-// Error: 2^-60.7 on [0, 0.25].
-static const rp_polynomial sine_of_half_turns[] = {
-    {9, (const double[]){0x1.000000p+0, -0x1.a51a6625307d3p+0, 0x1.9f9cb402bc429p-1,
-                         -0x1.86a8e4720a1dfp-3, 0x1.ac6805cc89c42p-6, -0x1.33816997c7959p-9,
-                         0x1.3746a188f50f4p-13, -0x1.d3e6a5284ac87p-18, 0x1.07438ce771789p-22}}};
-
-// pi cot(pi x) = 1 / x + x P(x^2).
-// Error: 2^-55.5 on [0, 0.25].
-static const rp_polynomial cotangent_of_half_turns[] = {
-    {15, (const double[]){-0x1.a51a6625307d3p+1, -0x1.151322ac7d8f3p+1, -0x1.0470984c00a8ap+1,
-                          -0x1.010b36b20c1f8p+1, -0x1.00412dda99995p+1, -0x1.001025da53477p+1,
-                          -0x1.00041c8865e8cp+1, -0x1.ffeed90ff8bc5p+0, -0x1.00bbe29100609p+1,
-                          -0x1.efc2c1aa2472cp+0, -0x1.3a0960b88bd0bp+1, 0x1.3c12514dad05ap-3,
-                          -0x1.16341fcbaf853p+3, 0x1.566e6321e46dcp+3, -0x1.c4b6d6dcdf7ccp+3}}};
-
 // I1(x) = x P(x^2).
 // Error: 2^-55.7 on [0, 256].
 static const rp_polynomial bessel_near[] = {
