@@ -96,54 +96,91 @@ static void end_steady_reads(rp_lowerer *self, const rp_step *loop) {
     change_steadiness(self, loop->reads.at[i].value, rp_loop_depth(self->frame.f), 0);
 }
 
-static void lower_while(rp_lowerer *self, const rp_step *step) {
+// The state is the registers, then the addresses of the swapped slots.
+static void take_state(rp_lowerer *self, const rp_step *loop, refs state, rp_values values) {
+  unpack_registers(self, state.at, values, loop->node->regions[1]->results);
+  for (size_t i = 1; i <= loop->swapped.count; i++)
+    self->swapped.at[self->swapped.count - i].address = state.at[state.count - i];
+}
+
+static void exit_unless_condition(rp_lowerer *self, const rp_step *loop, refs state, bool polls) {
+  const rp_region *condition = loop->node->regions[0];
+  take_state(self, loop, state, condition->parameters);
+  rp_lower_block(self, &loop->blocks[0]);
+  rp_ref goes_on = self->values[condition->results.at[0]->id].scalars[0];
+  rp_loop_exit_unless(self->frame.f, polls ? rp_emit_goes_on(self, goes_on) : goes_on);
+}
+
+// Returns the next state.
+static refs lower_body(rp_lowerer *self, const rp_step *loop, refs state) {
+  const rp_region *body = loop->node->regions[1];
+  const rp_attrs *attrs = loop->node->attrs;
+  take_state(self, loop, state, body->parameters);
+  if (attrs->loop.trip_count > 0) { // The increment uses the counter, so it has been unpacked.
+    const rp_value *counter = body->parameters.at[attrs->loop.counter];
+    rp_loop_assume_range(self->frame.f, self->values[counter->id].scalars[0], attrs->loop.first,
+                         attrs->loop.last);
+  }
+  rp_lower_block(self, &loop->blocks[1]);
+  refs next = pack_registers(self, body->results, body->results);
+  for (size_t i = self->swapped.count - loop->swapped.count; i < self->swapped.count; i++)
+    RP_PUSH(self->arena, next, self->swapped.at[i].address);
+  return next;
+}
+
+// A loop that is sure to run tests at its end, and by then knows whether it is long enough to poll.
+static bool is_rotated(const rp_node *loop) {
+  const rp_region *condition = loop->regions[0];
+  for (size_t i = 0; i < condition->nodes.count; i++)
+    if (rp_has_effects(condition->nodes.at[i])) return false;
+  return loop->attrs->loop.trip_count > 0;
+}
+
+// Returns the final state.
+static refs emit_loop(rp_lowerer *self, const rp_step *loop, refs state) {
   rp_loop *f = self->frame.f;
+  int64_t trips = loop->node->attrs->loop.trip_count;
+  bool rotates = is_rotated(loop->node);
+  rp_loop_begin(f);
+  begin_steady_reads(self, loop);
+  for (size_t i = 0; i < state.count; i++) state.at[i] = rp_loop_carry(f, state.at[i]);
+  if (!rotates) exit_unless_condition(self, loop, state, true);
+  refs next = lower_body(self, loop, state);
+  if (rotates)
+    exit_unless_condition(self, loop, next,
+                          trips > RP_UNPOLLED_TRIPS &&
+                              rp_saturating_multiply(trips, self->cost_ns) > RP_UNPOLLED_NS);
+  for (size_t i = 0; i < state.count; i++) rp_loop_next(f, state.at[i], next.at[i]);
+  end_steady_reads(self, loop);
+  rp_loop_end(f);
+  return rotates ? next : state;
+}
+
+static void lower_while(rp_lowerer *self, const rp_step *step) {
   const rp_node *node = step->node;
-  const rp_region *condition = node->regions[0], *body = node->regions[1];
+  rp_values handed_over = node->regions[1]->results;
   int64_t trips = node->attrs->loop.trip_count, cost_before = self->cost_ns;
   int64_t outer_repeats = self->repeats, outer_allowance = self->loop_allowance;
   self->cost_ns = 1;
   self->repeats = rp_saturating_multiply(outer_repeats, trips < 0 ? RP_GUESSED_TRIPS : trips);
   self->loop_allowance = RP_UNROLLED_LOOP_OPS;
 
-  refs carried = pack_registers(self, node->operands, body->results);
-  size_t registers = carried.count, outer_swapped = self->swapped.count;
+  refs state = pack_registers(self, node->operands, handed_over);
+  size_t registers = state.count;
   for (size_t i = 0; i < step->swapped.count; i++)
-    RP_PUSH(self->arena, carried,
+    RP_PUSH(self->arena, state,
             rp_frame_address(&self->frame, &(rp_address){.slot = step->swapped.at[i]}));
-  rp_loop_begin(f);
-  begin_steady_reads(self, step);
-  for (size_t i = 0; i < carried.count; i++) carried.at[i] = rp_loop_carry(f, carried.at[i]);
   for (size_t i = 0; i < step->swapped.count; i++)
-    RP_PUSH(self->arena, self->swapped,
-            (rp_swapped_slot){step->swapped.at[i], carried.at[registers + i]});
-  unpack_registers(self, carried.at, condition->parameters, body->results);
-  rp_lower_block(self, &step->blocks[0]);
-  rp_ref goes_on = self->values[condition->results.at[0]->id].scalars[0];
-  if (trips < 0 || trips > RP_UNPOLLED_TRIPS) goes_on = rp_emit_goes_on(self, goes_on);
-  rp_loop_exit_unless(f, goes_on);
+    RP_PUSH(self->arena, self->swapped, (rp_swapped_slot){step->swapped.at[i]});
+  state = emit_loop(self, step, state);
+  self->swapped.count -= step->swapped.count;
+  unpack_registers(self, state.at, node->results, handed_over);
 
-  unpack_registers(self, carried.at, body->parameters, body->results);
-  if (trips > 0) { // The increment uses the counter, so it has been unpacked.
-    const rp_value *counter = body->parameters.at[node->attrs->loop.counter];
-    rp_loop_assume_range(f, self->values[counter->id].scalars[0], node->attrs->loop.first,
-                         node->attrs->loop.last);
-  }
-  rp_lower_block(self, &step->blocks[1]);
-  refs next = pack_registers(self, body->results, body->results);
-  for (size_t i = outer_swapped; i < self->swapped.count; i++)
-    RP_PUSH(self->arena, next, self->swapped.at[i].address);
-  self->swapped.count = outer_swapped;
-  for (size_t i = 0; i < carried.count; i++) rp_loop_next(f, carried.at[i], next.at[i]);
-  end_steady_reads(self, step);
-  rp_loop_end(f);
   self->repeats = outer_repeats;
   self->loop_allowance = outer_allowance;
-  unpack_registers(self, carried.at, node->results, body->results);
-
   int64_t cost_ns = trips < 0 ? INT64_MAX : rp_saturating_multiply(self->cost_ns, trips);
   self->cost_ns = rp_saturating_add(cost_before, cost_ns);
-  if (step->swapped.count) rp_restore_swapped(self, step, carried.at + registers);
+  if (step->swapped.count) rp_restore_swapped(self, step, state.at + registers);
 }
 
 // A binary search over branches [first, end). An index out of range compares high, as unsigned.

@@ -92,6 +92,22 @@ static bool is_best_packed(rp_loop *f, const rp_node *node, rp_ref *const *opera
   return count > 2 && packed > 0 && loose <= packed;
 }
 
+// Where an operand is two whole vectors, as after a concatenation, returns the first one's count.
+// Working on them apart takes a second instruction, but no shuffle now or when they are sliced
+// again.
+static int find_cut(rp_loop *f, const rp_node *node, rp_ref *const *operands, int count,
+                    rp_packing packing) {
+  if (rp_op_is(node->op, RP_COSTLY) || count > 2 * packing.step) return 0;
+  int cut = 0;
+  for (size_t k = 0; k < node->operands.count; k++) {
+    int first = rp_loop_leading_lanes(f, operands[k], count), rest = count - first;
+    if (first > 1 && rest > 1 && rp_max(first, rest) <= packing.lanes &&
+        rp_loop_leading_lanes(f, operands[k] + first, rest) == rest)
+      cut = first;
+  }
+  return cut == packing.step ? 0 : cut;
+}
+
 static rp_ref *lower_elementwise(rp_lowerer *self, const rp_node *node) {
   rp_loop *f = self->frame.f;
   rp_type type = node->results.at[0]->type;
@@ -106,10 +122,12 @@ static rp_ref *lower_elementwise(rp_lowerer *self, const rp_node *node) {
   for (size_t k = 0; k < arity; k++)
     operands[k] = scalars_of(self, node->operands.at[k], count > 2 ? packing : unpacked);
 
+  int cut = find_cut(f, node, operands, count, packing);
   int step =
       is_best_packed(f, node, operands, (int)rp_min(count, packing.step), lanes) ? packing.step : 1;
-  for (int i = 0; i < count; i += step) {
-    int active = (int)rp_min(count - i, step);
+  for (int i = 0, active; i < count; i += active) {
+    active = !cut ? (int)rp_min(count - i, step) : i ? count - cut : cut;
+    if (cut) lanes = rp_lanes_for(active, packing.lanes);
     rp_ref inputs[3] = {0};
     for (size_t k = 0; k < arity; k++)
       inputs[k] = active == 1 ? operands[k][i] : rp_loop_pack(f, operands[k] + i, active, lanes);

@@ -71,6 +71,7 @@ enum {
   // distort a smaller one, which counts towards its loop.
   RP_MARKED_TRAFFIC = 4096,
 
-  // A loop known to be no longer than this does not check whether the execution was stopped.
+  // A loop known to be no longer than either does not check whether the execution was stopped.
   RP_UNPOLLED_TRIPS = 4096,
+  RP_UNPOLLED_NS = 1000 * 1000,
 };

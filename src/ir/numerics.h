@@ -25,6 +25,14 @@ enum {
   RP_FEWEST_BLOCKS = 4,
   RP_SCAN_BLOCK = RP_LONGEST_CHAIN / RP_FEWEST_BLOCKS,
 
+  // In a loop of up to this many nodes, a chain of these lengths that follows from the state is cut
+  // in two, or from a length on in four. More results would hide its latency themselves.
+  RP_LATENCY_BOUND_NODES = 512,
+  RP_SHORTEST_SPLIT_CHAIN = 4,
+  RP_QUARTERED_CHAIN = 16,
+  RP_LONGEST_SPLIT_CHAIN = 1024,
+  RP_MOST_SPLIT_RESULTS = 16,
+
   // Work on this many elements is worth sharing between threads. For that, a reduction needs this
   // many independent chains, and a scan this many rows.
   RP_SHARED_ELEMENTS = 1 << 16,
@@ -136,9 +144,6 @@ enum {
 
 // Where an approximation changes its method, or stops.
 enum {
-  // Smaller arguments are moved by whole steps. tools/fit_polynomials.py fits the series from here.
-  RP_LGAMMA_SERIES_FROM = 8,
-  RP_DIGAMMA_SERIES_FROM = 8,
   RP_ZETA_TERMS = 10, // After this many, the Euler-Maclaurin formula gives the rest.
   // Convergence is quadratic, so a matrix seldom takes more than six.
   RP_JACOBI_SWEEPS = 30,
@@ -182,6 +187,13 @@ enum {
   RP_UNROLLED_LOOP_NODES = 400,
   // The iterations of a `lax.map` run along vectors if none of its values has more elements.
   RP_VECTORISED_ELEMENTS = 16,
+  // Work on up to this many elements leaves a scan of these sizes, and becomes such a map. Its
+  // stacks may take this many bytes, or this many times those that the scan has.
+  RP_MAPPED_ELEMENTS = 4,
+  RP_FEWEST_SPLIT_STEPS = 32,
+  RP_MOST_SPLIT_NODES = 2048,
+  RP_FREELY_STACKED_BYTES = 1 << 20,
+  RP_SPLIT_STACK_GROWTH = 2,
   // Computing both branches beats a mispredicted jump up to about this many operations.
   RP_IF_CONVERTED_OPS = 12,
   // A cheap value leaves its loop only if it is no larger than its inputs, or than this.

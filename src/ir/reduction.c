@@ -3,7 +3,7 @@
 #include "ir/analysis.h"
 #include "ir/visit.h"
 
-static int64_t choose_lane_dimension(const rp_node *reduce) {
+int64_t rp_choose_lane_dimension(const rp_node *reduce) {
   if (rp_combiner_op(reduce->regions[0]) == RP_OP_NONE) return -1;
   rp_dims shape = reduce->operands.at[0]->type.shape, reduced = reduce->attrs->dimensions;
 
@@ -33,8 +33,8 @@ static bool sums_products(const rp_node *reduce) {
 
 static void fix_order(const rp_node *node, void *arena) {
   if (node->op != RP_OP_REDUCE || node->attrs->reduce.is_fixed) return;
-  rp_attrs attrs = {
-      .reduce = {node->attrs->dimensions, choose_lane_dimension(node), sums_products(node), true}};
+  rp_attrs attrs = {.reduce = {node->attrs->dimensions, rp_choose_lane_dimension(node),
+                               sums_products(node), true}};
   ((rp_node *)node)->attrs = rp_arena_copy(arena, &attrs, 1, sizeof attrs);
 }
 

@@ -15,6 +15,9 @@
 // find it. `uses` is set.
 void rp_fix_reduction_orders(rp_module *module);
 
+// What rp_lane_dimension will be, for a node whose order is not yet recorded.
+int64_t rp_choose_lane_dimension(const rp_node *reduce);
+
 // The operand dimension along which the node reduces in lanes, or -1 if it reduces in order.
 int64_t rp_lane_dimension(const rp_node *reduce);
 

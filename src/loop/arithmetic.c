@@ -90,6 +90,17 @@ static bool match_constant(const rp_loop *f, rp_ref value, rp_loop_op op, rp_ref
          rp_loop_is_constant(f, inst->args[1], c);
 }
 
+// part(v ^ c) ^ c => part(v). The maxima of a tree across lanes then negate only at its ends.
+static rp_ref cancel_through_lanes(rp_loop *f, rp_ref x, uint64_t c) {
+  rp_inst part = rp_loop_at(f, x);
+  rp_ref whole;
+  uint64_t d;
+  if ((part.op != RP_LOOP_HALF && part.op != RP_LOOP_EXTRACT) || rp_loop_has_escaped(f, x) ||
+      !match_constant(f, part.args[0], RP_LOOP_XOR, &whole, &d) || d != c)
+    return 0;
+  return (part.op == RP_LOOP_HALF ? rp_loop_half : rp_loop_extract)(f, whole, (int)part.number);
+}
+
 static rp_ref simplify_bits(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y, uint64_t c) {
   int kind = rp_loop_at(f, x).kind;
   bool is_ones = c == rp_kind_ones(kind);
@@ -99,7 +110,8 @@ static rp_ref simplify_bits(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y, uint6
   if (c == 0) return op == RP_LOOP_AND ? y : x;
   if (is_ones && op != RP_LOOP_XOR) return op == RP_LOOP_AND ? x : y;
   if (is_ones && !rp_kind_is_float(kind)) return rp_loop_unary(f, RP_LOOP_NOT, x);
-  if (!match_constant(f, x, op, &inner, &d)) return 0;
+  if (!match_constant(f, x, op, &inner, &d))
+    return op == RP_LOOP_XOR && f->expander ? cancel_through_lanes(f, x, c) : 0;
   return with_constant(f, op, inner, op == RP_LOOP_AND ? c & d : op == RP_LOOP_OR ? c | d : c ^ d);
 }
 

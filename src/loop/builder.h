@@ -21,7 +21,7 @@ typedef struct {
   uint32_t hoisted[2]; // Of a loop: the first and last link of what goes before it,
   uint32_t carries[2]; // and of its carried values.
   rp_ref begin;        // Of a loop: its marker.
-  rp_ref counter;      // After a loop's exit: a value with known bounds, or zero.
+  rp_ref counter;      // In a loop: a value with known bounds, or zero.
   int64_t least, most;
   size_t first_yield; // Of a second arm: where the first arm's values are in `yields`.
 } rp_loop_scope;

@@ -167,6 +167,15 @@ bool rp_loop_packs_cheaply(const rp_loop *f, const rp_ref *scalars, int count, i
   return o.is_splat || o.is_constant || o.is_shuffle;
 }
 
+int rp_loop_leading_lanes(const rp_loop *f, const rp_ref *scalars, int count) {
+  rp_ref vector = rp_loop_at(f, scalars[0]).args[0];
+  for (int i = 0; i < count; i++) {
+    rp_inst x = rp_loop_at(f, scalars[i]);
+    if (x.op != RP_LOOP_EXTRACT || x.args[0] != vector || x.number != i) return i;
+  }
+  return count;
+}
+
 static rp_ref pack_by_inserting(rp_loop *f, const rp_ref *scalars, int count, rp_loop_type type) {
   if (rp_loop_kind_bytes(type.kind) * type.lanes > GROUP_BYTES) {
     int half = type.lanes / 2;
@@ -174,7 +183,10 @@ static rp_ref pack_by_inserting(rp_loop *f, const rp_ref *scalars, int count, rp
     return rp_loop_join(f, low,
                         count > half ? rp_loop_pack(f, scalars + half, count - half, half) : low);
   }
-  rp_ref vector = rp_loop_splat(f, scalars[0], type.lanes);
+  // A lane that is about to be replaced is not worth spreading.
+  rp_ref vector = f->insts.at[scalars[0]].op == RP_LOOP_EXTRACT
+                      ? numbered(f, RP_LOOP_SPLAT, type, scalars[0], 0, 0)
+                      : rp_loop_splat(f, scalars[0], type.lanes);
   for (int i = 1; i < count; i++)
     if (scalars[i] != scalars[0]) {
       rp_ref scalar = rp_loop_coerce(f, scalars[i], (rp_loop_type){type.kind, 1});

@@ -154,6 +154,8 @@ rp_ref rp_loop_extract(rp_loop *f, rp_ref vector, int lane);
 rp_ref rp_loop_pack(rp_loop *f, const rp_ref *scalars, int count, int lanes);
 // Whether rp_loop_pack would need at most about one instruction.
 bool rp_loop_packs_cheaply(const rp_loop *f, const rp_ref *scalars, int count, int lanes);
+// How many of the scalars, from the first on, are the first lanes of one vector in order.
+int rp_loop_leading_lanes(const rp_loop *f, const rp_ref *scalars, int count);
 // Lane i is lane picks[i] of x followed by y, or unspecified for a pick of -1.
 rp_ref rp_loop_shuffle(rp_loop *f, rp_ref x, rp_ref y, const int *picks);
 // Half 0 or 1 of the lanes, and the inverse. Half of two lanes is a scalar.
@@ -205,7 +207,7 @@ void rp_loop_end(rp_loop *f);
 // How many loops are open.
 int rp_loop_depth(const rp_loop *f);
 
-// Promises bounds on a carried scalar integer, as a signed number, from the exit to the loop's end.
+// Promises bounds on a carried scalar integer, as a signed number, from here to the loop's end.
 void rp_loop_assume_range(rp_loop *f, rp_ref carried, int64_t least, int64_t most);
 // Whether a value is a literal, or is made outside the innermost open loop.
 bool rp_loop_is_invariant(rp_loop *f, rp_ref value);

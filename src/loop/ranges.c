@@ -12,8 +12,9 @@ typedef struct {
 void rp_loop_assume_range(rp_loop *f, rp_ref carried, int64_t least, int64_t most) {
   rp_loop_scope *scope = &f->scopes.at[f->scope];
   rp_inst inst = rp_loop_at(f, carried);
-  RP_ASSERT(f->arena, scope->kind == RP_SCOPE_AFTER_EXIT && inst.op == RP_LOOP_CARRY &&
-                          inst.lanes == 1 && rp_kind_is_integer(inst.kind));
+  bool is_in_loop = scope->kind == RP_SCOPE_BEFORE_EXIT || scope->kind == RP_SCOPE_AFTER_EXIT;
+  RP_ASSERT(f->arena, is_in_loop && inst.op == RP_LOOP_CARRY && inst.lanes == 1 &&
+                          rp_kind_is_integer(inst.kind));
   scope->counter = carried;
   scope->least = least;
   scope->most = most;

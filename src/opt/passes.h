@@ -46,6 +46,12 @@ void rp_hoist_invariants(rp_module *module);
 
 // Does all iterations at once of a loop that only stacks tiny results.
 void rp_vectorise_maps(rp_module *module);
+// Whether such a loop may hold a node with one result. A slice's source and a reduction's initial
+// value must be the same in all iterations, and `fixed_varies` says that it is not.
+bool rp_can_batch(const rp_node *node, bool fixed_varies);
+
+// Turns what a scan computes apart from its recurrence into such loops, before and after it.
+void rp_split_scans(rp_module *module);
 
 // Makes a loop store only those of its stacked results that are read.
 void rp_thin_stacks(rp_module *module);
@@ -67,6 +73,7 @@ void rp_block_products(rp_module *module);
 void rp_block_scatters(rp_module *module);
 void rp_block_reductions(rp_module *module);
 
+void rp_split_chains(rp_module *module);
 void rp_fuse_multiply_adds(rp_module *module);
 
 // Gives products of small integers narrow operands, if the module's target has dots for them.

@@ -114,3 +114,36 @@ def test_a_loop_sees_what_the_loop_around_it_wrote(tmp_path):
 def test_threefry_rotates(tmp_path):
     path = export(tmp_path, lambda key: jax.random.bits(key, 64), jax.random.PRNGKey(0))
     assert "rotate_left" in run(COMMAND, "dump", path, "--stage", "loop")
+
+
+@pytest.mark.parametrize("terms, parts", [(3, 1), (4, 2), (7, 2), (21, 4)])
+def test_a_sum_that_the_next_step_waits_for_is_split(tmp_path, terms, parts):
+    def iterate(a, x):
+        def step(x, _):
+            return jnp.sum(jnp.sin(a[:, :1] + x / 32) * a, axis=0), jnp.sum(a * a, axis=0)
+
+        return lax.scan(step, x, length=50)
+
+    path = export(tmp_path, iterate, np.ones((terms, 4)), np.ones(4))
+    run(COMMAND, "run", path, "--reference", "eval", "--abs-error", 1e-6, "--rel-error", 1e-6)
+    assert run(COMMAND, "dump", path, "--stage", "opt").count("stablehlo.reduce") == parts + 1
+
+
+@pytest.mark.parametrize("first, second", [(3, 3), (2, 4), (4, 2), (5, 7)])
+def test_joined_vectors_are_worked_on_apart(tmp_path, first, second):
+    def integrate(y):
+        def slope(y):
+            return jnp.concatenate([y[-first:] / 3, jnp.cos(y[:second])])
+
+        return lax.fori_loop(0, 40, lambda _, y: y + 0.1 * slope(y + 0.05 * slope(y)), y)
+
+    path = export(tmp_path, integrate, np.ones(first + second))
+    run(COMMAND, "run", path, "--reference", "eval", "--abs-error", 1e-12, "--rel-error", 1e-12)
+
+
+@pytest.mark.parametrize("trips, polls", [(100, 0), (20_000, 0), (10**9, 1)])
+def test_a_counted_loop_tests_last_and_polls_only_if_long(tmp_path, trips, polls):
+    path = export(tmp_path, lambda x: lax.fori_loop(0, trips, lambda _, x: x * x + 1, x), 1.0)
+    text = run(COMMAND, "dump", path, "--stage", "loop")
+    assert text.partition("end_loop")[0].split()[-2] == "exit_unless"
+    assert text.count("load.i32") == polls

@@ -36,19 +36,20 @@ static int64_t sliced_dimension(const rp_node *slice) {
   return found;
 }
 
-static bool can_batch(const vectoriser *self, const rp_node *loop, const rp_node *node) {
+bool rp_can_batch(const rp_node *node, bool fixed_varies) {
   if (rp_type_count(rp_result_type(node)) > RP_VECTORISED_ELEMENTS) return false;
   switch (node->op) {
   case RP_OP_CONCATENATE:
   case RP_OP_RESHAPE:
   case RP_OP_VIEW: return true;
-  case RP_OP_DYNAMIC_SLICE:
-    return !varies(self, loop, node->operands.at[0]) && sliced_dimension(node) >= 0;
-  case RP_OP_REDUCE:
-    return rp_combiner_op(node->regions[0]) != RP_OP_NONE &&
-           !varies(self, loop, node->operands.at[1]);
+  case RP_OP_DYNAMIC_SLICE: return !fixed_varies && sliced_dimension(node) >= 0;
+  case RP_OP_REDUCE: return rp_combiner_op(node->regions[0]) != RP_OP_NONE && !fixed_varies;
   default: return rp_op_is(node->op, RP_ELEMENTWISE);
   }
+}
+
+static bool can_batch(const vectoriser *self, const rp_node *loop, const rp_node *node) {
+  return rp_can_batch(node, varies(self, loop, node->operands.at[node->op == RP_OP_REDUCE]));
 }
 
 static bool stores_an_item(const rp_region *body, const rp_node *node) {

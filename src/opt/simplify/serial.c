@@ -4,7 +4,12 @@
 #include "opt/shapes.h"
 
 rp_counted_loop rp_begin_loop(rp_builder *b, int64_t trips, rp_values initial) {
-  rp_type counter = rp_scalar_type(rp_index_element(trips));
+  return rp_begin_loop_of(b, rp_index_element(trips), trips, initial);
+}
+
+rp_counted_loop rp_begin_loop_of(rp_builder *b, rp_element element, int64_t trips,
+                                 rp_values initial) {
+  rp_type counter = rp_scalar_type(element);
   rp_values operands = rp_values_join(b->arena, RP_VALUES(rp_build_bits(b, counter, 0)), initial);
   rp_type *types = rp_types_of(b->arena, operands);
   rp_value *index = rp_open_region(b, types, operands.count)->parameters.at[0];

@@ -11,8 +11,10 @@ typedef struct {
   rp_region *condition;
 } rp_counted_loop;
 
-// Between these two calls, nodes go to the loop's body. The second returns the last `next`.
+// Between a beginning and the end, nodes go to the loop's body. The end returns the last `next`.
 rp_counted_loop rp_begin_loop(rp_builder *b, int64_t trips, rp_values initial);
+rp_counted_loop rp_begin_loop_of(rp_builder *b, rp_element element, int64_t trips,
+                                 rp_values initial);
 rp_values rp_end_loop(rp_builder *b, const rp_counted_loop *loop, rp_values next);
 
 // What `x` has at a variable index of its first dimension, which the result lacks.
