@@ -69,12 +69,12 @@ static bool read_solve(const rp_node *call, rp_dense_problem *p) {
   p->has_unit_diagonal = diagonal == 'U';
   return half && diagonal && rp_lapack_option(call, "side", "L") &&
          rp_lapack_option(call, "trans_x", "N") && last_size(triangle) == p->rows &&
-         column_count(triangle) == p->rows && p->rows <= RP_COMPILED_SIDE;
+         column_count(triangle) == p->rows && p->rows <= RP_COMPILED_TRIANGLE_SIDE;
 }
 
 static bool read_cholesky(const rp_node *call, rp_dense_problem *p) {
   return rp_lapack_option(call, "uplo", "L") && p->rows == p->columns &&
-         call->results.at[1]->type.element == RP_I32 && p->rows <= RP_COMPILED_SIDE;
+         call->results.at[1]->type.element == RP_I32 && p->rows <= RP_COMPILED_TRIANGLE_SIDE;
 }
 
 static bool read_lu(const rp_node *call, rp_dense_problem *p) {

@@ -129,7 +129,8 @@ enum {
   // Up to this side, a CPU runs loops that are generated for the size. Reflections have that many
   // columns, and this many elements in the matrix that they change.
   RP_COMPILED_SIDE = 64,
-  RP_COMPILED_REFLECTED_ELEMENTS = 1 << 15,
+  RP_COMPILED_REFLECTED_ELEMENTS = 1 << 14,
+  RP_COMPILED_TRIANGLE_SIDE = 128, // For Cholesky and solves, which keep tiles in registers.
   // Complex matrices and orthogonal factorisations take more code, which only a large batch repays.
   RP_LONE_SIDE = 4,
   RP_BATCHED_SIDE = 6,

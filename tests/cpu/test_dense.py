@@ -1,4 +1,4 @@
-"""Factorisations and solves of matrices up to 64 x 64 are generated, and must match LAPACK."""
+"""Factorisations and solves of small real matrices are generated, and must match LAPACK."""
 
 import itertools
 
@@ -73,7 +73,7 @@ def test_cholesky_leaves_the_other_triangle():
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-@pytest.mark.parametrize("side", [9, 16, 35, 64])
+@pytest.mark.parametrize("side", [9, 16, 35, 128])
 def test_cholesky(dtype, side):
     root = normal(dtype, 3, side, side)
     a = root @ root.mT / side + np.eye(side, dtype=dtype)
@@ -84,7 +84,7 @@ def test_cholesky(dtype, side):
 
 
 @pytest.mark.parametrize(
-    "dtype, side, count", [(np.float32, 19, 1), (np.float64, 43, 11), (np.float64, 1, 9)]
+    "dtype, side, count", [(np.float32, 19, 1), (np.float64, 127, 11), (np.float64, 1, 9)]
 )
 def test_triangular_solve(dtype, side, count):
     for left, lower, transposes, is_unit in itertools.product([False, True], repeat=4):

@@ -7,7 +7,7 @@ from jax.lax import linalg
 from numpy.testing import assert_allclose
 
 DTYPES = ["float32", "float64", "complex64", "complex128"]
-M, N = 69, 65  # Too large for generated code.
+M, N = 69, 65  # Too large for a generated LU or QR.
 
 
 def adjoint(x):

@@ -148,7 +148,7 @@ static bool solve_on_the_left(rp_builder *b, const rp_node *node, rp_value **res
   char form = rp_lapack_option(node, "trans_x", "NTC");
   rp_value *triangle = node->operands.at[0], *x = node->operands.at[1];
   if (!side || !half || !form || (side == 'L' && form == 'N') ||
-      triangle->type.shape.at[rp_rank(triangle) - 1] > RP_COMPILED_SIDE ||
+      triangle->type.shape.at[rp_rank(triangle) - 1] > RP_COMPILED_TRIANGLE_SIDE ||
       !rp_type_equal(x->type, rp_result_type(node)))
     return false;
   bool transposes = (form != 'N') != (side == 'R');
