@@ -82,7 +82,8 @@ static void derive_pack(rp_matmul *self, const rp_target *target, uint64_t reduc
   }
   bool may_transpose =
       (t->dense_right || t->run % RP_MAX_LANES == 0 || t->run == rp_size_of(t, t->blocked)) &&
-      t->panel_columns * t->element_bytes >= target->vector_bytes;
+      (t->panel_columns * t->element_bytes >= target->vector_bytes ||
+       rp_size_of(t, t->column) <= t->panel_columns);
   self->pack_loops = rp_vectorise_as(
       &self->pack, target, (rp_vector_demand){t->column, t->panel_columns, may_transpose});
 }

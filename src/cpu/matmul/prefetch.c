@@ -50,7 +50,7 @@ static rp_footprint right_footprint(const rp_tiling *t) {
   for (int v = t->blocked; v <= rp_last_reduced(t); v++) extents[v] = rp_size_of(t, v);
   extents[t->blocked] = t->run;
   extents[t->column] = rp_min(t->group_columns, rp_size_of(t, t->column));
-  return footprint_of(rp_largest_load(t, t->right), extents);
+  return footprint_of(t->right_load, extents);
 }
 
 static bool is_large(const rp_expr *load, int64_t bytes) {

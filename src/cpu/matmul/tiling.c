@@ -45,6 +45,8 @@ static const double eviction_share = 0.01;
 // Half-cycles to bring in one step of the contraction: a vector of the right operand, or an element
 // of the left. These are rough counts of instructions and misses.
 static const double right_in_place = 2, right_packed = 16, right_transposed = 20;
+// And for each lane of a vector that has to be gathered.
+static const double right_gathered = 4;
 // To start on a row of the right operand that is far from the one before.
 static const double right_row_start = 100;
 static const double left_contiguous = 0.25, left_strided = 2;
@@ -71,7 +73,8 @@ static rp_variable_role role_of(const rp_tiling *t, int variable) {
   return t->kernel->variables.at[variable].role;
 }
 
-const rp_expr *rp_largest_load(const rp_tiling *t, const rp_expr *expr) {
+// The load in `expr` with the most elements, or null.
+static const rp_expr *largest_load(const rp_tiling *t, const rp_expr *expr) {
   rp_graph *graph = &t->kernel->body->graph;
   rp_exprs roots = {0};
   RP_PUSH(graph->arena, roots, expr);
@@ -222,9 +225,12 @@ static bool could_share_by_rows(const rp_tiling *t) {
 // In half-cycles for each step of the contraction, until the last thread is done.
 static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
   double panels = (double)t->group_columns / (double)t->panel_columns;
-  double fetch_right = !t->packs_right                   ? right_in_place
-                       : runs_along(t->right, t->column) ? right_packed
-                                                         : right_transposed;
+  const rp_expr *load = t->right_load;
+  double fetch_right = !t->packs_right                       ? right_in_place
+                       : load && runs_along(load, t->column) ? right_packed
+                       : !load || runs_along(load, rp_last_reduced(t)) || t->dense_right
+                           ? right_transposed
+                           : right_gathered * t->lanes;
   double fetch_left =
       t->tile_rows * (runs_along(t->left, rp_last_reduced(t)) ? left_contiguous : left_strided);
   double task = (t->streamed_right ? right_row_start : 0) + panels * t->tile_vectors * fetch_right +
@@ -294,6 +300,7 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
 
   t.lanes = rp_lanes_for(rp_max(rp_size_of(&t, t.column), 2),
                          target->vector_bytes / (int)t.element_bytes);
+  t.right_load = largest_load(&t, t.right);
   choose_tile(&t, target);
   t.row_tiles = steps_of_role(&t, RP_ROLE_ROW);
   t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
@@ -307,7 +314,7 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   // A word that is put together from several loads would be too slow in a tile's loop.
   t.unpacks_left =
       t.left->kind == RP_EXPR_OP && kernel->matmul.left_terms != kernel->matmul.product->element;
-  const rp_expr *load = rp_largest_load(&t, t.left);
+  const rp_expr *load = largest_load(&t, t.left);
   if (!load || !runs_along(load, rp_last_reduced(&t))) return t;
   t.unpacks_left = t.left->kind == RP_EXPR_OP;
   if (rp_size_of(&t, t.column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)

@@ -18,6 +18,7 @@ enum {
 typedef struct {
   const rp_kernel *kernel;
   const rp_expr *left, *right;
+  const rp_expr *right_load; // The largest in `right`, or null.
   int64_t element_bytes;
 
   // Variables. A tile spans part of `row` and of `column`, and the contracted ones come last.
@@ -64,6 +65,3 @@ static inline bool rp_is_blocked(const rp_tiling *t) { return t->panel_depth < t
 
 // How many values a variable has in the numbering of tile rows, or of groups.
 int64_t rp_tiling_steps(const rp_tiling *t, int variable);
-
-// The load in `expr` with the most elements, or null.
-const rp_expr *rp_largest_load(const rp_tiling *t, const rp_expr *expr);
