@@ -147,3 +147,13 @@ def test_a_counted_loop_tests_last_and_polls_only_if_long(tmp_path, trips, polls
     text = run(COMMAND, "dump", path, "--stage", "loop")
     assert text.partition("end_loop")[0].split()[-2] == "exit_unless"
     assert text.count("load.i32") == polls
+
+
+def test_a_sum_stays_with_its_products_when_their_batch_moves(tmp_path):
+    def descend(x, w):
+        return lax.fori_loop(0, 2000, lambda _, w: w - jnp.tanh(x @ w) @ x / 64, w)
+
+    path = export(tmp_path, descend, np.ones((32, 6)), np.ones(6))
+    run(COMMAND, "run", path, "--reference", "eval", "--abs-error", 1e-12, "--rel-error", 1e-12)
+    plan = run(COMMAND, "dump", path, "--stage", "plan").partition("while")[2]
+    assert "tensor<6x32xf64>" not in plan and "tensor<32x6xf64>" not in plan

@@ -109,7 +109,7 @@ static void move_node(rp_builder *b, const rp_node *node, const int *dims, rp_va
     attrs.pad.high = reordered(arena, m, attrs.pad.high);
     attrs.pad.interior = reordered(arena, m, attrs.pad.interior);
     break;
-  case RP_OP_REDUCE: attrs.dimensions = new_places(arena, m, attrs.dimensions); break;
+  case RP_OP_REDUCE: attrs.dimensions = new_sorted_places(arena, m, attrs.dimensions, NULL); break;
   case RP_OP_SCAN: attrs.scan.dimension = new_place(m, attrs.scan.dimension); break;
   default: break;
   }
@@ -141,10 +141,22 @@ static void move_control_flow(rp_builder *b, const rp_node *node, const int *dim
   rp_replace_with(map_values(b, moved_back, rp_build_node(b, &spec), dims), results);
 }
 
+// A sum along the dimension that moved in its products follows them, to stay next to them.
+static bool follow_products(rp_builder *b, const rp_node *node, rp_value **results) {
+  const int *const *moves = b->context;
+  if (node->op != RP_OP_REDUCE || rp_combiner_op(node->regions[0]) != RP_OP_ADD) return false;
+  const rp_value *terms = rp_original(node)->operands.at[0];
+  const int *dims = rp_made_by(terms, RP_OP_MULTIPLY) ? moves[terms->id] : NULL;
+  if (!dims || !rp_dims_has(node->attrs->dimensions, dims[terms->node->operands.count]))
+    return false;
+  move_node(b, node, (int[]){dims[terms->node->operands.count], RP_STAYS, RP_STAYS}, results);
+  return true;
+}
+
 static bool copy_moved(rp_builder *b, const rp_node *node, rp_value **results) {
   const int *const *moves = b->context;
   const int *dims = node->results.count ? moves[node->results.at[0]->id] : NULL;
-  if (!dims) return false;
+  if (!dims) return follow_products(b, node, results);
   if (rp_is_control_flow(node)) move_control_flow(b, node, dims, results);
   else move_node(b, node, dims, results);
   return true;
