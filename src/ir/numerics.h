@@ -58,6 +58,7 @@ enum {
   RP_UNTILED_WORK = 64,
   RP_UNTILED_DEPTH = 2,
   RP_UNTILED_SIDE = 4, // Likewise if neither the depth nor the columns are more.
+  RP_FEW_SUMS = 9,     // Or if a long contraction has no more results.
   // Tiles are vectors along the columns. So a product with fewer columns than this and at least
   // that many rows is transposed, which decides the strides that a later sum over it goes by.
   RP_ENOUGH_COLUMNS = 8,

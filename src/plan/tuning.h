@@ -58,6 +58,8 @@ enum {
   RP_MIN_ROW_ELEMENTS = 32,
   RP_MAX_ROW_ELEMENTS = 64 << 10,
   RP_MIN_ROWS = 8,
+  // On a CPU, what stays in the cache anyway does better nest by nest, where rows overlap in time.
+  RP_MIN_ROW_WISE_POINTS = 256 << 10,
   RP_ROW_ELEMENTS_PER_OP = 4,
   RP_OPS_PER_FUNCTION = 32,
 

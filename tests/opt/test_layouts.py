@@ -99,3 +99,11 @@ def test_a_small_table_in_a_loop():
         return lax.fori_loop(0, len(places), step, table)
 
     np.testing.assert_array_equal(jax.jit(count)(np.ones(16, np.int32), places), expected)
+
+
+@pytest.mark.parametrize("kept", [(0, 0), (5, 5), (13, 13), (3, 9)])
+def test_a_long_contraction_over_many_short_dimensions(kept):
+    a, b = RANDOM.integers(-3, 4, (2, *[2] * 14)).astype(np.float32)
+    summed = [[d for d in range(14) if d != place] for place in kept]
+    result = jax.jit(lambda a, b: jnp.tensordot(a, b, summed))(a, b)
+    np.testing.assert_array_equal(result, np.tensordot(a, b, summed))

@@ -12,6 +12,7 @@ from support import COMMAND, run
 
 SIDE = 128
 SQUARE = np.random.default_rng(0).standard_normal((SIDE, SIDE), np.float32) / SIDE**0.5
+LARGE_SQUARE = np.random.default_rng(1).standard_normal((512, 512), np.float32)
 
 
 @pytest.fixture
@@ -112,8 +113,10 @@ def test_training_step_reuses_all_its_donated_weights(dump):
 
 
 @pytest.mark.parametrize("function", [jax.nn.softmax, jax.nn.standardize])
-def test_row_wise_chain_is_one_kernel(dump, function):
-    plan = dump(function, SQUARE)
+def test_row_wise_chain_is_one_kernel(dump, function, monkeypatch):
+    monkeypatch.setenv("REDPOLL_TILES", "never")
+    assert "for each row" not in dump(function, SQUARE)
+    plan = dump(function, LARGE_SQUARE)
     assert plan.count("for each row") == 1 and not re.search(r"^  nest", plan, re.MULTILINE)
     assert scratch_bytes(plan) == 0
 
@@ -188,7 +191,7 @@ def test_only_the_schedule_has_formats():
 
 @pytest.mark.parametrize("dtype", [np.float32, np.int32])
 def test_a_long_argmax_is_two_plain_reductions_in_one_kernel(dump, dtype):
-    plan = dump(lambda x: x.argmax(1), (100 * SQUARE).astype(dtype))
+    plan = dump(lambda x: x.argmax(1), (100 * LARGE_SQUARE).astype(dtype))
     assert plan.count("reduce ->") == 2 and scratch_bytes(plan) == 0
 
 

@@ -267,6 +267,29 @@ static int64_t adjacent_extent(rp_multiplicand x) {
   return run;
 }
 
+static bool continues_contraction(rp_multiplicand x, size_t i) {
+  return x.contracting.at[i] == x.contracting.at[i - 1] + 1 && !rp_made_by(x.value, RP_OP_VIEW);
+}
+
+static rp_dims without_dimension(rp_arena *arena, rp_dims dims, int64_t gone) {
+  rp_dims left = {rp_dims_new(arena, dims.count).at, 0};
+  for (size_t i = 0; i < dims.count; i++)
+    if (dims.at[i] != gone) left.at[left.count++] = dims.at[i] - (dims.at[i] > gone);
+  return left;
+}
+
+// Joins contracted dimension `i` to the one before it, so that short ones fill vectors together.
+static rp_multiplicand merged_with_previous(rp_builder *b, rp_multiplicand x, size_t i) {
+  rp_arena *arena = b->arena;
+  int64_t gone = x.contracting.at[i];
+  rp_dims old = x.value->type.shape;
+  rp_dims shape = rp_dims_pick(arena, old, rp_dims_others(arena, old.count, RP_DIMS(gone)));
+  shape.at[gone - 1] *= old.at[gone];
+  return rp_multiplicand_of(arena, rp_build_reshape(b, x.value, shape),
+                            without_dimension(arena, x.batch, gone),
+                            without_dimension(arena, x.contracting, gone));
+}
+
 static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y) {
   int64_t rows = extent(x.value, x.free), columns = extent(y.value, y.free);
   int64_t depth = extent(x.value, x.contracting);
@@ -277,6 +300,15 @@ static rp_value *choose_form(rp_builder *b, rp_multiplicand x, rp_multiplicand y
   if (rows == 1) return multiply_and_sum(b, y, x, rp_memory_order(b->arena, y));
   if (depth <= RP_UNTILED_DEPTH || rp_max(depth, columns) <= RP_UNTILED_SIDE ||
       rp_saturating_multiply(rows * columns, depth) <= RP_UNTILED_WORK) {
+    rp_dims order = rp_dims_join(b->arena, x.batch, rp_dims_join(b->arena, x.free, x.contracting));
+    return multiply_and_sum(b, x, y, order);
+  }
+  if (rows * columns <= RP_FEW_SUMS && depth >= RP_LONGEST_CHAIN) {
+    for (size_t i = x.contracting.count; i-- > 1;) {
+      if (!continues_contraction(x, i) || !continues_contraction(y, i)) continue;
+      x = merged_with_previous(b, x, i);
+      y = merged_with_previous(b, y, i);
+    }
     rp_dims order = rp_dims_join(b->arena, x.batch, rp_dims_join(b->arena, x.free, x.contracting));
     return multiply_and_sum(b, x, y, order);
   }

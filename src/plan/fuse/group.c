@@ -113,6 +113,7 @@ static bool can_join_nest(const grouper *self, const rp_step *kernel, const rp_n
 static size_t shared_row_rank(const grouper *self, const rp_step *kernel, const rp_nest *added) {
   const rp_nest *first = kernel->nests.at[0];
   if (first->matmul || kernel->nests.count >= RP_MAX_KERNEL_NESTS) return 0;
+  if (self->plan->has_registers && rp_dims_product(first->shape) < RP_MIN_ROW_WISE_POINTS) return 0;
   size_t rank = kernel->row_rank ? kernel->row_rank : row_rank_limit(first);
   rank = fewer(rank, row_rank_limit(added));
   bool reads_kernel = false;
