@@ -96,8 +96,8 @@ func.func @main(%x: tensor<9xi32>, %s: tensor<i32>) -> tensor<i32> {
   return %1 : tensor<i32>
 }
 // -----
-// A map that is more than element-wise becomes a loop.
-// COUNT: map 0, while 1
+// A map that is more than element-wise becomes a loop, and this one then a gather.
+// COUNT: map 0, while 0, gather 1
 func.func @main(%x: tensor<3x4xi32>, %table: tensor<5xi32>) -> tensor<3x4xi32> {
   %0 = "stablehlo.map"(%x) <{dimensions = array<i64: 0, 1>}> ({
   ^bb0(%a: tensor<i32>):
