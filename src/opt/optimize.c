@@ -42,6 +42,7 @@ const rp_pass rp_passes[] = {
     {"vectorise-maps", rp_vectorise_maps, .is_optional = true},
     {"split-scans", rp_split_scans, .is_optional = true},
     {"thin-stacks", rp_thin_stacks, .is_optional = true},
+    {"skip-eigenvectors", rp_skip_eigenvectors, .is_optional = true},
     {"orient-products", rp_orient_products, .is_optional = true},
     {"lay-out", rp_lay_out, .is_optional = true},
     {"split-arg-extremes", rp_split_arg_extremes, .is_optional = true},

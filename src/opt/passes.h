@@ -59,6 +59,9 @@ void rp_thin_stacks(rp_module *module);
 // Moves a batch of short rows last (opt/layout/layouts.h).
 void rp_lay_out(rp_module *module);
 
+// Asks LAPACK for eigenvalues alone where nothing reads the vectors.
+void rp_skip_eigenvectors(rp_module *module);
+
 // Swaps the operands of a product whose result is only transposed.
 void rp_orient_products(rp_module *module);
 

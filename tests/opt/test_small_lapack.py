@@ -3,6 +3,7 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import scipy.linalg
@@ -192,3 +193,14 @@ def test_complex_triangular_solve(tmp_path, left_side, form):
     x = unrolled(tmp_path, lambda a, b: linalg.triangular_solve(a, b, **flags), a, b)
     blas = {"side": not left_side, "trans_a": form}
     np.testing.assert_allclose(x, each(lambda a, b: scipy.linalg.blas.ztrsm(1, a, b, **blas), a, b))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_eigenvalues_alone_skip_the_vectors(dtype, tmp_path):
+    parts = np.random.default_rng(0).standard_normal((2, 3, 30, 30))
+    x = (parts[0] + 1j * parts[1] if dtype == np.complex64 else parts[0]).astype(dtype)
+    x = x + x.conj().swapaxes(1, 2)
+    np.testing.assert_allclose(jnp.linalg.eigvalsh(x), np.linalg.eigvalsh(x), atol=1e-4)
+    for function, mode in [(jnp.linalg.eigvalsh, "N"), (jnp.linalg.eigh, "V")]:
+        (tmp_path / "f.mlir").write_text(jax.jit(function).lower(x).as_text())
+        assert f"mode = {ord(mode)} " in run(COMMAND, "dump", tmp_path / "f.mlir", "--stage", "opt")
