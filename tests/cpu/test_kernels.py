@@ -89,6 +89,7 @@ def test_the_first_extreme_is_found(name, dtype, length):
         x[7], x[8] = jnp.finfo(dtype).smallest_subnormal, -jnp.finfo(dtype).smallest_subnormal
     with jax.enable_x64():
         assert_array_equal(getattr(jnp, name)(x, 1), getattr(np, name)(x, 1))
+        assert_array_equal(getattr(jnp, name)(x.T.copy(), 0), getattr(np, name)(x, 1))
         assert getattr(jnp, name)(x[4]) == getattr(np, name)(x[4])
 
 

@@ -1,6 +1,6 @@
 // Turns argmax and argmin along a long last dimension into two plain reductions: the extreme, and
 // the least index that has it. Those run along vectors in any order, which a region that is only
-// known to be associative cannot.
+// known to be associative cannot. Any other gets a region that compares no indices.
 #include "ir/visit.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
@@ -50,15 +50,14 @@ static rp_op extreme_of_region(const rp_region *region) {
                                                  : RP_OP_NONE;
 }
 
-static bool counts_along_last(rp_value *indices) {
+static bool counts_along(rp_value *indices, int64_t dimension) {
   if (rp_made_by(indices, RP_OP_IOTA)) return true; // Its rank is 1.
   const rp_node *node = rp_made_by(indices, RP_OP_VIEW);
   if (!node || !rp_made_by(node->operands.at[0], RP_OP_IOTA)) return false;
   rp_view view = node->attrs->view;
-  size_t last = rp_rank(indices) - 1;
-  for (size_t d = 0; d < last; d++)
-    if (view.source_dims.at[d] >= 0) return false;
-  return view.source_dims.at[last] == 0 && view.steps.at[last] == 1 && view.offsets.at[0] == 0;
+  for (int64_t d = 0; d < (int64_t)rp_rank(indices); d++)
+    if (view.source_dims.at[d] != (d == dimension ? 0 : -1)) return false;
+  return view.steps.at[dimension] == 1 && view.offsets.at[0] == 0;
 }
 
 // The extreme itself must be unused: of two zeros, the region keeps the later.
@@ -68,9 +67,8 @@ static rp_op extreme_of(const rp_node *node) {
   rp_value *const *in = node->operands.at;
   rp_dims shape = in[0]->type.shape, reduced = node->attrs->dimensions;
   rp_element index = in[1]->type.element;
-  if (reduced.count != 1 || reduced.at[0] != (int64_t)shape.count - 1 ||
-      shape.at[reduced.at[0]] < SHORTEST_ROW || shape.at[reduced.at[0]] > INT32_MAX ||
-      !rp_is_integer(index) || rp_element_bits(index) < 32 || !counts_along_last(in[1]))
+  if (reduced.count != 1 || shape.at[reduced.at[0]] > INT32_MAX || !rp_is_integer(index) ||
+      rp_element_bits(index) < 32 || !counts_along(in[1], reduced.at[0]))
     return RP_OP_NONE;
   rp_op op = extreme_of_region(node->regions[0]);
   uint64_t start, first_index;
@@ -80,11 +78,31 @@ static rp_op extreme_of(const rp_node *node) {
              : RP_OP_NONE;
 }
 
+// Elements come in order, so the running index is the lesser, and wins a tie.
+static bool keep_first_extreme(rp_builder *b, const rp_node *node, rp_op op, rp_value **results) {
+  rp_values in =
+      rp_open_region(b, rp_types_of(b->arena, node->regions[0]->parameters), 4)->parameters;
+  rp_value *x = in.at[0], *y = in.at[2];
+  rp_value *keeps =
+      rp_build_binary(b, RP_OP_OR, rp_build_compare(b, op == RP_OP_MAXIMUM ? RP_GE : RP_LE, x, y),
+                      rp_build_compare(b, RP_NE, x, x));
+  rp_value *extreme = rp_build_select(b, keeps, x, y);
+  rp_region *region =
+      rp_close_region(b, RP_VALUES(extreme, rp_build_select(b, keeps, in.at[1], in.at[3])));
+  rp_build_into(b,
+                &(rp_node_spec){RP_OP_REDUCE, node->operands, node->attrs,
+                                rp_types_of(b->arena, node->results), 2, &region, 1},
+                results);
+  return true;
+}
+
 static bool copy_split(rp_builder *b, const rp_node *node, rp_value **results) {
   rp_op op = node->op == RP_OP_REDUCE ? extreme_of(rp_original(node)) : RP_OP_NONE;
   if (op == RP_OP_NONE) return false;
   rp_value *x = node->operands.at[0];
   rp_dims shape = x->type.shape, reduced = node->attrs->dimensions;
+  if (reduced.at[0] != (int64_t)shape.count - 1 || shape.at[reduced.at[0]] < SHORTEST_ROW)
+    return keep_first_extreme(b, node, op, results);
   results[0] = rp_build_reduce(b, op, x, node->operands.at[2], reduced);
   rp_value *extreme =
       rp_build_broadcast(b, results[0], rp_dims_range(b->arena, 0, shape.count - 1), shape);
