@@ -64,6 +64,22 @@ static int64_t *layout_of_parameter(rp_arena *arena, const rp_node *view, const 
   return minor_to_major(arena, order, port);
 }
 
+// The layout that the program itself asks for, through any other annotations. Otherwise null.
+static int64_t *constrained_layout(rp_arena *arena, const rp_value *result) {
+  for (const rp_node *call;
+       (call = rp_made_by(result, RP_OP_CUSTOM_CALL)) && rp_is_identity_call(call);
+       result = call->operands.at[result->index]) {
+    const rp_attr *layouts = call->attrs->custom_call.result_layouts;
+    if (!layouts || !rp_bytes_are(call->attrs->custom_call.target, "LayoutConstraint")) continue;
+    rp_literal layout = layouts->items[result->index]->literal;
+    int64_t *order = RP_NEW_ARRAY(arena, int64_t, rp_rank(result));
+    for (size_t d = 0; d < rp_rank(result); d++)
+      order[d] = (int64_t)rp_element_load(RP_I64, layout.data, layout.is_splat ? 0 : (int64_t)d);
+    return order;
+  }
+  return NULL;
+}
+
 static void note_view(const rp_node *node, void *views) {
   if (only_permutes(node)) ((const rp_node **)views)[node->operands.at[0]->id] = node;
 }
@@ -86,7 +102,9 @@ rp_free_layouts rp_choose_free_layouts(rp_module *module) {
   rp_visit_region(body, note_view, (void *)views);
   for (size_t i = 0; i < results.count; i++) {
     const rp_node *view = body->results.at[i]->node;
-    if (!is_free(main_function->result_attrs, results, i) || !only_permutes(view)) continue;
+    if (!is_free(main_function->result_attrs, results, i)) continue;
+    chosen.results[i] = constrained_layout(arena, results.at[i]);
+    if (chosen.results[i] || !only_permutes(view)) continue;
     chosen.results[i] = layout_of_result(arena, view, results.at[i]);
     views[view->operands.at[0]->id] = NULL; // If that is an argument, it must not turn as well.
   }

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from jax.errors import JaxRuntimeError
 from jax.experimental import serialize_executable
-from jax.experimental.layout import Format, Layout
+from jax.experimental.layout import Format, Layout, with_layout_constraint
 from jax.sharding import NamedSharding, PartitionSpec
 from jaxlib import xla_client
 from numpy.testing import assert_array_equal
@@ -230,6 +230,13 @@ def test_a_transpose_between_free_layouts_turns_only_the_result(dtype):
     assert compiled.input_formats[0][0].layout.major_to_minor == (0, 1, 2, 3)
     assert compiled.output_formats.layout.major_to_minor == (1, 2, 3, 0)
     assert_array_equal(compiled(x), x.transpose(3, 1, 0, 2))
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 2, 0)])
+def test_a_result_has_the_layout_that_it_is_constrained_to(order):
+    turned = jax.jit(lambda x: with_layout_constraint(x.T, Layout(order)))(CUBE)
+    assert turned.format.layout.major_to_minor == order
+    assert_array_equal(turned, CUBE.T)
 
 
 def test_analyses():

@@ -30,6 +30,12 @@ KNOWN_FAILURES = {
     "custom_partitioning_test.CustomPartitionerTest.test_custom_partitioner_invalid_sharding": (
         "the body is partitioned, so the faulty callbacks are never called"
     ),
+    "export_back_compat_test.CompatTest.test_cpu_qr_lapack_geqrf_dtype=c64": (
+        "it expects LAPACK's rounding noise in the last pivot of a singular matrix"
+    ),
+    "jaxpr_effects_test.EffectOrderingTest.test_can_execute_python_callback": (
+        "it keeps a view of a callback's operand, and reads it after the buffer is freed"
+    ),
     "pmap_test.PythonPmapTest.test_jit_lower_compile_with_compiler_options_invalid": (
         "XLA's debug options are ignored, so their values are not type-checked"
     ),
