@@ -270,7 +270,8 @@ def test_dump_runs_the_passes_that_it_is_given(tmp_path):
         "  %0 = stablehlo.multiply %x, %x : tensor<9xf32>\n"
         "  %1 = stablehlo.add %0, %x : tensor<9xf32>\n  return %1 : tensor<9xf32>\n}"
     )
-    *earlier, last = run(COMMAND, "dump", "--list-passes").split()
+    earlier, last = run(COMMAND, "dump", "--list-passes").split(), "fuse-multiply-adds"
+    earlier = earlier[: earlier.index(last)]
     assert "multiply" in run(COMMAND, "dump", program, "--passes", ",".join(earlier))
     assert "multiply" not in run(COMMAND, "dump", program, f"--passes={last}")
     assert last in run(COMMAND, "dump", program, "--passes=dce", status=2)

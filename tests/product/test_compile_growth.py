@@ -12,14 +12,12 @@ from support import COMMAND, IS_FULL, run
 
 # One each for the table of equal nodes, its hash, and an op with many operands.
 QUICK = ["scalar_loops", "constants", "stacked_scalars"]
+KINDS = [kind for kind in growing_programs.KINDS if IS_FULL or kind.__name__ in QUICK]
 
 
 @pytest.mark.skipif(not shutil.which("valgrind"), reason="needs Valgrind")
-@pytest.mark.parametrize("kind", growing_programs.KINDS, ids=lambda kind: kind.__name__)
+@pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)
 def test_instructions_grow_with_the_program(kind, tmp_path):
-    if not IS_FULL and kind.__name__ not in QUICK:
-        pytest.skip("needs REDPOLL_TEST_FULL=1")
-
     def instructions(count):
         path, counts = tmp_path / "program.mlir", tmp_path / "counts"
         path.write_text(kind(count))
