@@ -161,7 +161,9 @@ static char *reserve_local(worker *self, size_t bytes) {
   if (self->local && bytes <= self->local_bytes) return self->local;
   drop_local(self);
   self->local_bytes = (size_t)rp_round_up((int64_t)bytes, LINE_BYTES);
-  return self->local = rp_allocate(self->local_bytes);
+  char *local = rp_allocate(self->local_bytes);
+  self->local = local;
+  return local;
 }
 
 static void sleep_until_woken(worker *self) {
