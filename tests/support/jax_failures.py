@@ -16,7 +16,8 @@ KNOWN_FAILURES = {
     "lax_test.FunctionAccuracyTest.testFailureOnComplexPlane_sign_complex64": (
         "it expects XLA's inaccuracies, and skips itself where the results are right"
     ),
-    "lax_control_flow_test.LaxControlFlowTest.testScanGrad_jit_scan=False_jit_f=False_impl=unroll0": (
+    "lax_control_flow_test.LaxControlFlowTest."
+    "testScanGrad_jit_scan=False_jit_f=False_impl=unroll0": (
         "a second derivative in f32 misses its finite difference"
     ),
     "api_test.JitTest.test_jit_lower_compile_with_compiler_options_invalid": (
