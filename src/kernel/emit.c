@@ -293,6 +293,14 @@ static bool is_costly_to_mask(const rp_emitter *self, const rp_expr *load, int64
   return strays || stride != 1 || rp_element_bytes(load->element) < 4;
 }
 
+static void keep_to_lanes(rp_pattern *pattern, int active) {
+  pattern->least = pattern->greatest = pattern->offsets[0];
+  for (int i = 1; i < active; i++) {
+    pattern->least = rp_min(pattern->least, pattern->offsets[i]);
+    pattern->greatest = rp_max(pattern->greatest, pattern->offsets[i]);
+  }
+}
+
 static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
   rp_loop *f = self->f;
   bound_index bound = bind_index(self, load->index);
@@ -305,7 +313,11 @@ static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
                        lane_index_kind(self)};
   if (bound.pattern && !mask) {
     bound.lane_atoms = 0;
-    return rp_load_pattern(f, vector, bound.pattern,
+    rp_pattern pattern = *bound.pattern;
+    // These lanes may be inside the array where the rest of the strip is not.
+    if (load->operand_count && !(self->answers && self->answers[load->operands[0]->id]))
+      keep_to_lanes(&pattern, self->active);
+    return rp_load_pattern(f, vector, &pattern,
                            locate(self, &load->address, load->element, &bound, false));
   }
   bool is_regular = vector.stride && !bound.lane_atoms;

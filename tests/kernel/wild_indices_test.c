@@ -132,19 +132,43 @@ static void check_variant(rp_arena *arena, void *data) {
   check_compiled(arena, &(trial){program, text, evaluate(arena, module, arguments)});
 }
 
+// Short rows lie end to end in vectors. One of those may be inside the array while the next is not.
+static void check_padded_rows(rp_arena *arena, void *unused) {
+  (void)unused;
+  rp_bytes text = rp_bytes_of(
+      "func.func @main(%x: tensor<51x4xf32>) -> tensor<51x4xf32> {\n"
+      "  %zero = stablehlo.constant dense<0.0> : tensor<f32>\n"
+      "  %sums = \"stablehlo.reduce_window\"(%x, %zero) <{window_dimensions = array<i64: 2, 3>,\n"
+      "      padding = dense<[[0, 1], [2, 0]]> : tensor<2x2xi64>}> ({\n"
+      "  ^bb0(%a: tensor<f32>, %b: tensor<f32>):\n"
+      "    %sum = stablehlo.add %a, %b : tensor<f32>\n"
+      "    stablehlo.return %sum : tensor<f32>\n"
+      "  }) : (tensor<51x4xf32>, tensor<f32>) -> tensor<51x4xf32>\n"
+      "  return %sums : tensor<51x4xf32>\n}");
+  float numbers[51 * 4];
+  for (size_t i = 0; i < RP_COUNT_OF(numbers); i++) numbers[i] = (float)i;
+  rp_tensor x = {{RP_F32, RP_DIMS(51, 4)}, numbers};
+  rp_module *module = rp_read_module(arena, text, "padded.mlir");
+  test_program program = {module, &x, RP_NEW(arena, tolerance)};
+  check_compiled(arena, &(trial){program, text, evaluate(arena, module, &x)});
+}
+
 int main(int argc, char **argv) {
   static const rp_element elements[] = {RP_I8,  RP_U8,  RP_I16, RP_U16,
                                         RP_I32, RP_U32, RP_I64, RP_U64};
   static const int64_t shapes[][2] = {{2, 2}, {7, 19}, {260, 130}};
   const char *obstacle = machines_start(argc, argv);
   if (obstacle) return check_skip(obstacle);
+  rp_arena arena = {0};
   for (size_t e = 0; e < RP_COUNT_OF(elements); e++)
     for (size_t s = 0; s < 2 * RP_COUNT_OF(shapes); s++) {
       variant v = {elements[e], shapes[s / 2][0], shapes[s / 2][1], s % 2};
-      rp_arena arena = {0};
       CHECK_OK(rp_annotate(rp_arena_run(&arena, check_variant, &v), "with %s indices, variant %zu",
                            rp_elements[v.element].name, s));
       rp_arena_destroy(&arena);
+      arena = (rp_arena){0};
     }
+  CHECK_OK(rp_arena_run(&arena, check_padded_rows, NULL));
+  rp_arena_destroy(&arena);
   return check_exit_status();
 }

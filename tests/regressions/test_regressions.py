@@ -7,5 +7,7 @@ CASES = sorted((ROOT / "tests" / "regressions").glob("*.mlir"))
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_compiled_program_has_the_bits_of_the_evaluator(path):
-    run(COMMAND, "run", path, "--reference", "eval", "--max-ulp", 0, REDPOLL_VERIFY=1)
+@pytest.mark.parametrize("tiles", ["auto", "always"])
+def test_compiled_program_has_the_bits_of_the_evaluator(path, tiles):
+    command = COMMAND, "run", path, "--reference", "eval", "--max-ulp", 0
+    run(*command, REDPOLL_VERIFY=1, REDPOLL_TILES=tiles)

@@ -192,6 +192,7 @@ static bool is_total(const rp_tiler *tiler, const rp_value *exported) {
 static rp_value *store_tile(const tile_builder *self, const rp_value *exported, rp_value *whole) {
   const rp_axis_facts *along = rp_along(self->tiler, exported);
   if (is_total(self->tiler, exported)) return along->tile;
+  if (!rp_type_count(exported->type)) return whole; // Only control flow takes an empty tensor.
   rp_builder *b = self->b;
   b->location = exported->node->location;
   rp_value *tile = along->is_tiled ? along->tile : exported->renamed;
