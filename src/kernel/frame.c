@@ -10,15 +10,30 @@ rp_frame *rp_outline(rp_arena *arena, rp_loop_program *program, const char *name
   return frame;
 }
 
+typedef struct {
+  rp_capture capture;
+  size_t position;
+} placed_capture;
+
+static bool same_capture(const void *item, const void *key) {
+  const rp_capture *a = &((const placed_capture *)item)->capture, *b = key;
+  return a->slot == b->slot && a->outer_value == b->outer_value && a->element == b->element;
+}
+
+static size_t place_capture(rp_frame *frame, rp_capture wanted) {
+  rp_arena *arena = rp_loop_arena(frame->f);
+  uint64_t hash = rp_hash_mix(rp_hash_mix(0, (uintptr_t)wanted.slot), wanted.outer_value);
+  placed_capture *placed = rp_table_find(&frame->capture_positions, hash, same_capture, &wanted);
+  if (placed) return placed->position;
+  placed = RP_NEW(arena, placed_capture);
+  *placed = (placed_capture){wanted, frame->captures.count};
+  rp_table_add(arena, &frame->capture_positions, hash, placed);
+  RP_PUSH(arena, frame->captures, wanted);
+  return placed->position;
+}
+
 static rp_ref load_capture(rp_frame *frame, rp_capture wanted) {
-  size_t position = 0;
-  for (; position < frame->captures.count; position++) {
-    rp_capture capture = frame->captures.at[position];
-    if (capture.slot == wanted.slot && capture.outer_value == wanted.outer_value &&
-        capture.element == wanted.element)
-      break;
-  }
-  if (position == frame->captures.count) RP_PUSH(rp_loop_arena(frame->f), frame->captures, wanted);
+  size_t position = place_capture(frame, wanted);
   rp_loop_access access = {.base = frame->closure,
                            .offset_bytes = (int64_t)position * RP_WORD_BYTES,
                            .is_invariant = true};

@@ -28,6 +28,7 @@ typedef struct {
   rp_ref local; // The address of the memory that only this thread uses.
   rp_ref closure;
   RP_LIST(rp_capture) captures;
+  rp_table capture_positions;
   // For a function without a closure.
   rp_loop_access (*find_slot)(void *back_end, const rp_slot *slot);
   void *back_end;
