@@ -78,8 +78,10 @@ void rp_profile_mark(rp_profile *profile, rp_profile_cursor *cursor, int64_t ste
   int64_t now = rp_now_ns();
   row *r = &profile->rows[cursor->step];
   atomic_fetch_add_explicit(&r->time_ns, now - cursor->since_ns, memory_order_relaxed);
-  if (now - cursor->since_ns >= SHORTEST_SPAN_NS)
+  if (now - cursor->since_ns >= SHORTEST_SPAN_NS) {
     rp_trace_add(&r->label, cursor->device, cursor->since_ns, now);
+    now = rp_now_ns(); // The trace's page faults are not the next step's.
+  }
   if (is_call) atomic_fetch_add_explicit(&profile->rows[step].calls, 1, memory_order_relaxed);
   cursor->step = step;
   cursor->since_ns = now;
