@@ -70,6 +70,18 @@ def test_the_bound_follows_from_the_tasks(tmp_path):
     assert re.findall(r"at most ([\d.]+)x", last) == ["1.0", "1.0"]
 
 
+def test_few_rows_times_weights_have_a_task_for_most_threads(tmp_path):
+    source = """
+    random = np.random.default_rng(0)
+    x, w = (random.integers(-5, 5, (n, 600)).astype(np.float32) for n in (8, 600))
+    ours = jax.jit(lambda x, w: (x @ w, x @ w.T))(x, w)
+    np.testing.assert_array_equal(ours, (x @ w, x @ w.T))
+    """
+    rows, _ = profile_of(tmp_path, source, REDPOLL_THREADS=64)
+    tasks = [int(row["tasks"]) for row in rows if row["kernel"].startswith("dot_general")]
+    assert len(tasks) == 2 and min(tasks) > 32
+
+
 def test_names_and_traffic(tmp_path):
     source = """
     x = np.ones((300, 64, 64), np.float32)

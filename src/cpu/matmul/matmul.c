@@ -600,7 +600,8 @@ static int64_t lay_out_local_memory(rp_matmul *self) {
 
 void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
   rp_kernel *kernel = rp_build_matmul_kernel(&lowerer->kernels, nest);
-  rp_matmul self = {.tiling = rp_choose_tiling(kernel, lowerer->target, lowerer->options.threads),
+  int threads = lowerer->task ? 1 : lowerer->options.threads;
+  rp_matmul self = {.tiling = rp_choose_tiling(kernel, lowerer->target, threads),
                     .arena = lowerer->arena,
                     .graph = &kernel->body->graph};
   const rp_tiling *t = &self.tiling;
@@ -621,10 +622,5 @@ void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
     self.unroll--;
   derive_kernels(&self, lowerer->target);
   lowerer->out.local_bytes = rp_max(lowerer->out.local_bytes, lay_out_local_memory(&self));
-
-  // The fixed cost of a result element, in steps of the contraction.
-  enum { STEPS_PER_RESULT = 8 };
-  int64_t steps = rp_saturating_multiply(rp_dims_product(nest->shape) / t->lanes + 1,
-                                         t->depth + STEPS_PER_RESULT);
-  rp_run_tasks(lowerer, nest->matmul, t->tasks, steps / RP_OPS_PER_NS, emit_tasks, &self);
+  rp_run_tasks(lowerer, nest->matmul, t->tasks, t->cost_ns, emit_tasks, &self);
 }

@@ -3,10 +3,12 @@
 #include <stdlib.h>
 
 #include "ir/numerics.h"
+#include "plan/cost.h"
 
 enum {
   FMA_CHAINS = 8,        // Independent sums that keep two FMA units of latency four busy.
   PANEL_VECTOR_TIME = 4, // Half-cycles to bring one from the second-level cache.
+  FEWEST_TILE_ROWS = 4,  // When tiles shrink for the sake of threads.
   CACHE_WAY_BYTES = 4096,
   CACHE_WAYS = 8, // More rows of the left operand than this may evict each other.
   // Wider panels divide unevenly among threads, which costs up to 15% on an Ice Lake.
@@ -58,6 +60,9 @@ static const double result_crossing = 1.5;
 // Threads neither start together nor run at one speed, so the last ends this part of a task late.
 static const double straggling_tasks = 0.25;
 
+// A smaller tile must promise to save this share of the time.
+static const double smaller_tile_margin = 0.05;
+
 // Half-cycles for one step of a tile: the multiply-adds, the loads, or the latency of a chain.
 static int64_t step_time(int64_t rows, int64_t vectors) {
   int64_t loads = rp_max(rows + vectors + 1, PANEL_VECTOR_TIME * vectors);
@@ -92,10 +97,14 @@ static bool has_aliased_rows(const rp_tiling *t, int variable) {
          rp_index_scale(t->left->index, variable) * t->element_bytes % CACHE_WAY_BYTES == 0;
 }
 
+typedef struct {
+  int rows, vectors;
+} tile_size;
+
 // Picks the variable whose values are a tile's rows, and the tile's size.
-static void choose_tile(rp_tiling *t, const rp_target *target) {
+static void choose_tile(rp_tiling *t, const rp_target *target, tile_size largest) {
   int64_t vectors = rp_ceil_div(rp_size_of(t, t->column), t->lanes);
-  int64_t widest = rp_min(RP_MAX_TILE_VECTORS, MOST_PANEL_ROW_BYTES / target->vector_bytes);
+  int64_t widest = rp_min(largest.vectors, MOST_PANEL_ROW_BYTES / target->vector_bytes);
   // Without VNNI, x86 needs a register for the products of shorts.
   int spare = 2 + (t->kernel->matmul.left_terms == RP_I16 &&
                    !(target->integer_dots & RP_DOT_OF_MIXED_BYTES));
@@ -106,7 +115,7 @@ static void choose_tile(rp_tiling *t, const rp_target *target) {
     for (int width = (int)rp_min(vectors, widest); width > 0; width--) {
       int64_t most = (target->vector_registers - width - spare) / width;
       if (has_aliased_rows(t, v)) most = rp_min(most, CACHE_WAYS);
-      for (int rows = (int)rp_min(rp_min(most, size), RP_MAX_TILE_ROWS); rows > 0; rows--) {
+      for (int rows = (int)rp_min(rp_min(most, size), largest.rows); rows > 0; rows--) {
         int64_t whole_tiles = size / rows;
         double time = ((double)whole_tiles * (double)row_time(rows, vectors, width) +
                        (double)row_time(size % rows, vectors, width)) /
@@ -244,23 +253,27 @@ static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
 
 // The search tries counts a quarter apart, up to this many more for each thread than the fewest.
 enum { SPARE_PARTS = 8 };
-static int64_t next_count(int64_t count) { return count + 1 + count / 4; }
+
+// Does not pass over `most`.
+static int64_t next_count(int64_t count, int64_t most) {
+  return count < most ? rp_min(count + 1 + count / 4, most) : most + 1;
+}
 
 static bool is_even_share(int64_t count, int64_t threads) {
   enum { MANY_EACH = 4 };
   return threads > 1 && (count % threads == 0 || count >= MANY_EACH * threads);
 }
 
-static void choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
+// Returns their time.
+static double choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
   int64_t panels = rp_ceil_div(rp_size_of(t, t->column), t->panel_columns);
   int64_t panel_bytes = t->panel_depth * t->panel_columns * t->element_bytes;
   int64_t fewest_groups =
       rp_ceil_div(panels, rp_max(target->l2_bytes / GROUPS_IN_CACHE / panel_bytes, 1));
   rp_tiling trial = *t;
   double best = 0;
-  for (int64_t groups = fewest_groups;
-       groups <= rp_min(panels, fewest_groups + (int64_t)SPARE_PARTS * threads);
-       groups = next_count(groups)) {
+  int64_t most_groups = rp_min(panels, fewest_groups + (int64_t)SPARE_PARTS * threads);
+  for (int64_t groups = fewest_groups; groups <= most_groups; groups = next_count(groups, panels)) {
     trial.group_columns = rp_ceil_div(panels, groups) * t->panel_columns;
     int64_t others = rp_saturating_multiply(steps_of_role(&trial, RP_ROLE_GIVEN),
                                             steps_of_role(&trial, RP_ROLE_COLUMN));
@@ -268,9 +281,9 @@ static void choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
     int64_t sums_bytes = t->tile_rows * trial.group_columns * t->element_bytes;
     int64_t fewest_chunks =
         rp_is_blocked(t) ? rp_ceil_div(t->row_tiles, rp_max(MOST_SUMS_BYTES / sums_bytes, 1)) : 1;
-    for (int64_t chunks = fewest_chunks;
-         chunks <= rp_min(t->row_tiles, fewest_chunks + (int64_t)SPARE_PARTS * threads);
-         chunks = next_count(chunks)) {
+    int64_t most_chunks = rp_min(t->row_tiles, fewest_chunks + (int64_t)SPARE_PARTS * threads);
+    for (int64_t chunks = fewest_chunks; chunks <= most_chunks;
+         chunks = next_count(chunks, t->row_tiles)) {
       trial.chunk_tiles = rp_ceil_div(t->row_tiles, chunks);
       trial.tasks = rp_saturating_multiply(others, rp_ceil_div(t->row_tiles, trial.chunk_tiles));
       trial.shares_by_rows = could_share_by_rows(t) &&
@@ -281,6 +294,64 @@ static void choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
       *t = trial;
     }
   }
+  return best;
+}
+
+// Returns the time of the tasks.
+static double cut_up(rp_tiling *t, const rp_target *target, int threads, tile_size largest) {
+  choose_tile(t, target, largest);
+  t->row_tiles = steps_of_role(t, RP_ROLE_ROW);
+  int64_t stride = rp_index_scale(t->left->index, rp_last_reduced(t)) * t->element_bytes;
+  if (runs_along(t->left, t->row) && llabs(stride) >= FAR_BYTES) t->left_column_bytes = stride;
+  choose_panel(t, target);
+  return choose_tasks(t, target, threads);
+}
+
+// Starts from the tile that suits one core, and shrinks it while that leaves threads without work.
+static rp_tiling cut_for_threads(const rp_tiling *whole, const rp_target *target, int threads) {
+  rp_tiling best = *whole;
+  tile_size largest = {RP_MAX_TILE_ROWS, RP_MAX_TILE_VECTORS};
+  double least = cut_up(&best, target, threads, largest);
+  for (rp_tiling trial = best; trial.tasks < threads;) {
+    // Rows that read the right operand in place stay together, so that it is read once.
+    if (trial.tile_vectors > 1) largest = (tile_size){trial.tile_rows, trial.tile_vectors - 1};
+    else if (trial.tile_rows > FEWEST_TILE_ROWS && !trial.streamed_right)
+      largest = (tile_size){trial.tile_rows - 1, 1};
+    else break;
+    trial = *whole;
+    double time = cut_up(&trial, target, threads, largest);
+    if (time >= least * (1 - smaller_tile_margin)) continue;
+    least = time;
+    best = trial;
+  }
+  return best;
+}
+
+static int64_t elements_of(const rp_tiling *t, rp_variable_role without) {
+  int64_t count = 1;
+  for (int v = 0; v <= rp_last_reduced(t); v++)
+    if (role_of(t, v) != without) count = rp_saturating_multiply(count, rp_size_of(t, v));
+  return count;
+}
+
+// The time to read an operand, which has no variable of the role `without`.
+static int64_t reading_ns(const rp_tiling *t, const rp_target *target, const rp_expr *load,
+                          rp_variable_role without) {
+  if (!load) return 0;
+  int64_t bytes = rp_saturating_multiply(rp_min(elements_of(t, without), load->index.max),
+                                         rp_element_bytes(load->element));
+  bool is_cached = bytes <= target->l2_bytes / GROUPS_IN_CACHE;
+  return bytes / (is_cached ? RP_CACHED_BYTES_PER_NS : RP_SHARED_BYTES_PER_NS);
+}
+
+// With few rows or columns, reading the other operand takes longer than the arithmetic.
+static int64_t estimate_cost(const rp_tiling *t, const rp_target *target) {
+  enum { STEPS_PER_RESULT = 8 }; // The fixed cost of a result, in steps of the contraction.
+  int64_t steps = rp_saturating_multiply(elements_of(t, RP_ROLE_REDUCED) / t->lanes + 1,
+                                         t->depth + STEPS_PER_RESULT);
+  return rp_max(steps / RP_OPS_PER_NS,
+                rp_max(reading_ns(t, target, t->right_load, RP_ROLE_ROW),
+                       reading_ns(t, target, largest_load(t, t->left), RP_ROLE_COLUMN)));
 }
 
 rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads) {
@@ -301,13 +372,10 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   t.lanes = rp_lanes_for(rp_max(rp_size_of(&t, t.column), 2),
                          target->vector_bytes / (int)t.element_bytes);
   t.right_load = largest_load(&t, t.right);
-  choose_tile(&t, target);
-  t.row_tiles = steps_of_role(&t, RP_ROLE_ROW);
   t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
-  int64_t stride = rp_index_scale(t.left->index, rp_last_reduced(&t)) * t.element_bytes;
-  if (runs_along(t.left, t.row) && llabs(stride) >= FAR_BYTES) t.left_column_bytes = stride;
-  choose_panel(&t, target);
-  choose_tasks(&t, target, threads);
+  t.cost_ns = estimate_cost(&t, target);
+  threads = t.cost_ns < RP_THREADED_COST_NS ? 1 : (int)rp_min(threads, t.cost_ns / RP_FORK_NS);
+  t = cut_for_threads(&t, target, threads);
   t.packs_left =
       t.left_column_bytes && t.group_columns / t.panel_columns >=
                                  (has_aliased_columns(&t) ? 2 : PANELS_THAT_REPAY_PACKING);

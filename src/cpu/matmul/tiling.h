@@ -46,7 +46,7 @@ typedef struct {
   bool unpacks_left;
   // The load that brings in most of the left operand, if that is read once and in order.
   const rp_expr *streamed_left;
-  int64_t tasks;
+  int64_t tasks, cost_ns;
   // Tasks are numbered by chunk and then by group, so that each thread takes a run of rows.
   bool shares_by_rows;
 } rp_tiling;
