@@ -53,6 +53,7 @@ typedef struct {
   void *out;
   // The arrays are [rows, length, columns], and each column is a signal. A real transform has one.
   int64_t columns;
+  int64_t vector_bytes; // Of the instructions that the caller uses. No result depends on it.
 } rp_fft_call;
 
 // Positions in a scatter's result, of the first elements of windows.

@@ -135,6 +135,7 @@ void rp_lower_fft(rp_lowerer *self, const rp_node *node) {
       RP_WORD(rp_fft_call, in) = address_of(self, node->operands.at[0]),
       RP_WORD(rp_fft_call, out) = address_of(self, node->results.at[0]),
       RP_WORD(rp_fft_call, columns) = rp_loop_i64(f, points / rows / input.shape.at[outer.count]),
+      RP_WORD(rp_fft_call, vector_bytes) = rp_loop_i64(f, self->target->vector_bytes),
   };
   rp_call_routine(self, offsetof(rp_context, fft), record, sizeof(rp_fft_call));
   add_cost(self, rp_type_count(input), FFT_NS_PER_FLOAT);

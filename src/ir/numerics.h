@@ -4,7 +4,7 @@
 //
 // The approximations of functions keep their coefficients beside their formulas. Two layers
 // cannot include this file: `loop` keeps the ranges of its functions too, and the FFT in `routines`
-// has MAX_RADIX in fft_batch.h and SPLIT_MIN in fft_rows.h.
+// has MAX_RADIX in fft_stages.h, TWISTED_LANES in fft_batch.h and SPLIT_MIN in fft_rows.h.
 #pragma once
 
 #include "ir/ir.h"

@@ -1,4 +1,4 @@
-// Transforms of any length and type, from batches of smooth ones. A template, as fft_batch.h is.
+// Transforms of any length and type, from batches of smooth ones. A template, as fft_stages.h is.
 //
 // A real signal of even length is a complex one of half that. A length with a large prime factor is
 // a convolution of a smooth length. A long signal is a matrix, transformed by columns and by rows.
@@ -11,16 +11,19 @@ enum {
   SPLIT_IF_FEW_MIN = 256, // From this length, splitting a signal beats leaving lanes idle.
   SPLIT_MIN = 8192,       // From this one, a vector of signals outgrows the cache. It decides bits.
   TASK_ELEMENTS = 4096,
+  POINT_NS = 8,      // For a vector of them, through all stages.
+  SHARED_NS = 12000, // Less work is done before its data could reach another core.
 };
 
 static void spread(workspace *space, rp_task_function *kernel, const void *job, int64_t tasks,
                    int64_t cost_ns) {
-  space->context->routine_for(space->context, kernel, job, tasks, cost_ns);
+  space->context->routine_for(space->context, kernel, job, tasks,
+                              cost_ns < SHARED_NS ? 0 : cost_ns);
 }
 
 static bool run_batch(workspace *space, batch job) {
   int64_t vectors = rp_ceil_div(job.signals, LANES), all = job.groups * vectors;
-  int64_t cost_ns = all * job.stages.length * (job.chirp.re ? 4 : 2) * LANES;
+  int64_t cost_ns = all * job.stages.length * (job.chirp.re ? 2 : 1) * POINT_NS;
   bool has_columns = job.out.step > LINE_BYTES || job.in.step > LINE_BYTES;
   job.context = space->context;
   job.panel = has_columns ? MAX_PANEL : 1;
@@ -35,6 +38,7 @@ typedef struct {
   planes in, out;
   real scale;
   int64_t more_groups; // As many signals again, each group `length` steps on. Only for one batch.
+  real_ends ends;      // Likewise.
 } transform;
 
 // Element j of a signal is at row j / width, column j % width. The columns are transformed and
@@ -104,7 +108,8 @@ static batch batch_of(transform t, stages s) {
                  .in_group_step = t.length * t.in.step,
                  .out_group_step = t.length * t.out.step,
                  .scale = t.scale,
-                 .stages = s};
+                 .stages = s,
+                 .ends = t.ends};
 }
 
 static bool transform_smooth(workspace *space, transform t) {
@@ -135,12 +140,12 @@ INLINE void copy_elements(const row_step *step, int64_t in, int64_t out, int64_t
   point value = {0};
   in += k * step->in.step;
   if (step->in.im) value = read_point(step->in, in, step->in.step, lanes);
-  else read_lanes(&value.re, step->in.re + in, step->in.step, lanes);
+  else value.re = read_lanes(step->in.re + in, step->in.step, lanes);
   if (step->weights.re)
     value = scaled(product(value, read_point(step->weights, k, 1, lanes)), step->scale);
   out += k * step->out.step;
   if (step->out.im) write_point(step->out, out, step->out.step, lanes, value);
-  else write_lanes(step->out.re + out, step->out.step, lanes, &value.re);
+  else write_lanes(step->out.re + out, step->out.step, lanes, value.re);
 }
 
 INLINE void mirror_elements(const row_step *step, int64_t in, int64_t out, int64_t first,
@@ -169,14 +174,10 @@ INLINE void pair_elements(const row_step *step, int64_t in, int64_t out, int64_t
     prefetch_for_writing(step->out, out + ahead * out_step);
     prefetch_for_writing(step->out, out + (step->half - ahead) * out_step);
   }
-  far.im = -far.im;
   if (step->kind == INTERTWINE) weight.re = -weight.re;
-  point even = sum(near, far), odd = product(difference(near, far), weight);
-  far = scaled(plus_i(even, odd), (real)0.5);
-  far.im = -far.im;
+  untangle(&near, &far, weight);
   write_point(step->out, out + opposite * out_step, -out_step, lanes, far);
-  write_point(step->out, out + (k + 1) * out_step, out_step, lanes,
-              scaled(minus_i(even, odd), (real)0.5));
+  write_point(step->out, out + (k + 1) * out_step, out_step, lanes, near);
 }
 
 INLINE void step_elements(const row_step *step, int64_t row, int64_t k, int64_t lanes) {
@@ -217,7 +218,7 @@ VECTORISED static void step_rows(const void *closure, int64_t begin, int64_t end
     int64_t stop = rp_min(k + TASK_ELEMENTS, step.count);
     if (!k && step.half) pair_ends(&step, row);
     for (; k + LANES <= stop; k += LANES) step_elements(&step, row, k, LANES);
-    for (; k < stop; k++) step_elements(&step, row, k, 1);
+    if (k < stop) step_elements(&step, row, k, stop - k);
   }
 }
 
@@ -296,8 +297,19 @@ static bool forward(workspace *space, transform t) {
   return balanced_divisor(t.length) ? transform_smooth(space, t) : transform_by_chirp(space, t);
 }
 
+static bool is_one_batch(int64_t rows, int64_t length) {
+  return !is_split(rows, balanced_divisor(length) ? length : padded_length(length));
+}
+
+static transform inverted(transform t) {
+  t.in = exchanged(t.in);
+  t.out = exchanged(t.out);
+  t.scale = 1 / (real)t.length;
+  return t;
+}
+
 static bool inverse(workspace *space, int64_t rows, int64_t length, planes in, planes out) {
-  return forward(space, (transform){rows, length, exchanged(in), exchanged(out), 1 / (real)length});
+  return forward(space, inverted((transform){rows, length, in, out}));
 }
 
 // The step between a real signal's spectrum and that of its pairs.
@@ -312,7 +324,26 @@ static planes in_pairs(planes signal) {
   return (planes){signal.re, signal.re + 1, 2, signal.signal_step};
 }
 
+// Short signals are made complex, and real again, while they are in vectors. Returns false for
+// others.
+static bool real_in_one_batch(workspace *space, transform t, bool is_inverse) {
+  bool is_even = t.length % 2 == 0;
+  if (is_even) t.length /= 2;
+  if (!is_one_batch(t.rows, t.length)) return false;
+  if (is_even) {
+    planes *signal = is_inverse ? &t.out : &t.in;
+    *signal = in_pairs(*signal);
+    t.ends = (real_ends){is_inverse ? TO_EVEN : FROM_EVEN, pair_weights_of(space, t.length)};
+    if (!t.ends.weights.re) return true;
+  } else {
+    t.ends.kind = is_inverse ? TO_ODD : FROM_ODD;
+  }
+  forward(space, is_inverse ? inverted(t) : t);
+  return true;
+}
+
 static void real_forward(workspace *space, int64_t rows, int64_t length, planes in, planes out) {
+  if (real_in_one_batch(space, (transform){rows, length, in, out, 1}, false)) return;
   int64_t half = length / 2;
   if (length % 2) {
     planes work;
@@ -329,6 +360,7 @@ static void real_forward(workspace *space, int64_t rows, int64_t length, planes 
 
 // The imaginary parts that a real signal's spectrum cannot have are ignored.
 static void real_inverse(workspace *space, int64_t rows, int64_t length, planes in, planes out) {
+  if (real_in_one_batch(space, (transform){rows, length, in, out, 1}, true)) return;
   int64_t half = length / 2;
   planes work;
   if (!take_planes(space, rows, length % 2 ? length : half, &work)) return;
@@ -344,7 +376,7 @@ static void real_inverse(workspace *space, int64_t rows, int64_t length, planes 
 
 // Transforms the columns of `count` matrices, as `t` does those of the first.
 static void transform_matrices(workspace *space, int64_t count, transform t) {
-  if (!is_split(t.rows, balanced_divisor(t.length) ? t.length : padded_length(t.length))) {
+  if (is_one_batch(t.rows, t.length)) {
     t.more_groups = count - 1;
     forward(space, t);
     return;
@@ -379,9 +411,7 @@ static void run_fft(rp_context *context, const rp_fft_call *call) {
   } else {
     transform t = {columns > 1 ? columns : rows, length, interleaved(in, length, columns),
                    interleaved(out, length, columns), 1};
-    if (call->type == INVERSE)
-      t = (transform){t.rows, length, exchanged(t.in), exchanged(t.out), 1 / (real)length};
-    transform_matrices(&space, columns > 1 ? rows : 1, t);
+    transform_matrices(&space, columns > 1 ? rows : 1, call->type == INVERSE ? inverted(t) : t);
   }
   while (space.count) give_back_last(&space);
 }

@@ -1,5 +1,5 @@
 // A transform's memory, and the tables that are made once for its length. A template, as
-// fft_batch.h is. Whatever returns a table returns null on exhaustion.
+// fft_stages.h is. Whatever returns a table returns null on exhaustion.
 #pragma once
 
 #include "routines/fft_batch.h"
@@ -51,7 +51,8 @@ typedef enum { ROOTS, LANE_ROOTS, TWISTS, PAIR_WEIGHTS, CHIRP, TABLE_KINDS } tab
 static const void *table_of(workspace *space, table_kind kind, int64_t length, size_t bytes,
                             bool (*fill)(workspace *, void *table, int64_t length)) {
   rp_context *context = space->context;
-  int64_t key = rp_wrapping_sum(2 * kind + (sizeof(real) == 8), length, 2 * (int64_t)TABLE_KINDS);
+  int variant = 2 * (VECTOR_BYTES == 64) + (sizeof(real) == 8);
+  int64_t key = rp_wrapping_sum(4 * kind + variant, length, 4 * (int64_t)TABLE_KINDS);
   const void *known = context->find_table(context, key);
   if (known) return known;
   void *table = context->allocate(context, bytes);
@@ -139,15 +140,16 @@ static bool fill_twists(workspace *space, void *memory, int64_t length) {
   (void)space;
   int64_t width = balanced_divisor(length), height = length / width;
   twist_table *table = memory;
-  table->roots = rp_roots_in(table->lanes + height, length);
+  table->roots = rp_roots_in(table->lanes + TWISTED_LANES / LANES * height, length);
   for (int64_t k = 0; k < height; k++)
-    for (int lane = 0; lane < LANES; lane++)
-      set_lane(table->lanes + k, lane, factor_at(&table->roots, lane < width ? k * lane : 0));
+    for (int lane = 0; lane < TWISTED_LANES; lane++)
+      set_lane(table->lanes + lane / LANES * height + k, lane % LANES,
+               factor_at(&table->roots, lane < width ? k * lane : 0));
   return true;
 }
 
 static const twist_table *twists_of(workspace *space, int64_t length) {
-  size_t lanes_bytes = (size_t)(length / balanced_divisor(length)) * sizeof(point);
+  size_t lanes_bytes = (size_t)(length / balanced_divisor(length)) * TWISTED_LANES * sizeof(factor);
   return table_of(space, TWISTS, length, sizeof(twist_table) + lanes_bytes + rp_roots_bytes(length),
                   fill_twists);
 }

@@ -3,10 +3,19 @@
 
 // Generated code, which is their only caller, needs AVX2 itself. The few such CPUs that lack a
 // prefetch for writing ignore it.
-#ifdef __x86_64__
+#if defined(WIDE_VECTORS)
+#define VECTORISED __attribute__((target("avx512f,avx512dq,avx512vl,prfchw")))
+#elif defined(__x86_64__)
 #define VECTORISED __attribute__((target("avx2,prfchw")))
 #else
 #define VECTORISED
+#endif
+
+// An includer that defines WIDE_VECTORS is called only where the CPU has them.
+#ifdef WIDE_VECTORS
+enum { VECTOR_BYTES = 64 };
+#else
+enum { VECTOR_BYTES = 32 };
 #endif
 
 // Every function that takes a vector is inlined, so no calling convention is at stake.

@@ -4,6 +4,7 @@
 
 #include "routines/routines.h"
 #include "support/check.h"
+#include "target/target.h"
 
 static uint64_t seed = 1;
 static uint64_t next_random(void) { return seed = rp_hash_mix(seed, 0x2545f4914f6cdd1du); }
@@ -239,6 +240,22 @@ static double fft_error(const rp_fft_call *call, const long double *circle, int6
   return (double)(hypotl(real, imag) / sqrtl((long double)n));
 }
 
+// Runs a call, and again with the widest vectors, which must give the same bits.
+static void run_fft_each_way(const rp_fft_call *call) {
+  rp_fft(&context, call);
+  if (!rp_host_supports(RP_ISA_AVX512)) return;
+  rp_fft_call wide = *call;
+  int64_t count =
+      call->rows * call->columns * out_length(call) * (call->type == REAL_INVERSE ? 1 : 2);
+  wide.vector_bytes = 64;
+  wide.out = random_plane(count, call->float_bytes);
+  rp_fft(&context, &wide);
+  CHECK_MESSAGE(!memcmp(call->out, wide.out, (size_t)(count * call->float_bytes)),
+                "type %d, %d x %d x %d", (int)call->type, (int)call->rows, (int)call->length,
+                (int)call->columns);
+  free(wide.out);
+}
+
 static void test_fft_of_columns(int64_t rows, int64_t length, int64_t columns) {
   long double *circle = zeros(2 * length, sizeof *circle), turn = 8 * atanl(1);
   for (int64_t k = 0; k < length; k++) {
@@ -247,7 +264,7 @@ static void test_fft_of_columns(int64_t rows, int64_t length, int64_t columns) {
   }
   for (int variant = 0; variant < (columns > 1 ? 4 : 8); variant++) {
     rp_fft_call call = new_call(variant / 2, rows, length, columns, variant % 2 ? 8 : 4);
-    rp_fft(&context, &call);
+    run_fft_each_way(&call);
     int64_t count = rows * columns * out_length(&call),
             samples = rp_min(count, 20 + 40000 / length);
     double bound = 16 * (variant % 2 ? 0x1p-53 : 0x1p-24);
@@ -299,11 +316,11 @@ static void test_fft_row_alone(int64_t length) {
     int64_t out_bytes = out_length(&all) * (all.type == REAL_INVERSE ? 1 : 2) * bytes;
     char *last = (char *)all.in + (ROWS - 1) * in_bytes;
     for (int64_t i = 0; i < in_bytes; i++) last[i] = (char)((i + 1) % bytes ? 0 : 0x80);
-    rp_fft(&context, &all);
+    run_fft_each_way(&all);
     rp_fft_call room = new_call(all.type, 1, length, 1, bytes), one = room;
     for (int64_t row = 2; row < ROWS; row += 6) {
       one.in = (const char *)all.in + row * in_bytes;
-      rp_fft(&context, &one);
+      run_fft_each_way(&one);
       CHECK_MESSAGE(!memcmp(one.out, (char *)all.out + row * out_bytes, (size_t)out_bytes),
                     "variant %d, length %d, row %d", variant, (int)length, (int)row);
     }
@@ -351,7 +368,7 @@ int main(void) {
   test_sort_without_memory(30000);
   test_sort_without_memory(3000);
 
-  for (int64_t length = 1; length <= 66; length++) test_fft(1 + length % 11, length);
+  for (int64_t length = 1; length <= 66; length++) test_fft(1 + length * 5 % 37, length);
   static const int64_t fft_lengths[] = {127,  131,  254,  256,  262,  381,   512,   1000,
                                         1001, 2018, 4099, 8192, 8258, 16129, 30030, 65536};
   for (size_t i = 0; i < RP_COUNT_OF(fft_lengths); i++) {
