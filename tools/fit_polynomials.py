@@ -29,7 +29,7 @@ class Fit:
     meaning: str
     low: float
     high: float
-    counts: tuple[int, ...]  # For f32, then f64; or for f64 alone.
+    counts: tuple[int, ...]  # For f32, then f64; or for f64 alone. Zero leaves one out.
     target: Callable[[Real], Real]
     weight: Callable[[Real], Real] | None = None  # By default, one over the target.
     f32_high: float | None = None  # Where f32 needs a shorter range.
@@ -95,6 +95,8 @@ def fit_coefficients(fit: Fit, high: float, count: int, bits: int) -> tuple[list
 def fit_table(fit: Fit) -> str:
     lists, bounds = [], []
     for count, bits in zip(fit.counts, PRECISIONS[-len(fit.counts) :], strict=True):
+        if not count:
+            continue
         high = fit.f32_high if fit.f32_high and bits == PRECISIONS[0] else fit.high
         coefficients, worst = fit_coefficients(fit, high, count, bits)
         bounds.append(f"2^{float(mp.log(worst, 2)):.1f} on [{fit.low:.4g}, {high:.4g}]")
@@ -239,16 +241,25 @@ def elementary_tables() -> list[str]:
             "log(1 + x) = x - x^2/2 + x^3 P(x).",
             -0.25,
             0.5,
-            (8, 20),
+            (8, 0),
             lambda x: (mp.log1p(x) - x + x**2 / 2) / x**3,
             lambda x: x**3 / mp.log1p(x),
+        ),
+        Fit(
+            "atanh_series",
+            "2 atanh(s) = 2 s + s^3 P(s^2).",
+            0,
+            0.04,
+            (7,),
+            lambda z: 2 * (mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 1) / z,
+            lambda z: z / 2,
         ),
         Fit(
             "long_log_tail",
             "2 atanh(s/2) = s + s^3/12 + s^5 P(s^2).",
             0,
-            0.118,
-            (3, 7),
+            0.16,
+            (3, 8),
             lambda z: (2 * mp.atanh(mp.sqrt(z) / 2) / mp.sqrt(z) - 1 - z / 12) / z**2,
             lambda z: z**2,
         ),
@@ -265,7 +276,15 @@ def elementary_tables() -> list[str]:
         odd_fit("sin", mp.sin, quarter_turn, (3, 6)),
         odd_fit("tan", mp.tan, quarter_turn, (7, 15)),
         odd_fit("atan", mp.atan, 1, (9, 20)),
-        odd_fit("tanh", mp.tanh, 0.625, (5, 11)),
+        Fit(
+            "coth_tail",
+            "x coth(x) = 1 + x^2 P(x^2).",
+            0,
+            0.174**2,
+            (2, 5),
+            lambda z: (mp.sqrt(z) * mp.coth(mp.sqrt(z)) - 1) / z,
+            lambda z: z,
+        ),
     ]
     return [
         pieces_table(
@@ -375,7 +394,7 @@ HEADERS = {
 def main() -> None:
     for name in sys.argv[1:] or HEADERS:
         head = (
-            "// Written by tools/fit_polynomials.py. A table is for f32 and f64, or f64 alone.\n"
+            "// Written by tools/fit_polynomials.py. A table is for f32 and f64, or one alone.\n"
             '#pragma once\n\n#include "base/polynomial.h"\n'
         )
         (ROOT / name).write_text("\n".join([head, *HEADERS[name]()]))

@@ -62,15 +62,6 @@ static void unpack_registers(rp_lowerer *self, const rp_ref *all, rp_values valu
   }
 }
 
-// The flag is 0 or 1, so one comparison tests both.
-rp_ref rp_emit_goes_on(rp_lowerer *self, rp_ref would_go_on) {
-  rp_loop *f = self->frame.f;
-  rp_loop_access flag = {.base = self->context, .offset_bytes = offsetof(rp_context, is_stopped)};
-  rp_ref wish = rp_loop_convert(f, would_go_on, RP_LOOP_I32);
-  rp_ref is_stopped = rp_loop_load(f, (rp_loop_type){RP_LOOP_I32, 1}, flag);
-  return rp_loop_binary(f, RP_LOOP_LT, is_stopped, wish);
-}
-
 // Changes the value's entry among the frame's steady depths, if that is `from`.
 static void change_steadiness(rp_lowerer *self, const rp_value *value, int from, int to) {
   const rp_slot *slot = rp_placement_of(self->plan, value)->slot;
@@ -108,7 +99,8 @@ static void exit_unless_condition(rp_lowerer *self, const rp_step *loop, refs st
   take_state(self, loop, state, condition->parameters);
   rp_lower_block(self, &loop->blocks[0]);
   rp_ref goes_on = self->values[condition->results.at[0]->id].scalars[0];
-  rp_loop_exit_unless(self->frame.f, polls ? rp_emit_goes_on(self, goes_on) : goes_on);
+  rp_loop_polling_exit_unless(self->frame.f, goes_on, polls ? self->context : 0,
+                              polls ? offsetof(rp_context, is_stopped) : 0);
 }
 
 // Returns the next state.

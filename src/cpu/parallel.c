@@ -1,5 +1,6 @@
 // Lowers a loop whose iterations are independent. Its whole body becomes a task function, in which
 // the steps run one after another on one thread, with their temporaries in that thread's memory.
+#include "base/abi.h"
 #include "cpu/steps.h"
 #include "cpu/tuning.h"
 #include "loop/counted.h"
@@ -45,7 +46,9 @@ static void emit_iterations(rp_lowerer *self, const rp_step *step) {
   const rp_value *counter = node->regions[1]->parameters.at[node->attrs->loop.counter];
   rp_counted loop =
       rp_counted_begin(f, rp_loop_parameter(f, 1), rp_loop_parameter(f, 2), 1, NULL, 0);
-  rp_ref goes_on = rp_emit_goes_on(self, rp_emit_constant(f, RP_I1, 1, 1));
+  rp_loop_access flag = {.base = self->context, .offset_bytes = offsetof(rp_context, is_stopped)};
+  rp_ref is_stopped = rp_loop_load(f, (rp_loop_type){RP_LOOP_I32, 1}, flag);
+  rp_ref goes_on = rp_loop_binary(f, RP_LOOP_EQ, is_stopped, rp_emit_constant(f, RP_I32, 0, 1));
   rp_when(f, goes_on);
   self->values[counter->id].scalars = one_scalar(
       self->arena, rp_loop_convert(f, loop.position, rp_held_kind(counter->type.element)));

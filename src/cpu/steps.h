@@ -7,8 +7,6 @@
 
 // lower.c
 void rp_lower_block(rp_lowerer *self, const rp_block *block);
-// Whether the scalar mask is set and the execution has not been stopped.
-rp_ref rp_emit_goes_on(rp_lowerer *self, rp_ref would_go_on);
 
 // parallel.c
 void rp_lower_parallel_loop(rp_lowerer *self, const rp_step *step);

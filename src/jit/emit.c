@@ -4,9 +4,12 @@
 enum { LOOP_ALIGNMENT = 32 };
 enum { MAX_FRAME_BYTES = 1 << 30 };
 
-// Each construct has two labels: a loop's head or the arm that is jumped to, and the end.
-static uint32_t inner_label(uint32_t construct) { return 2 * construct; }
-static uint32_t end_label(uint32_t construct) { return 2 * construct + 1; }
+// Each construct has these labels: a loop's head or the arm that is jumped to, the end, and where
+// a loop goes on from its exit.
+enum { LABELS = 3 };
+static uint32_t inner_label(uint32_t construct) { return LABELS * construct; }
+static uint32_t end_label(uint32_t construct) { return LABELS * construct + 1; }
+static uint32_t repeat_label(uint32_t construct) { return LABELS * construct + 2; }
 
 uint8_t *rp_byte_buffer_room(rp_arena *arena, rp_byte_buffer *buffer, size_t size_bytes) {
   if (size_bytes >= buffer->capacity - buffer->size) {
@@ -76,28 +79,38 @@ static bool is_empty(const rp_machine *m, uint32_t first, uint32_t last) {
   return first == last && !m->insts.at[last].last_move;
 }
 
+static void emit_range(rp_assembler *e, uint32_t first, uint32_t last);
+
+// What follows the exit is laid out before the head, so that an iteration takes only one jump.
+static void begin_loop(rp_assembler *e, uint32_t number) {
+  const rp_construct *loop = &e->m->constructs.at[number];
+  bool is_rotated = !is_empty(e->m, loop->middle, loop->end);
+  if (is_rotated) e->m->backend->jump(e, RP_ALWAYS, inner_label(number));
+  if (!loop->has_inner_loop) rp_emit_alignment(e, LOOP_ALIGNMENT);
+  place_label(e, repeat_label(number));
+  if (is_rotated) emit_range(e, loop->middle + 1, loop->end);
+}
+
+static void exit_loop(rp_assembler *e, rp_minst test) {
+  const rp_backend *backend = e->m->backend;
+  rp_jit_location flag = test.uses[RP_USE_FLAG];
+  int32_t offset = e->m->constructs.at[test.construct].flag_offset;
+  if (flag) backend->jump(e, backend->poll(e, flag, offset), end_label(test.construct));
+  test.uses[RP_USE_FLAG] = 0;
+  backend->instruction(e, &test);
+  backend->jump(e, test.condition, repeat_label(test.construct));
+  if (flag) place_label(e, end_label(test.construct));
+}
+
 // Returns the position after which emission goes on.
 static uint32_t emit_marker(rp_assembler *e, const rp_minst *inst, uint32_t position) {
   const rp_backend *backend = e->m->backend;
   uint32_t inner = inner_label(inst->construct), end = end_label(inst->construct);
   const rp_construct *c = &e->m->constructs.at[inst->construct];
   switch (inst->kind) {
-  case RP_M_LOOP:
-    if (!c->has_inner_loop) rp_emit_alignment(e, LOOP_ALIGNMENT);
-    place_label(e, inner);
-    break;
-  case RP_M_EXIT:
-    backend->instruction(e, inst);
-    if (is_empty(e->m, c->middle, c->end)) {
-      backend->jump(e, inst->condition, inner);
-      return c->end;
-    }
-    backend->jump(e, inst->condition ^ 1, end);
-    break;
-  case RP_M_END_LOOP:
-    backend->jump(e, RP_ALWAYS, inner);
-    place_label(e, end);
-    break;
+  case RP_M_LOOP: begin_loop(e, inst->construct); break;
+  case RP_M_EXIT: exit_loop(e, *inst); return c->end;
+  case RP_M_END_LOOP: place_label(e, inner); break;
   case RP_M_IF:
     backend->instruction(e, inst);
     backend->jump(e, inst->condition ^ !c->is_unlikely, inner);
@@ -127,7 +140,7 @@ static void emit_range(rp_assembler *e, uint32_t first, uint32_t last) {
 size_t rp_emit_function(rp_assembler *e) {
   rp_machine *m = e->m;
   e->labels.count = e->unlikely.count = e->references[RP_TO_LABEL].count = 0;
-  for (size_t i = 0; i < 2 * m->constructs.count; i++) RP_PUSH(m->arena, e->labels, 0);
+  for (size_t i = 0; i < LABELS * m->constructs.count; i++) RP_PUSH(m->arena, e->labels, 0);
 
   e->frame.stack_area = rp_round_up(m->spill_bytes, 16);
   e->frame.size_bytes = rp_round_up(e->frame.stack_area + m->code.stack_bytes, 16);

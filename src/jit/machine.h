@@ -81,6 +81,8 @@ typedef enum {
 
 // Three operands, then the registers of an address.
 enum { RP_USE_BASE = 3, RP_USE_INDEX, RP_USE_COUNT };
+// No test has a third operand, so an exit that polls has the address of its flag there.
+enum { RP_USE_FLAG = 2 };
 
 // The result may share a register with any operand, unless it is tied to another.
 typedef struct {
@@ -129,6 +131,7 @@ typedef struct {
   bool is_loop, has_inner_loop, is_unlikely;
   uint32_t first_phi, phi_count;
   uint32_t escapes, expiring; // Of a loop: lists of rp_life.
+  int32_t flag_offset;        // Of a loop that polls: from the RP_USE_FLAG of its exit.
 } rp_construct;
 
 // A value that is made in a loop and used after it, or whose life a loop prolongs to its end.
@@ -177,6 +180,7 @@ typedef struct {
 
   struct rp_allocator *allocator;
   struct rp_selector *selector;
+  struct rp_reorderer *reorderer;
 } rp_machine;
 
 typedef struct rp_assembler rp_assembler;
@@ -191,7 +195,8 @@ struct rp_backend {
   rp_registers reluctant; // Taken last.
   rp_registers clobbers[4];
   rp_jit_location arguments[RP_MAX_PARAMETERS], callee;
-  size_t reach_bytes; // Of jumps and other references, which bounds the image.
+  int literal_registers; // How many vector registers a loop should leave to its constants.
+  size_t reach_bytes;    // Of jumps and other references, which bounds the image.
 
   // Whether the selector takes the instruction. The others are expanded first.
   bool (*keeps)(const rp_inst *insts, const rp_inst *inst);
@@ -200,6 +205,8 @@ struct rp_backend {
   // Returns the bytes of stack that the function takes.
   size_t (*prologue)(rp_assembler *);
   void (*instruction)(rp_assembler *, const rp_minst *);
+  // Compares 32 bits of memory with zero, and returns the condition for unequal.
+  int (*poll)(rp_assembler *, rp_jit_location base, int32_t offset);
   // Moves and jumps leave the flags alone.
   void (*move)(rp_assembler *, const rp_move *);
   void (*jump)(rp_assembler *, int condition, uint32_t label);
@@ -235,7 +242,9 @@ static inline rp_jit_literal *rp_literal_at(const rp_machine *m, rp_jit_location
 // Rewrites an instruction that a back end lacks in terms of simpler ones.
 rp_ref rp_legalize(rp_loop *f, rp_inst inst);
 
-// Legalizes and selects. It may add tables and vectors to the program.
+// Interleaves the chains of dependent instructions in loops. The operand is left as it is.
+rp_loop_code rp_reorder(rp_machine *m, rp_loop_code code);
+// Legalizes, reorders and selects. It may add tables and vectors to the program.
 void rp_select_function(rp_machine *m, rp_loop_program *program, const rp_loop_code *code);
 // Finds each use's next, and how loops prolong lives. Drops unused instructions.
 void rp_analyze_liveness(rp_machine *m);

@@ -150,7 +150,12 @@ static void select_marker(rp_selector *s, rp_ref ref, rp_minst_kind kind) {
          carry++)
       phi++->sources[1] = natural(s, s->insts[carry].args[1]);
   }
-  rp_select_add(s, kind, has_test ? rp_select_test(s, inst->args[0]) : (rp_minst){0});
+  rp_minst marker = has_test ? rp_select_test(s, inst->args[0]) : (rp_minst){0};
+  if (kind == RP_M_EXIT && inst->args[1]) {
+    marker.uses[RP_USE_FLAG] = rp_general_form(s, inst->args[1]);
+    m->constructs.at[m->loop].flag_offset = (int32_t)inst->number;
+  }
+  rp_select_add(s, kind, marker);
   rp_machine_mark(m, kind == RP_M_IF && inst->number);
   s->epoch++;
   s->block++;
@@ -209,8 +214,8 @@ static void select_instruction(rp_selector *s, rp_ref ref) {
 }
 
 void rp_select_function(rp_machine *m, rp_loop_program *program, const rp_loop_code *code) {
-  rp_machine_start(
-      m, rp_loop_expand(program, code, (rp_loop_expander){m->backend->keeps, rp_legalize}));
+  rp_loop_expander legalizer = {m->backend->keeps, rp_legalize};
+  rp_machine_start(m, rp_reorder(m, rp_loop_expand(program, code, legalizer)));
   if (!m->selector) m->selector = RP_NEW(m->arena, rp_selector);
   rp_selector *s = m->selector;
   s->m = m;

@@ -261,6 +261,10 @@ rp_ref rp_loop_fma(rp_loop *f, rp_ref x, rp_ref y, rp_ref addend) {
   y = rp_loop_coerce(f, y, type);
   rp_inst inst = rp_inst_of(RP_LOOP_FMA, type, x < y ? x : y, x < y ? y : x);
   inst.args[2] = rp_loop_coerce(f, addend, type);
+  // Adding -0 changes nothing. The partial sums of a product start from it.
+  uint64_t bits;
+  if (rp_loop_is_constant(f, inst.args[2], &bits) && bits == rp_kind_sign(type.kind))
+    return rp_loop_binary(f, RP_LOOP_MUL, x, y);
   return rp_loop_pure(f, inst);
 }
 
@@ -273,6 +277,16 @@ rp_ref rp_loop_dot(rp_loop *f, rp_integer_dot dot, rp_ref x, rp_ref y, rp_ref su
   inst.number = dot;
   return rp_loop_pure(f, inst);
 }
+
+static rp_ref exponent_op(rp_loop *f, int op, rp_ref x, rp_ref y) {
+  rp_loop_type type = rp_loop_type_of(f, x);
+  RP_ASSERT(f->arena, rp_loop_has_exponent_ops(f) && rp_kind_is_float(type.kind) && type.lanes > 1);
+  return rp_loop_pure(f, rp_inst_of(op, type, x, y ? rp_loop_coerce(f, y, type) : 0));
+}
+
+rp_ref rp_loop_scale(rp_loop *f, rp_ref x, rp_ref k) { return exponent_op(f, RP_LOOP_SCALE, x, k); }
+rp_ref rp_loop_exponent(rp_loop *f, rp_ref x) { return exponent_op(f, RP_LOOP_EXPONENT, x, 0); }
+rp_ref rp_loop_mantissa(rp_loop *f, rp_ref x) { return exponent_op(f, RP_LOOP_MANTISSA, x, 0); }
 
 rp_ref rp_loop_select(rp_loop *f, rp_ref mask, rp_ref if_true, rp_ref if_false) {
   rp_inst test = rp_loop_at(f, mask);

@@ -51,10 +51,16 @@ rp_ref rp_loop_carry(rp_loop *f, rp_ref initial) {
   return carry;
 }
 
-void rp_loop_exit_unless(rp_loop *f, rp_ref scalar_mask) {
+void rp_loop_polling_exit_unless(rp_loop *f, rp_ref scalar_mask, rp_ref base, int offset_bytes) {
   RP_ASSERT(f->arena, current(f)->kind == RP_SCOPE_BEFORE_EXIT);
-  mark(f, RP_LOOP_EXIT, condition(f, scalar_mask), 0);
+  RP_ASSERT(f->arena, offset_bytes >= 0 && offset_bytes < 256);
+  mark(f, RP_LOOP_EXIT, condition(f, scalar_mask), offset_bytes);
+  f->insts.at[f->insts.count - 1].args[1] = base;
   enter(f, RP_SCOPE_AFTER_EXIT);
+}
+
+void rp_loop_exit_unless(rp_loop *f, rp_ref scalar_mask) {
+  rp_loop_polling_exit_unless(f, scalar_mask, 0, 0);
 }
 
 void rp_loop_next(rp_loop *f, rp_ref carried, rp_ref value) {

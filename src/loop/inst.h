@@ -21,6 +21,9 @@ enum {
   RP_LOOP_PARAMETER, // `number`.
   RP_LOOP_FMA,
   RP_LOOP_DOT, // `number` is an rp_integer_dot.
+  RP_LOOP_SCALE,
+  RP_LOOP_EXPONENT,
+  RP_LOOP_MANTISSA,
   RP_LOOP_SELECT,
   RP_LOOP_CONVERT,
   RP_LOOP_ZERO_EXTEND,
@@ -40,7 +43,7 @@ enum {
 
   RP_LOOP_LOOP,
   RP_LOOP_CARRY, // The initial value, and the next: the only reference that may point forwards.
-  RP_LOOP_EXIT,  // Leaves unless its mask is set.
+  RP_LOOP_EXIT,  // Leaves unless its mask is set. It may poll its second argument plus `number`.
   RP_LOOP_END_LOOP,
   RP_LOOP_IF, // `number` is 1 if the first arm is unlikely.
   RP_LOOP_ELSE,

@@ -135,6 +135,17 @@ rp_ref rp_loop_binary(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y);
 rp_ref rp_loop_fma(rp_loop *f, rp_ref x, rp_ref y, rp_ref addend);
 // On vectors of I32. The target must have it. Of mixed bytes, those of `x` are the unsigned ones.
 rp_ref rp_loop_dot(rp_loop *f, rp_integer_dot dot, rp_ref x, rp_ref y, rp_ref sums);
+// These take vectors of floats, and only a target with vectors of 64 bytes has them.
+static inline bool rp_loop_has_exponent_ops(const rp_loop *f) {
+  return rp_loop_vector_bytes(f) == 64;
+}
+// x 2^k, for a whole k, rounded once.
+rp_ref rp_loop_scale(rp_loop *f, rp_ref x, rp_ref k);
+// floor(log2 |x|).
+rp_ref rp_loop_exponent(rp_loop *f, rp_ref x);
+// x times the power of two that brings it into [3/4, 3/2). It is 1 for zero and +infinity, and NaN
+// below zero.
+rp_ref rp_loop_mantissa(rp_loop *f, rp_ref x);
 // Keeps the chosen operand's bits. It may choose between masks.
 rp_ref rp_loop_select(rp_loop *f, rp_ref mask, rp_ref if_true, rp_ref if_false);
 
@@ -202,6 +213,9 @@ void rp_loop_prefetch(rp_loop *f, rp_loop_access access);
 void rp_loop_begin(rp_loop *f);
 rp_ref rp_loop_carry(rp_loop *f, rp_ref initial);
 void rp_loop_exit_unless(rp_loop *f, rp_ref scalar_mask);
+// Also leaves if the 32 bits at `base` plus a small offset are not zero. Another thread may set
+// them.
+void rp_loop_polling_exit_unless(rp_loop *f, rp_ref scalar_mask, rp_ref base, int offset_bytes);
 void rp_loop_next(rp_loop *f, rp_ref carried, rp_ref value);
 void rp_loop_end(rp_loop *f);
 // How many loops are open.

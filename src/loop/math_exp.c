@@ -47,6 +47,7 @@ static rp_ref second_factor(rp_loop *f, reduction x) {
 
 // 2^k (1 + fraction)
 static rp_ref scaled_by_power(rp_loop *f, reduction x, rp_ref fraction) {
+  if (rp_loop_has_exponent_ops(f)) return rp_loop_scale(f, plus(f, fraction, 1), x.k);
   rp_ref factor = first_factor(f, x);
   rp_ref scaled = mul_add(f, fraction, factor, factor);
   return mul(f, scaled, second_factor(f, x));
@@ -78,6 +79,7 @@ rp_ref rp_math_long_exp(rp_loop *f, rp_math_sum x) {
   rp_ref tail = tail_plus(f, add(f, reduced.rest, low), low);
   rp_math_sum head = exact_sum(f, number(f, low, 1), reduced.rest);
   rp_ref unscaled = add(f, head.high, add(f, head.low, tail));
+  if (rp_loop_has_exponent_ops(f)) return rp_loop_scale(f, unscaled, reduced.k);
   rp_ref scaled = mul(f, unscaled, first_factor(f, reduced));
   return mul(f, scaled, second_factor(f, reduced));
 }
@@ -108,19 +110,21 @@ rp_ref rp_math_logistic(rp_loop *f, rp_ref operand) {
   return shaped_like(f, operand, mul_add(f, negated(f, excess), inverse, quotient));
 }
 
-// A polynomial near zero; elsewhere 1 - 2 / (exp(2|x|) + 1).
+// With |x| = u + k ln(2) / 2, s = 2^k and u coth(u) = 1 + w, the result is the ratio of
+// (s - 1)(1 + w) + (s + 1) u to (s + 1)(1 + w) + (s - 1) u. Only its distance from min(|x|, 1)
+// comes from the division, so the roundings count for little.
 rp_ref rp_math_tanh(rp_loop *f, rp_ref operand) {
-  rp_ref x = in_vector(f, operand), a = at_most(f, magnitude(f, x), 20);
-  rp_ref square = mul(f, a, a);
-  rp_ref tail = rp_math_polynomial(f, tanh_tail, square);
-  rp_ref near = mul_add(f, mul(f, square, a), tail, a);
-
-  reduction reduced = reduce(f, add(f, a, a), bias_of(f, x));
-  rp_ref scale = from_exponent(f, reduced.biased);
-  rp_ref fraction = reduced_expm1(f, reduced);
-  rp_ref denominator = mul_add(f, fraction, scale, plus(f, scale, 1));
-  rp_ref far = plus(f, over(f, number(f, x, -2), denominator), 1);
-
-  rp_ref result = choose(f, below(f, a, 0.625), near, far);
+  rp_ref x = in_vector(f, operand), a = at_most(f, magnitude(f, x), 20), guess = at_most(f, a, 1);
+  double offset = rounder(f, x) + bias_of(f, x);
+  rp_ref shifted = times_plus(f, a, 2 * M_LOG2E, number(f, x, offset));
+  rp_ref u = times_plus(f, plus(f, shifted, -offset), -M_LN2 / 2, a), square = mul(f, u, u);
+  // Where s + 1 is rounded, these two still differ by 2.
+  rp_ref more = plus(f, from_exponent(f, as_integer(f, shifted)), 1), fewer = plus(f, more, -2);
+  rp_ref w = mul(f, square, rp_math_polynomial(f, coth_tail, square));
+  rp_ref even = mul_add(f, negated(f, guess), more, fewer);
+  rp_ref odd = mul_add(f, negated(f, guess), fewer, more);
+  rp_ref excess = mul_add(f, even, w, mul_add(f, odd, u, even));
+  rp_ref denominator = mul_add(f, more, w, mul_add(f, fewer, u, more));
+  rp_ref result = add(f, guess, over(f, excess, denominator));
   return shaped_like(f, operand, bit_or(f, result, sign_of(f, x)));
 }

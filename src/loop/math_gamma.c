@@ -15,7 +15,7 @@ static rp_ref reciprocal(rp_loop *f, rp_ref x) { return over(f, number(f, x, 1),
 static rp_ref series(rp_loop *f, const rp_polynomial *polynomial, rp_ref x) {
   enum { LEADING = 2 };
   rp_polynomial tail = {polynomial->count - LEADING, polynomial->coefficients + LEADING};
-  rp_ref sum = rp_math_polynomial(f, (rp_polynomial[]){tail, tail}, x);
+  rp_ref sum = rp_math_evaluate(f, &tail, x);
   for (int i = LEADING; i-- > 0;)
     sum = mul_add(f, sum, x, number(f, x, polynomial->coefficients[i]));
   return sum;

@@ -1,4 +1,4 @@
-// Written by tools/fit_polynomials.py. A table is for f32 and f64, or f64 alone.
+// Written by tools/fit_polynomials.py. A table is for f32 and f64, or one alone.
 #pragma once
 
 #include "base/polynomial.h"

@@ -40,21 +40,37 @@ static rp_ref with_special_logs(rp_loop *f, rp_ref x, rp_ref usual) {
   return choose(f, less_equal(f, x, number(f, x, 0)), special, unless_low);
 }
 
-// exponent ln 2 + log(1 + x), for x in [-1/4, 1/2]. A special value rides on the exponent, beside
-// the longest chain of instructions.
+// The mantissa is in [3/4, 3/2). Where the logarithm is not finite, it takes the exponent's place,
+// beside the longest chain of instructions.
+static decomposition decompose_for_log(rp_loop *f, rp_ref x) {
+  if (rp_loop_has_exponent_ops(f)) {
+    rp_ref mantissa = rp_loop_mantissa(f, x), exponent = rp_loop_exponent(f, x);
+    return (decomposition){sub(f, exponent, rp_loop_exponent(f, mantissa)), mantissa};
+  }
+  decomposition parts = decompose(f, x, 0.75);
+  parts.exponent = with_special_logs(f, x, parts.exponent);
+  return parts;
+}
+
+// exponent ln 2 + log(1 + x), for x in [-1/4, 1/2]. For F64, a division saves twelve terms.
 static rp_ref log_from_parts(rp_loop *f, rp_ref exponent, rp_ref x) {
   const double *pieces = ln2[is_wide(f, x)];
-  rp_ref series = mul_add(f, rp_math_polynomial(f, log_tail, x), x, number(f, x, -0.5));
-  rp_ref square = mul(f, x, x);
-  rp_ref tail = mul_add(f, square, series, times(f, exponent, pieces[1]));
+  rp_ref factor, series;
+  if (is_wide(f, x)) {
+    factor = over(f, x, plus(f, x, 2));
+    rp_ref square = mul(f, factor, factor);
+    series = mul_add(f, rp_math_evaluate(f, atanh_series, square), square, negated(f, x));
+  } else {
+    factor = mul(f, x, x);
+    series = mul_add(f, rp_math_evaluate(f, log_tail, x), x, number(f, x, -0.5));
+  }
+  rp_ref tail = mul_add(f, factor, series, times(f, exponent, pieces[1]));
   return add(f, times_plus(f, exponent, pieces[0], x), tail);
 }
 
 rp_ref rp_math_log(rp_loop *f, rp_ref operand) {
-  rp_ref x = in_vector(f, operand);
-  decomposition parts = decompose(f, x, 0.75);
-  rp_ref exponent = with_special_logs(f, x, parts.exponent);
-  return shaped_like(f, operand, log_from_parts(f, exponent, plus(f, parts.mantissa, -1)));
+  decomposition parts = decompose_for_log(f, in_vector(f, operand));
+  return shaped_like(f, operand, log_from_parts(f, parts.exponent, plus(f, parts.mantissa, -1)));
 }
 
 // 1 + x, being rounded, gives only the exponent k. The mantissa less one is x 2^-k + (2^-k - 1).
@@ -96,11 +112,11 @@ static rp_math_sum long_log1p(rp_loop *f, rp_ref x) {
 
 static rp_math_sum long_log(rp_loop *f, rp_ref x) {
   const double *pieces = ln2[is_wide(f, x)];
-  decomposition parts = decompose(f, x, M_SQRT1_2);
+  decomposition parts = decompose_for_log(f, x);
   rp_math_sum fraction = long_log1p(f, plus(f, parts.mantissa, -1));
   rp_math_sum sum = exact_sum(f, times(f, parts.exponent, pieces[0]), fraction.high);
   rp_ref low = add(f, sum.low, times_plus(f, parts.exponent, pieces[1], fraction.low));
-  return (rp_math_sum){with_special_logs(f, x, sum.high), low};
+  return (rp_math_sum){sum.high, low};
 }
 
 rp_ref rp_math_log_of_sum(rp_loop *f, rp_ref high, rp_ref middle, rp_ref low) {
@@ -117,13 +133,13 @@ rp_ref rp_math_log_of_sum(rp_loop *f, rp_ref high, rp_ref middle, rp_ref low) {
 
 rp_ref rp_math_log2(rp_loop *f, rp_ref operand) {
   rp_ref x = in_vector(f, operand);
-  decomposition parts = decompose(f, x, M_SQRT1_2);
+  decomposition parts = decompose_for_log(f, x);
   rp_math_sum natural = long_log1p(f, plus(f, parts.mantissa, -1));
   double high = is_wide(f, x) ? M_LOG2E : (float)M_LOG2E;
   double low = M_LOG2E - high + 0x1.777d0ffda0d24p-56;
   rp_ref head = times_plus(f, natural.high, high, parts.exponent);
   rp_ref tail = times_plus(f, natural.low, high, times(f, natural.high, low));
-  return shaped_like(f, operand, with_special_logs(f, x, add(f, head, tail)));
+  return shaped_like(f, operand, add(f, head, tail));
 }
 
 static rp_ref has_fraction(rp_loop *f, rp_ref x) {

@@ -9,8 +9,12 @@ typedef struct {
   rp_ref high, low;
 } rp_math_sum;
 
+rp_ref rp_math_evaluate(rp_loop *f, const rp_polynomial *polynomial, rp_ref x);
+
 // `table` holds the polynomial for F32, then that for F64.
-rp_ref rp_math_polynomial(rp_loop *f, const rp_polynomial table[2], rp_ref x);
+static inline rp_ref rp_math_polynomial(rp_loop *f, const rp_polynomial table[2], rp_ref x) {
+  return rp_math_evaluate(f, &table[is_wide(f, x)], x);
+}
 
 // exp(x.high + x.low), for a low part under 2^-9, within little more than half an ulp.
 rp_ref rp_math_long_exp(rp_loop *f, rp_math_sum x);

@@ -1,4 +1,4 @@
-// Written by tools/fit_polynomials.py. A table is for f32 and f64, or f64 alone.
+// Written by tools/fit_polynomials.py. A table is for f32 and f64, or one alone.
 #pragma once
 
 #include "base/polynomial.h"
@@ -36,25 +36,25 @@ static const rp_polynomial exp_tail[] = {
                           0x1.af5ee2addc8acp-26, 0x1.1f17bf7e8daefp-29}}};
 
 // log(1 + x) = x - x^2/2 + x^3 P(x).
-// Error: 2^-27.5 on [-0.25, 0.5], 2^-58.3 on [-0.25, 0.5].
+// Error: 2^-27.5 on [-0.25, 0.5].
 static const rp_polynomial log_tail[] = {
     {8, (const double[]){0x1.5555a4p-2, -0x1.00004ap-2, 0x1.996976p-3, -0x1.54ec42p-3,
-                         0x1.287ff6p-3, -0x1.0dae6ep-3, 0x1.ad7426p-4, -0x1.72ba00p-5}},
-    {20, (const double[]){0x1.555555555554ap-2,  -0x1.0000000000107p-2, 0x1.999999999c752p-3,
-                          -0x1.5555555534addp-3, 0x1.24924922a8662p-3,  -0x1.0000000a7df89p-3,
-                          0x1.c71c7301c010bp-4,  -0x1.999997426346fp-4, 0x1.745ce0c469628p-4,
-                          -0x1.55553ca01be2fp-4, 0x1.3b18d4c314803p-4,  -0x1.249dee0f28549p-4,
-                          0x1.10d5f0fca0e29p-4,  -0x1.fdf1134028f88p-5, 0x1.e28213c6dd9fdp-5,
-                          -0x1.d90e5613db6eap-5, 0x1.cfc3a5eb9f6b2p-5,  -0x1.83d25a0b6991bp-5,
-                          0x1.b620fa3d539edp-6,  -0x1.d44c52b0758d4p-8}}};
+                         0x1.287ff6p-3, -0x1.0dae6ep-3, 0x1.ad7426p-4, -0x1.72ba00p-5}}};
+
+// 2 atanh(s) = 2 s + s^3 P(s^2).
+// Error: 2^-55.9 on [0, 0.04].
+static const rp_polynomial atanh_series[] = {
+    {7, (const double[]){0x1.5555555555776p-1, 0x1.99999998f0b5fp-2, 0x1.249249b22aacfp-2,
+                         0x1.c71c015f69ee9p-3, 0x1.7474e3765a2d6p-3, 0x1.3852c97bd041ep-3,
+                         0x1.3abe893163c88p-3}}};
 
 // 2 atanh(s/2) = s + s^3/12 + s^5 P(s^2).
-// Error: 2^-36.8 on [0, 0.118], 2^-66.3 on [0, 0.118].
+// Error: 2^-34.5 on [0, 0.16], 2^-69.0 on [0, 0.16].
 static const rp_polynomial long_log_tail[] = {
-    {3, (const double[]){0x1.999a00p-7, 0x1.245272p-9, 0x1.dfa59cp-12}},
-    {7, (const double[]){0x1.9999999999b36p-7, 0x1.2492492457192p-9, 0x1.c71c722e7a08bp-12,
-                         0x1.745ce981237c0p-14, 0x1.3b1efe62cf3b5p-16, 0x1.0f7e2ff25d272p-18,
-                         0x1.0e532d6ea9956p-20}}};
+    {3, (const double[]){0x1.999aa0p-7, 0x1.241a44p-9, 0x1.e8e6fap-12}},
+    {8, (const double[]){0x1.9999999999968p-7, 0x1.2492492498d3cp-9, 0x1.c71c71bc783cap-12,
+                         0x1.745d1bc2bf501p-14, 0x1.3b1299183c184p-16, 0x1.113a049215b1ap-18,
+                         0x1.dad2b4c8715d6p-21, 0x1.01768f8ff9a1ep-22}}};
 
 // cbrt(x) = P(x).
 // Error: 2^-13.7 on [1, 2], 2^-13.7 on [1, 2].
@@ -103,12 +103,9 @@ static const rp_polynomial atan_tail[] = {
                           0x1.d7b94d188b06ep-8,   -0x1.7a39d6c9ce78dp-9, 0x1.b3fb3cc023b7dp-11,
                           -0x1.3f36c60097e6cp-13, 0x1.bbee832e6b9e9p-17}}};
 
-// tanh(x) = x + x^3 P(x^2).
-// Error: 2^-27.7 on [0, 0.3906], 2^-56.4 on [0, 0.3906].
-static const rp_polynomial tanh_tail[] = {
-    {5, (const double[]){-0x1.555532p-2, 0x1.1106f6p-3, -0x1.b835a4p-5, 0x1.51f8d8p-6,
-                         -0x1.750d1ep-8}},
-    {11, (const double[]){-0x1.55555555554ffp-2, 0x1.111111110ac93p-3, -0x1.ba1ba1b503f4bp-5,
-                          0x1.664f477a7eb8bp-6, -0x1.226e1623dd29dp-7, 0x1.d6cf272c64592p-9,
-                          -0x1.7d689b41b1602p-10, 0x1.3365e52475b4fp-11, -0x1.df5431297a3d6p-13,
-                          0x1.438e850f5b8e0p-14, -0x1.0da28eb39497bp-16}}};
+// x coth(x) = 1 + x^2 P(x^2).
+// Error: 2^-28.7 on [0, 0.03028], 2^-60.0 on [0, 0.03028].
+static const rp_polynomial coth_tail[] = {
+    {2, (const double[]){0x1.55551ep-2, -0x1.6aa2fep-6}},
+    {5, (const double[]){0x1.555555555553dp-2, -0x1.6c16c16bea457p-6, 0x1.1566aaecc4fb4p-9,
+                         -0x1.bbd40ce0ef1d3p-13, 0x1.636f48df94ef1p-16}}};

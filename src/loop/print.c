@@ -72,6 +72,7 @@ static void print_inst(const rp_inst *insts, rp_ref at, rp_text *out) {
   if (op == RP_LOOP_PARAMETER || op == RP_LOOP_EXTRACT || op == RP_LOOP_INSERT ||
       op == RP_LOOP_HALF || op == RP_LOOP_DOT)
     rp_append(out, " #%" PRId64, inst->number);
+  if (op == RP_LOOP_EXIT && inst->args[1]) rp_append(out, " + %" PRId64, inst->number);
   if (op == RP_LOOP_IF && inst->number) rp_append(out, " unlikely");
 }
 

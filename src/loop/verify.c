@@ -113,6 +113,9 @@ static bool is_typed(const rp_inst *insts, const rp_inst *inst) {
   switch (inst->op) {
   case RP_LOOP_FMA: return rp_kind_is_float(kind) && are_alike && has(z, kind, lanes);
   case RP_LOOP_DOT: return kind == RP_LOOP_I32 && lanes > 1 && are_alike && has(z, kind, lanes);
+  case RP_LOOP_SCALE: return rp_kind_is_float(kind) && lanes > 1 && are_alike;
+  case RP_LOOP_EXPONENT:
+  case RP_LOOP_MANTISSA: return rp_kind_is_float(kind) && lanes > 1 && has(x, kind, lanes);
   case RP_LOOP_SELECT:
     return has(x, rp_mask_kind(kind), lanes) && has(y, kind, lanes) && has(z, kind, lanes);
   case RP_LOOP_CONVERT: return x->lanes == lanes && x->kind != kind;
@@ -131,7 +134,8 @@ static bool is_typed(const rp_inst *insts, const rp_inst *inst) {
   case RP_LOOP_STORE:
   case RP_LOOP_PREFETCH: return is_access_typed(insts, inst);
   case RP_LOOP_EXIT:
-  case RP_LOOP_IF: return has(x, rp_mask_kind(x->kind), 1);
+  case RP_LOOP_IF:
+    return has(x, rp_mask_kind(x->kind), 1) && (!inst->args[1] || has(y, RP_LOOP_I64, 1));
   case RP_LOOP_ARGUMENT:
   case RP_LOOP_CALL: return has(x, RP_LOOP_I64, 1);
   case RP_LOOP_RETURN: return !inst->args[0] || has(x, RP_LOOP_I64, 1);

@@ -143,6 +143,13 @@ static rp_ref enter(const machine *m, rp_ref marker, int op, int side) {
   return marker + count;
 }
 
+static bool is_flag_set(const machine *m, const rp_inst *exit) {
+  uint32_t flag = 0;
+  uint64_t address = m->values[exit->args[1]].lanes[0] + (uint64_t)exit->number;
+  if (exit->args[1]) memcpy(&flag, (const void *)(uintptr_t)address, sizeof flag);
+  return flag;
+}
+
 static int64_t call(const rp_loop_program *program, uint64_t address, const int64_t *in) {
   if (address < program->functions.count) return interpret_loop(program, (int)address, in);
   int64_t (*function)(int64_t, int64_t, int64_t, int64_t, int64_t, int64_t);
@@ -165,7 +172,9 @@ int64_t interpret_loop(const rp_loop_program *program, int function, const int64
     case RP_LOOP_CALL: *result = (uint64_t)call(program, first, outgoing); break;
     case RP_LOOP_RETURN: return (int64_t)first;
     case RP_LOOP_LOOP: at = enter(&m, at, RP_LOOP_CARRY, 0); break;
-    case RP_LOOP_EXIT: at = first ? at : find_marker(insts, at, RP_LOOP_END_LOOP, 1); break;
+    case RP_LOOP_EXIT:
+      if (!first || is_flag_set(&m, inst)) at = find_marker(insts, at, RP_LOOP_END_LOOP, 1);
+      break;
     case RP_LOOP_END_LOOP:
       at = enter(&m, find_marker(insts, at, RP_LOOP_LOOP, -1), RP_LOOP_CARRY, 1);
       break;

@@ -347,7 +347,12 @@ static void add_loop(generator *g) {
   for (size_t i = 0; i < count; i++) add(g, rounded(g, carried[i] = rp_loop_carry(f, carried[i])));
   add(g, exact(counter));
   add_statements(g, (int)below(g, 12));
-  rp_loop_exit_unless(f, rp_loop_binary(f, RP_LOOP_LT, counter, limit));
+  rp_ref goes_on = rp_loop_binary(f, RP_LOOP_LT, counter, limit);
+  static const uint32_t flags[] = {0, 0, 1, 1u << 31};
+  if (one_in(g, 4))
+    rp_loop_polling_exit_unless(f, goes_on, rp_loop_table(f, flags, sizeof flags),
+                                (int)(sizeof *flags * below(g, RP_COUNT_OF(flags))));
+  else rp_loop_exit_unless(f, goes_on);
   size_t escaping = g->values.count;
   if (one_in(g, 2)) add_statements(g, (int)below(g, 8));
   rp_loop_next(f, counter, with(g, RP_LOOP_ADD, counter, 1));

@@ -114,6 +114,12 @@ void rp_arm64_move(rp_assembler *e, const rp_move *move) {
   }
 }
 
+int rp_arm64_poll(rp_assembler *e, rp_jit_location base, int32_t offset) {
+  emit(e, RP_ARM64_LDR, false, TEMPORARY, rp_arm64_number(base), 0, offset);
+  emit(e, RP_ARM64_CMP_BY, false, TEMPORARY, 0, 0, 0);
+  return RP_ARM64_NE;
+}
+
 static void copy_general(rp_assembler *e, rp_jit_location to, rp_jit_location from) {
   if (to != from) rp_arm64_move(e, &(rp_move){to, from, RP_GENERAL, 8, 0});
 }

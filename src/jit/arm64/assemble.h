@@ -11,4 +11,5 @@ enum { RP_ARM64_GENERAL_SCRATCH = 16, RP_ARM64_VECTOR_SCRATCH = 31, RP_ARM64_ADD
 
 size_t rp_arm64_prologue(rp_assembler *e);
 void rp_arm64_instruction(rp_assembler *e, const rp_minst *inst);
+int rp_arm64_poll(rp_assembler *e, rp_jit_location base, int32_t offset);
 void rp_arm64_move(rp_assembler *e, const rp_move *move);

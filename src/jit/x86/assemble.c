@@ -84,6 +84,12 @@ void rp_x86_move(rp_assembler *e, const rp_move *move) {
   }
 }
 
+int rp_x86_poll(rp_assembler *e, rp_jit_location base, int32_t offset) {
+  rp_x86_operand flag = {.kind = RP_X86_ADDRESS, .reg = (uint8_t)base, .offset = offset};
+  rp_x86_encode(e, &(rp_x86_inst){.form = RP_X86_CMP_BY, .size = 4, .operands = {flag}});
+  return RP_X86_UNEQUAL;
+}
+
 static rp_x86_operand literal_operand(rp_assembler *e, const rp_minst *inst,
                                       rp_jit_literal *literal) {
   if (literal->kind > RP_LITERAL_WORDS) {

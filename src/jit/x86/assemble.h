@@ -25,4 +25,5 @@ enum { RP_X86_CLOBBERS_PAIR = 1 };
 
 size_t rp_x86_prologue(rp_assembler *e);
 void rp_x86_instruction(rp_assembler *e, const rp_minst *inst);
+int rp_x86_poll(rp_assembler *e, rp_jit_location base, int32_t offset);
 void rp_x86_move(rp_assembler *e, const rp_move *move);

@@ -13,7 +13,7 @@
   .arguments = {RP_RDI, RP_RSI, RP_RDX, RP_RCX, RP_R8, RP_R9}, .callee = RP_RAX,                  \
   .reach_bytes = 1 << 30, .selection = &selection, .prologue = rp_x86_prologue,                   \
   .instruction = rp_x86_instruction, .move = rp_x86_move, .jump = rp_x86_jump, .pad = rp_x86_pad, \
-  .patch = rp_x86_patch
+  .patch = rp_x86_patch, .poll = rp_x86_poll, .literal_registers = 2
 
 static bool keeps(bool has_avx512, const rp_inst *insts, const rp_inst *inst) {
   int op = inst->op;

@@ -128,6 +128,12 @@ enum { RP_X86_W0, RP_X86_W1, RP_X86_WS, RP_X86_WE };
   RP_X86_PACKED(F, VSQRT, "vsqrt", EITHER, 0x51, "rxmx") \
   F(VSQRTSS, "vsqrtss", EITHER, PF3, M0F, 0x51, W0, "r4v4m4", 0) \
   F(VSQRTSD, "vsqrtsd", EITHER, PF2, M0F, 0x51, WE, "r8v8m8", 0) \
+  F(VSCALEFPS, "vscalefps", EVEX, P66, M38, 0x2c, W0, "rxvxmx", 4) \
+  F(VSCALEFPD, "vscalefpd", EVEX, P66, M38, 0x2c, W1, "rxvxmx", 8) \
+  F(VGETEXPPS, "vgetexpps", EVEX, P66, M38, 0x42, W0, "rxmx", 4) \
+  F(VGETEXPPD, "vgetexppd", EVEX, P66, M38, 0x42, W1, "rxmx", 8) \
+  F(VGETMANTPS, "vgetmantps", EVEX, P66, M3A, 0x26, W0, "rxmxi1", 4) \
+  F(VGETMANTPD, "vgetmantpd", EVEX, P66, M3A, 0x26, W1, "rxmxi1", 8) \
   F(VROUNDPS, "vroundps/vrndscaleps", EITHER, P66, M3A, 0x08, W0, "rxmxi1", 4) \
   F(VROUNDPD, "vroundpd/vrndscalepd", EITHER, P66, M3A, 0x09, WE, "rxmxi1", 8) \
   F(VROUNDSS, "vroundss/vrndscaless", EITHER, P66, M3A, 0x0a, W0, "r4v4m4i1", 0) \

@@ -39,6 +39,9 @@ static const vector_op ops[RP_LOOP_OP_COUNT] = {
     [RP_LOOP_CEIL] = {0, RP_X86_VROUNDPS, 0, 10},
     [RP_LOOP_TRUNC] = {0, RP_X86_VROUNDPS, 0, 11},
     [RP_LOOP_FMA] = {0, RP_X86_VFMADD132PS, 0, 0},
+    [RP_LOOP_SCALE] = {0, RP_X86_VSCALEFPS, 0, 0},
+    [RP_LOOP_EXPONENT] = {0, RP_X86_VGETEXPPS, 0, 0},
+    [RP_LOOP_MANTISSA] = {0, RP_X86_VGETMANTPS, 0, 15}, // Its interval, and what a sign does.
     [RP_LOOP_SELECT] = {RP_X86_VBLENDVPS, RP_X86_VBLENDVPS, 0, 0},
 };
 
