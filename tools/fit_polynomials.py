@@ -33,11 +33,17 @@ class Fit:
     target: Callable[[Real], Real]
     weight: Callable[[Real], Real] | None = None  # By default, one over the target.
     f32_high: float | None = None  # Where f32 needs a shorter range.
+    long_terms: int = 0  # How many leading coefficients have twice the precision of an f64.
 
 
 def rounded(x: Real, bits: int) -> Real:
     with mp.workprec(bits):
         return +x
+
+
+def pieces_of(x: Real, count: int) -> list[float]:
+    """Doubles that add up to x."""
+    return [float(x), *pieces_of(x - float(x), count - 1)] if count else []
 
 
 def value(coefficients: list[Real], x: Real) -> Real:
@@ -86,10 +92,18 @@ def fit_coefficients(fit: Fit, high: float, count: int, bits: int) -> tuple[list
         power = len(fixed)
         rest = [(y - value(fixed, x)) / x**power for x, y in zip(xs, ys, strict=True)]
         scaled = [w * abs(x) ** power for x, w in zip(xs, weights, strict=True)]
-        found = [rounded(c, bits) for c in remez(xs, rest, scaled, count - power)]
-        fixed += found[:1] if power < REFITTED else found
+        found = remez(xs, rest, scaled, count - power)
+        if fit.long_terms:
+            fixed = [rounded(c, 106 if k < fit.long_terms else 53) for k, c in enumerate(found)]
+        else:
+            fixed += [rounded(c, bits) for c in (found[:1] if power < REFITTED else found)]
     errors = (w * abs(value(fixed, x) - y) for x, y, w in zip(xs, ys, weights, strict=True))
     return fixed, max(errors)
+
+
+def initializer(coefficients: list[float]) -> str:
+    digits = ", ".join(c.hex().replace("0000000p", "p") for c in coefficients)
+    return f"{{{len(coefficients)}, (const double[]){{{digits}}}}}"
 
 
 def fit_table(fit: Fit) -> str:
@@ -100,12 +114,15 @@ def fit_table(fit: Fit) -> str:
         high = fit.f32_high if fit.f32_high and bits == PRECISIONS[0] else fit.high
         coefficients, worst = fit_coefficients(fit, high, count, bits)
         bounds.append(f"2^{float(mp.log(worst, 2)):.1f} on [{fit.low:.4g}, {high:.4g}]")
-        digits = ", ".join(float(c).hex().replace("0000000p", "p") for c in coefficients)
-        lists.append(f"{{{count}, (const double[]){{{digits}}}}}")
+        lists.append(initializer([float(c) for c in coefficients]))
+    declarator = f"rp_polynomial {fit.name}[]"
+    if fit.long_terms:
+        declarator = f"rp_long_polynomial {fit.name}"
+        lists.append(initializer([pieces_of(c, 2)[1] for c in coefficients[: fit.long_terms]]))
     print(fit.name, *bounds, flush=True)
     return (
         f"// {fit.meaning}\n// Error: {', '.join(bounds)}.\n"
-        f"static const rp_polynomial {fit.name}[] = {{{', '.join(lists)}}};\n"
+        f"static const {declarator} = {{{', '.join(lists)}}};\n"
     )
 
 
@@ -156,15 +173,20 @@ def reciprocal_gamma_table() -> str:
     series = [Real(1)]
     for n in range(1, len(logs)):
         series.append(sum(logs[k] * series[n - k] for k in range(1, n + 1)) / n)
-    pieces = []
-    for rest in reversed(series):
-        for _ in range(3):
-            pieces.append(float(rest))
-            rest -= pieces[-1]
+    pieces = [piece for coefficient in reversed(series) for piece in pieces_of(coefficient, 3)]
     return (
         "// 1 / gamma(1 + x), from the highest power down. Each coefficient is a sum of three.\n"
         f"static const double reciprocal_gamma[] = {{{', '.join(map(float.hex, pieces))}}};\n"
     )
+
+
+def digamma_rest(z: Real) -> Real:
+    return (-mp.log(z) / 2 - mp.sqrt(z) / 2 - mp.digamma(1 / mp.sqrt(z))) / z
+
+
+def sum_table(name: str, meaning: str, number: Real, count: int = 2) -> str:
+    pieces = ", ".join(map(float.hex, pieces_of(number, count)))
+    return f"// {meaning}, as a sum.\nstatic const double {name}[] = {{{pieces}}};\n"
 
 
 def gamma_tables() -> list[str]:
@@ -175,53 +197,83 @@ def gamma_tables() -> list[str]:
             "lgamma(2 + x) = x P(x).",
             -0.5,
             0.5,
-            (19,),
+            (21,),
             lambda x: mp.loggamma(2 + x) / x,
+            long_terms=3,
         ),
         Fit(
             "lgamma_far",
-            "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1/x^2) / x.",
+            "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + 1 / (12 x) + P(1/x^2) / x^3.",
             0,
-            1 / 56,
-            (6,),
-            stirling_rest,
-            lambda z: z,
+            1 / 12.25,
+            (10,),
+            lambda z: (stirling_rest(z) - Real(1) / 12) / z,
+            lambda z: z**1.5,
         ),
         Fit(
             "digamma_near",
-            "digamma(x) = (x - root) P(x - 3/2) / x.",
+            "digamma(x) = (x - root) P(x - 3/2).",
             -0.5,
             0.5,
-            (17,),
-            lambda t: mp.digamma(t + 1.5) * (t + 1.5) / (t + 1.5 - digamma_root),
+            (25,),
+            lambda t: mp.digamma(t + 1.5) / (t + 1.5 - digamma_root),
+            long_terms=4,
         ),
         Fit(
             "digamma_far",
             "digamma(x) = log(x) - 1 / (2 x) - P(1/x^2) / x^2.",
             0,
-            1 / 64,
-            (6,),
-            lambda z: (-mp.log(z) / 2 - mp.sqrt(z) / 2 - mp.digamma(1 / mp.sqrt(z))) / z,
+            1 / 16,
+            (11,),
+            digamma_rest,
             lambda z: z,
+        ),
+        Fit(
+            "long_digamma_far",
+            "digamma(x) = log(x) - 1 / (2 x) + P(1/x^2) / x^2.",
+            0,
+            1 / 360,
+            (11,),
+            lambda z: -digamma_rest(z),
+            lambda z: z,
+            long_terms=5,
+        ),
+        Fit(
+            "long_atanh",
+            "2 atanh(x) = x P(x^2).",
+            0,
+            0.04,
+            (16,),
+            lambda z: 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z),
+            long_terms=11,
         ),
         Fit(
             "sine_of_half_turns",
             "sin(pi x) / pi = x P(x^2).",
             0,
             0.25,
-            (9,),
+            (10,),
             lambda z: mp.sincpi(mp.sqrt(z)),
+            long_terms=4,
         ),
         Fit(
             "cotangent_of_half_turns",
             "pi cot(pi x) = 1 / x + x P(x^2).",
             0,
             0.25,
-            (15,),
+            (29,),
             lambda z: (mp.cospi(mp.sqrt(z)) / mp.sincpi(mp.sqrt(z)) - 1) / z,
+            long_terms=27,
         ),
     ]
-    return [reciprocal_gamma_table(), *map(fit_table, fits)]
+    return [
+        sum_table("twelfth_pieces", "1/12", Real(1) / 12),
+        sum_table("ln2_pieces", "log(2)", +mp.ln2),
+        sum_table("stirling_pieces", "log(2 pi) / 2 - 1/2", mp.log(2 * mp.pi) / 2 - 0.5),
+        sum_table("digamma_root", "The positive root of digamma", digamma_root, 3),
+        reciprocal_gamma_table(),
+        *map(fit_table, fits),
+    ]
 
 
 def elementary_tables() -> list[str]:

@@ -9,3 +9,8 @@ typedef struct {
   int count;
   const double *coefficients; // The constant term first.
 } rp_polynomial;
+
+// The leading coefficients have a low part too, for twice the precision.
+typedef struct {
+  rp_polynomial highs, lows;
+} rp_long_polynomial;

@@ -3,6 +3,19 @@
 
 #include "base/polynomial.h"
 
+// 1/12, as a sum.
+static const double twelfth_pieces[] = {0x1.5555555555555p-4, 0x1.5555555555555p-58};
+
+// log(2), as a sum.
+static const double ln2_pieces[] = {0x1.62e42fefa39efp-1, 0x1.abc9e3b39803fp-56};
+
+// log(2 pi) / 2 - 1/2, as a sum.
+static const double stirling_pieces[] = {0x1.acfe390c97d69p-2, 0x1.3494bc9001442p-56};
+
+// The positive root of digamma, as a sum.
+static const double digamma_root[] = {0x1.762d86356be3fp+0, 0x1.b86a722197829p-54,
+                                      0x1.e0d62a6be90c7p-109};
+
 // 1 / gamma(1 + x), from the highest power down. Each coefficient is a sum of three.
 static const double reciprocal_gamma[] = {0x1.4906ddab486d4p-93,
                                           -0x1.2fc8146bab262p-148,
@@ -120,50 +133,101 @@ static const double reciprocal_gamma[] = {0x1.4906ddab486d4p-93,
                                           0x0.0p+0};
 
 // lgamma(2 + x) = x P(x).
-// Error: 2^-56.2 on [-0.5, 0.5].
-static const rp_polynomial lgamma_near[] = {
-    {19, (const double[]){0x1.b0ee6072093cep-2, 0x1.4a34cc4a60fa6p-2, -0x1.13e001a557538p-4,
-                          0x1.51322ac7d88f9p-6, -0x1.e404fc21dc62fp-8, 0x1.7add6ead2a219p-9,
-                          -0x1.38ac5bffab4e8p-10, 0x1.0b36afbc7887cp-11, -0x1.d3fd65fdf4439p-13,
-                          0x1.a1279e834a24ep-14, -0x1.78da3d256518cp-15, 0x1.580ed65f4a281p-16,
-                          -0x1.3d1fcf0923a6cp-17, 0x1.25adef9a9a3b3p-18, -0x1.0c5c6fb3227bdp-19,
-                          0x1.f8fda6f6cf943p-21, -0x1.16b89b9fa4ad1p-21, 0x1.1593247620016p-22,
-                          -0x1.0946094b4809fp-24}}};
+// Error: 2^-62.8 on [-0.5, 0.5].
+static const rp_long_polynomial lgamma_near = {
+    {21, (const double[]){0x1.b0ee6072093cep-2,   0x1.4a34cc4a60fa6p-2,   -0x1.13e001a557606p-4,
+                          0x1.51322ac7d849ap-6,   -0x1.e404fc218f85fp-8,  0x1.7add6eadb2e8bp-9,
+                          -0x1.38ac5c2bd840dp-10, 0x1.0b36af889ebb8p-11,  -0x1.d3fd4c92f497cp-13,
+                          0x1.a127af4f61910p-14,  -0x1.78de54c758535p-15, 0x1.580e244d4041ap-16,
+                          -0x1.3cbdb03e390e7p-17, 0x1.258cc031b17ccp-18,  -0x1.1196dfdcfa914p-19,
+                          0x1.0143c73ff19a3p-20,  -0x1.e5eab013accc9p-22, 0x1.b1cf041ec64acp-23,
+                          -0x1.8c8b602aca90bp-24, 0x1.15be4d20f4e5bp-24,  -0x1.1f7322bb042d4p-25}},
+    {3, (const double[]){0x1.6c5fdeca464c0p-58, 0x1.138e2aabb1d62p-56, -0x1.c75b3f73d4c54p-59}}};
 
-// lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1/x^2) / x.
-// Error: 2^-61.2 on [0, 0.01786].
+// lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + 1 / (12 x) + P(1/x^2) / x^3.
+// Error: 2^-61.8 on [0, 0.08163].
 static const rp_polynomial lgamma_far[] = {
-    {6, (const double[]){0x1.55555555554f8p-4, -0x1.6c16c168f4a1dp-9, 0x1.a019efa6f812cp-11,
-                         -0x1.380798cd40a40p-11, 0x1.b549e7f8a34c5p-11, -0x1.9e5d9825e7bf0p-10}}};
+    {10, (const double[]){-0x1.6c16c16c120b3p-9, 0x1.a01a017c327f5p-11, -0x1.3813676caf6f3p-11,
+                          0x1.b9482dfee8a9bp-11, -0x1.f59174bbd0668p-10, 0x1.99b817bf1db5dp-8,
+                          -0x1.a10fe3afd308cp-6, 0x1.a96dc27804762p-4, -0x1.4b1381f526fdep-2,
+                          0x1.093a4bd47826ap-1}}};
 
-// digamma(x) = (x - root) P(x - 3/2) / x.
-// Error: 2^-54.8 on [-0.5, 0.5].
-static const rp_polynomial digamma_near[] = {
-    {17, (const double[]){0x1.6d3498ca56891p+0, 0x1.433082f05864bp-2, -0x1.0148eed6c726fp-4,
-                          0x1.25d9429f59204p-6, -0x1.8417ed8d9d710p-8, 0x1.13f9ae2052e97p-9,
-                          -0x1.996843a032ef8p-11, 0x1.37928ec03dbe8p-12, -0x1.e20603ce7ff14p-14,
-                          0x1.78dc6386a1718p-15, -0x1.28dbb1b1cc862p-16, 0x1.d5ae87fe3f58ap-18,
-                          -0x1.70bf71c6a5a79p-19, 0x1.263611efe3e59p-20, -0x1.113c5e23824d5p-21,
-                          0x1.b1389f211a2b1p-23, -0x1.830611810f956p-27}}};
+// digamma(x) = (x - root) P(x - 3/2).
+// Error: 2^-60.9 on [-0.5, 0.5].
+static const rp_long_polynomial digamma_near = {
+    {25, (const double[]){0x1.e6f0cbb873616p-1,   -0x1.b1cb63005ee96p-2,  0x1.eca189b8e6f6ap-3,
+                          -0x1.2feeeb98a7e3cp-3,  0x1.8512e590397cfp-4,   -0x1.fb442029982dep-5,
+                          0x1.4de9aa1718d77p-5,   -0x1.b9f8b150392a4p-6,  0x1.2564719cbe2ecp-6,
+                          -0x1.8635590abf52bp-7,  0x1.03c0a62cb3043p-7,   -0x1.5a080a3fb1fe4p-8,
+                          0x1.cd21fa23d2fcep-9,   -0x1.33508d17ecb5ep-9,  0x1.99ac060616aa4p-10,
+                          -0x1.1144ad167a9bep-10, 0x1.6c622086a5ebep-11,  -0x1.e17ce884c13dcp-12,
+                          0x1.40908eb93c426p-12,  -0x1.cd8018eec9a79p-13, 0x1.35e3d559597dcp-13,
+                          -0x1.e38b5fd96a369p-15, 0x1.34cb6422fae5cp-15,  -0x1.60438491121cep-14,
+                          0x1.debaf14fd240bp-15}},
+    {4, (const double[]){0x1.8f82d39f01906p-55, -0x1.a4af92c312846p-56, 0x1.ae24362cf8e86p-57,
+                         0x1.8ee7db2cfefdcp-58}}};
 
 // digamma(x) = log(x) - 1 / (2 x) - P(1/x^2) / x^2.
-// Error: 2^-58.9 on [0, 0.01562].
+// Error: 2^-64.5 on [0, 0.0625].
 static const rp_polynomial digamma_far[] = {
-    {6, (const double[]){0x1.5555555555339p-4, -0x1.1111110be1224p-7, 0x1.04102fff6030fp-8,
-                         -0x1.11042b089ff49p-8, 0x1.eb7d2dc6402cdp-8, -0x1.1af617a174a2ap-6}}};
+    {11, (const double[]){0x1.555555555554dp-4, -0x1.1111111101139p-7, 0x1.041040d98a68dp-8,
+                          -0x1.1110f4c37653cp-8, 0x1.f071127330cf2p-8, -0x1.58e517d795de9p-6,
+                          0x1.4de94221bbc9cp-4, -0x1.8e152356045fap-2, 0x1.ded14132017abp+0,
+                          -0x1.be37146f78c13p+2, 0x1.b289d8bda8dd6p+3}}};
+
+// digamma(x) = log(x) - 1 / (2 x) + P(1/x^2) / x^2.
+// Error: 2^-110.0 on [0, 0.002778].
+static const rp_long_polynomial long_digamma_far = {
+    {11, (const double[]){-0x1.5555555555555p-4, 0x1.1111111111111p-7, -0x1.0410410410410p-8,
+                          0x1.111111111110ep-8, -0x1.f07c1f07c057ap-8, 0x1.5995995783156p-6,
+                          -0x1.55555391a86b5p-4, 0x1.c5e4e58082020p-2, -0x1.86b7ca0551cc3p+1,
+                          0x1.a182e7157e0dep+4, -0x1.ca628499b197ap+7}},
+    {5, (const double[]){-0x1.5555555553cb4p-58, 0x1.11110154b3c48p-63, -0x1.03308d49d9e5ap-62,
+                         -0x1.067b5ea6e1be0p-65, -0x1.c1fcc6465359cp-63}}};
+
+// 2 atanh(x) = x P(x^2).
+// Error: 2^-108.9 on [0, 0.04].
+static const rp_long_polynomial long_atanh = {
+    {16, (const double[]){0x1.000000p+1, 0x1.5555555555555p-1, 0x1.999999999999ap-2,
+                          0x1.2492492492492p-2, 0x1.c71c71c71c71cp-3, 0x1.745d1745d1746p-3,
+                          0x1.3b13b13b13af8p-3, 0x1.1111111111e33p-3, 0x1.e1e1e1e154d1cp-4,
+                          0x1.af286bec842cap-4, 0x1.86185b5edfb99p-4, 0x1.642d53b1b7257p-4,
+                          0x1.479a9a76be11dp-4, 0x1.30b2709db9cb9p-4, 0x1.0c0a2015af697p-4,
+                          0x1.66960a80f6e39p-4}},
+    {11, (const double[]){0x0.0p+0, 0x1.55555555562d8p-55, -0x1.999999a797648p-56,
+                          0x1.249276f63920ep-56, 0x1.c67ee40e91a2ep-57, -0x1.67374bcbc2c80p-61,
+                          -0x1.b4572cfb6865cp-58, 0x1.ed70c64be4648p-57, 0x1.5ba1c009fae44p-59,
+                          0x1.ceb5a0133910cp-59, -0x1.92c481f5dc746p-58}}};
 
 // sin(pi x) / pi = x P(x^2).
-// Error: 2^-60.7 on [0, 0.25].
-static const rp_polynomial sine_of_half_turns[] = {
-    {9, (const double[]){0x1.000000p+0, -0x1.a51a6625307d3p+0, 0x1.9f9cb402bc429p-1,
-                         -0x1.86a8e4720a1dfp-3, 0x1.ac6805cc89c42p-6, -0x1.33816997c7959p-9,
-                         0x1.3746a188f50f4p-13, -0x1.d3e6a5284ac87p-18, 0x1.07438ce771789p-22}}};
+// Error: 2^-68.9 on [0, 0.25].
+static const rp_long_polynomial sine_of_half_turns = {
+    {10, (const double[]){0x1.000000p+0, -0x1.a51a6625307d3p+0, 0x1.9f9cb402bc46cp-1,
+                          -0x1.86a8e4720db24p-3, 0x1.ac6805cf31bc8p-6, -0x1.33816aa2dd883p-9,
+                          0x1.374719228c8fep-13, -0x1.d42402f6625b4p-18, 0x1.0faa187f24e93p-22,
+                          -0x1.e7469bda7e995p-28}},
+    {4, (const double[]){-0x1.ca3aeacfc0000p-72, -0x1.15c502c29057cp-55, -0x1.bfda7ce500ec0p-60,
+                         -0x1.d1c6e0614b90cp-58}}};
 
 // pi cot(pi x) = 1 / x + x P(x^2).
-// Error: 2^-55.5 on [0, 0.25].
-static const rp_polynomial cotangent_of_half_turns[] = {
-    {15, (const double[]){-0x1.a51a6625307d3p+1, -0x1.151322ac7d8f3p+1, -0x1.0470984c00a8ap+1,
-                          -0x1.010b36b20c1f8p+1, -0x1.00412dda99995p+1, -0x1.001025da53477p+1,
-                          -0x1.00041c8865e8cp+1, -0x1.ffeed90ff8bc5p+0, -0x1.00bbe29100609p+1,
-                          -0x1.efc2c1aa2472cp+0, -0x1.3a0960b88bd0bp+1, 0x1.3c12514dad05ap-3,
-                          -0x1.16341fcbaf853p+3, 0x1.566e6321e46dcp+3, -0x1.c4b6d6dcdf7ccp+3}}};
+// Error: 2^-102.3 on [0, 0.25].
+static const rp_long_polynomial cotangent_of_half_turns = {
+    {29, (const double[]){-0x1.a51a6625307d3p+1, -0x1.151322ac7d848p+1, -0x1.0470984c09245p+1,
+                          -0x1.010b36af86397p+1, -0x1.00412e33a5bb9p+1, -0x1.001020a5b2cd3p+1,
+                          -0x1.00040392bcad4p+1, -0x1.00010064cdeadp+1, -0x1.0000400b26657p+1,
+                          -0x1.0000100139bdfp+1, -0x1.0000040075d2fp+1, -0x1.000000f7cc838p+1,
+                          -0x1.000000e9b786bp+1, -0x1.ffffe9a329c50p+0, -0x1.00009dde40676p+1,
+                          -0x1.fff1959225cb2p+0, -0x1.00466e16f630fp+1, -0x1.fb7f23c65056ap+0,
+                          -0x1.0f704b39d7a91p+1, -0x1.4ef5d873ba9ccp+0, -0x1.535ad691fba4cp+2,
+                          0x1.61770e79a523cp+3,  -0x1.6196147e996b2p+5, 0x1.b0600c9a0e2f8p+6,
+                          -0x1.c926582816c7fp+7, 0x1.6189ddcdb3566p+8,  -0x1.94636a2cab90ep+8,
+                          0x1.262837dae8685p+8,  -0x1.bfc0a019ba35ap+6}},
+    {27, (const double[]){-0x1.1873d8912200cp-54, -0x1.b5f91211190e4p-54, 0x1.c209343c5af0cp-53,
+                          0x1.741a69071fc28p-55,  -0x1.f861975709c1ap-53, -0x1.f4f38e1a12380p-58,
+                          0x1.a11edeee06cf0p-53,  -0x1.150f51da332fcp-54, 0x1.a636a18ef6a7cp-53,
+                          -0x1.bd5feb64ba768p-53, -0x1.eb2d8e06a88b0p-53, 0x1.e0d565f6afd28p-53,
+                          0x1.3b0aa6579a980p-54,  -0x1.2c3f820576c66p-54, -0x1.8ba63d1715810p-56,
+                          -0x1.a0f9969b0eeb0p-56, -0x1.bc18144493aecp-53, 0x1.6d532a988b33cp-55,
+                          -0x1.4a6e2e22ccfc8p-54, -0x1.9354cbcafec38p-54, -0x1.65605b3f996a4p-52,
+                          -0x1.1e75690dd35a0p-52, 0x1.14025f653e3a6p-49,  -0x1.9607ea9addd20p-48,
+                          -0x1.4f4d444ecdf78p-47, -0x1.dde7d90292ec8p-46, 0x1.444147b362368p-48}}};

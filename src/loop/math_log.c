@@ -3,10 +3,7 @@
 #include "loop/math_parts.h"
 #include "loop/math_tables.h"
 
-typedef struct {
-  rp_ref exponent, mantissa; // Both are floats.
-  rp_ref exponent_bits;      // The exponent as an integer, in its field's place, for a normal x.
-} decomposition;
+typedef rp_math_decomposition decomposition;
 
 // x = 2^exponent mantissa, where least <= mantissa < 2 least, for a positive finite x. `shift` is
 // taken from the exponent.
@@ -40,9 +37,7 @@ static rp_ref with_special_logs(rp_loop *f, rp_ref x, rp_ref usual) {
   return choose(f, less_equal(f, x, number(f, x, 0)), special, unless_low);
 }
 
-// The mantissa is in [3/4, 3/2). Where the logarithm is not finite, it takes the exponent's place,
-// beside the longest chain of instructions.
-static decomposition decompose_for_log(rp_loop *f, rp_ref x) {
+decomposition rp_math_decompose(rp_loop *f, rp_ref x) {
   if (rp_loop_has_exponent_ops(f)) {
     rp_ref mantissa = rp_loop_mantissa(f, x), exponent = rp_loop_exponent(f, x);
     return (decomposition){sub(f, exponent, rp_loop_exponent(f, mantissa)), mantissa};
@@ -69,7 +64,7 @@ static rp_ref log_from_parts(rp_loop *f, rp_ref exponent, rp_ref x) {
 }
 
 rp_ref rp_math_log(rp_loop *f, rp_ref operand) {
-  decomposition parts = decompose_for_log(f, in_vector(f, operand));
+  decomposition parts = rp_math_decompose(f, in_vector(f, operand));
   return shaped_like(f, operand, log_from_parts(f, parts.exponent, plus(f, parts.mantissa, -1)));
 }
 
@@ -110,9 +105,9 @@ static rp_math_sum long_log1p(rp_loop *f, rp_ref x) {
   return (rp_math_sum){sum.high, add(f, sum.low, mul_add(f, s_low, slope, tail.low))};
 }
 
-static rp_math_sum long_log(rp_loop *f, rp_ref x) {
+rp_math_sum rp_math_long_log(rp_loop *f, rp_ref x) {
   const double *pieces = ln2[is_wide(f, x)];
-  decomposition parts = decompose_for_log(f, x);
+  decomposition parts = rp_math_decompose(f, x);
   rp_math_sum fraction = long_log1p(f, plus(f, parts.mantissa, -1));
   rp_math_sum sum = exact_sum(f, times(f, parts.exponent, pieces[0]), fraction.high);
   rp_ref low = add(f, sum.low, times_plus(f, parts.exponent, pieces[1], fraction.low));
@@ -133,7 +128,7 @@ rp_ref rp_math_log_of_sum(rp_loop *f, rp_ref high, rp_ref middle, rp_ref low) {
 
 rp_ref rp_math_log2(rp_loop *f, rp_ref operand) {
   rp_ref x = in_vector(f, operand);
-  decomposition parts = decompose_for_log(f, x);
+  decomposition parts = rp_math_decompose(f, x);
   rp_math_sum natural = long_log1p(f, plus(f, parts.mantissa, -1));
   double high = is_wide(f, x) ? M_LOG2E : (float)M_LOG2E;
   double low = M_LOG2E - high + 0x1.777d0ffda0d24p-56;
@@ -149,12 +144,12 @@ static rp_ref has_fraction(rp_loop *f, rp_ref x) {
 rp_ref rp_math_pow(rp_loop *f, rp_ref base, rp_ref exponent) {
   rp_ref x = in_vector(f, base), y = in_vector(f, exponent);
   rp_ref a = magnitude(f, x), zero = number(f, x, 0);
-  rp_math_sum logarithm = long_log(f, a), product = exact_product(f, y, logarithm.high);
-  rp_ref low = mul_add(f, y, logarithm.low, product.low);
-  product.low = choose(f, below(f, magnitude(f, product.high), 800), low, zero);
+  rp_math_sum logarithm = rp_math_long_log(f, a), power = exact_product(f, y, logarithm.high);
+  rp_ref low = mul_add(f, y, logarithm.low, power.low);
+  power.low = choose(f, below(f, magnitude(f, power.high), 800), low, zero);
   rp_ref is_unit = is_number(f, a, 1);
-  product.high = choose(f, bit_or(f, is_unit, is_number(f, y, 0)), zero, product.high);
-  rp_ref result = rp_math_long_exp(f, product);
+  power.high = choose(f, bit_or(f, is_unit, is_number(f, y, 0)), zero, power.high);
+  rp_ref result = rp_math_long_exp(f, power);
 
   rp_ref is_fractional = has_fraction(f, y);
   rp_ref is_odd = and_not(f, has_fraction(f, times(f, y, 0.5)), is_fractional);

@@ -20,3 +20,19 @@ rp_ref rp_math_evaluate(rp_loop *f, const rp_polynomial *polynomial, rp_ref x) {
   while (count--) sum = mul_add(f, sum, power, term(f, polynomial, x, level, count));
   return sum;
 }
+
+rp_math_sum rp_math_long_series(rp_loop *f, const rp_long_polynomial *series, rp_math_sum x) {
+  const double *highs = series->highs.coefficients;
+  int leading = series->lows.count;
+  rp_polynomial tail = {series->highs.count - leading, highs + leading};
+  rp_math_sum sum = as_sum(rp_math_evaluate(f, &tail, x.high));
+  for (int i = leading; i-- > 0;) {
+    rp_ref coefficient = number(f, x.high, highs[i]);
+    rp_ref low = number(f, x.high, series->lows.coefficients[i]);
+    if (x.low) low = mul_add(f, sum.high, x.low, low);
+    if (sum.low) low = mul_add(f, sum.low, x.high, low);
+    rp_ref high = mul_add(f, sum.high, x.high, coefficient);
+    sum = (rp_math_sum){high, add(f, low, mul_add(f, sum.high, x.high, sub(f, coefficient, high)))};
+  }
+  return sum;
+}

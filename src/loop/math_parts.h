@@ -4,7 +4,7 @@
 #include "base/polynomial.h"
 #include "loop/math_ops.h"
 
-// An unevaluated sum, for about twice the precision.
+// An unevaluated sum, for about twice the precision. An operand's low part may be absent.
 typedef struct {
   rp_ref high, low;
 } rp_math_sum;
@@ -15,6 +15,22 @@ rp_ref rp_math_evaluate(rp_loop *f, const rp_polynomial *polynomial, rp_ref x);
 static inline rp_ref rp_math_polynomial(rp_loop *f, const rp_polynomial table[2], rp_ref x) {
   return rp_math_evaluate(f, &table[is_wide(f, x)], x);
 }
+
+// The polynomial's value at `x`. Each leading term must outweigh all that follow it twice over.
+rp_math_sum rp_math_long_series(rp_loop *f, const rp_long_polynomial *series, rp_math_sum x);
+
+// x = 2^exponent mantissa. Both are floats.
+typedef struct {
+  rp_ref exponent, mantissa;
+  rp_ref exponent_bits; // For some callers: the exponent as an integer, in its field's place.
+} rp_math_decomposition;
+
+// The mantissa is in [3/4, 3/2). Where the logarithm is not finite, it takes the exponent's place,
+// beside the longest chain of instructions.
+rp_math_decomposition rp_math_decompose(rp_loop *f, rp_ref x);
+
+// With about ten bits more than a float has. The low part may be a few thousand ulps of the high.
+rp_math_sum rp_math_long_log(rp_loop *f, rp_ref x);
 
 // exp(x.high + x.low), for a low part under 2^-9, within little more than half an ulp.
 rp_ref rp_math_long_exp(rp_loop *f, rp_math_sum x);
@@ -58,6 +74,43 @@ static inline rp_math_sum unordered_sum(rp_loop *f, rp_ref x, rp_ref y) {
 static inline rp_math_sum exact_product(rp_loop *f, rp_ref x, rp_ref y) {
   rp_ref high = mul(f, x, y);
   return (rp_math_sum){high, mul_add(f, x, y, negated(f, high))};
+}
+
+static inline rp_math_sum as_sum(rp_ref x) { return (rp_math_sum){x, 0}; }
+
+static inline rp_math_sum constant_sum(rp_loop *f, rp_ref like, const double *pieces) {
+  return (rp_math_sum){number(f, like, pieces[0]), number(f, like, pieces[1])};
+}
+
+static inline rp_math_sum choose_sum(rp_loop *f, rp_ref mask, rp_math_sum x, rp_math_sum y) {
+  rp_ref high = choose(f, mask, x.high, y.high);
+  return (rp_math_sum){high, choose(f, mask, x.low, y.low)};
+}
+
+static inline rp_math_sum total(rp_loop *f, rp_math_sum x, rp_math_sum y) {
+  rp_math_sum sum = unordered_sum(f, x.high, y.high);
+  return (rp_math_sum){sum.high, add(f, sum.low, add(f, x.low, y.low))};
+}
+
+// Where x is the larger.
+static inline rp_math_sum ordered_total(rp_loop *f, rp_math_sum x, rp_math_sum y) {
+  rp_math_sum sum = exact_sum(f, x.high, y.high);
+  return (rp_math_sum){sum.high, add(f, sum.low, add(f, x.low, y.low))};
+}
+
+static inline rp_math_sum product(rp_loop *f, rp_math_sum x, rp_math_sum y) {
+  rp_math_sum result = exact_product(f, x.high, y.high);
+  if (y.low) result.low = mul_add(f, x.high, y.low, result.low);
+  if (x.low) result.low = mul_add(f, x.low, y.high, result.low);
+  return result;
+}
+
+// `inverse` is that of y.high.
+static inline rp_math_sum quotient_by(rp_loop *f, rp_math_sum x, rp_math_sum y, rp_ref inverse) {
+  rp_ref high = mul(f, x.high, inverse), rest = mul_add(f, negated(f, high), y.high, x.high);
+  if (x.low) rest = add(f, rest, x.low);
+  if (y.low) rest = mul_add(f, negated(f, high), y.low, rest);
+  return (rp_math_sum){high, mul(f, rest, inverse)};
 }
 
 // Keeps the sign of a zero, and the bits of a number too small to matter beside its square.

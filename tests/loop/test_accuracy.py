@@ -24,8 +24,6 @@ class Function:
     screen: Callable
     ranges: tuple[tuple[float, float], ...]
     bound: float = 2
-    # Near a negative zero, errors count in ulps of 1.
-    has_zeros: bool = False
 
 
 def in_f64(function):
@@ -84,12 +82,9 @@ FUNCTIONS = [
         lambda x: mp.loggamma(x).real,
         in_f64(scipy.special.gammaln),
         ((-40, 40),),
-        32,
-        has_zeros=True,
+        0.53,
     ),
-    Function(
-        "chlo.digamma", mp.digamma, in_f64(scipy.special.psi), ((-40, 40),), 32, has_zeros=True
-    ),
+    Function("chlo.digamma", mp.digamma, in_f64(scipy.special.psi), ((-40, 40),), 0.53),
 ]
 
 
@@ -141,13 +136,12 @@ def largest_error(function, dtype):
     assert points.size > SCREENED // 10
     assert np.isfinite(results[points]).all()
 
-    least_scales = ((operands[0] < 0) & function.has_zeros).astype(int)
-    ulps = np.spacing(np.maximum(abs(rough), least_scales)[points].astype(dtype))
+    ulps = np.spacing(abs(rough)[points].astype(dtype))
     suspects = points[np.argsort(abs(results[points] - rough[points]) / ulps)[-JUDGED:]]
     worst = 0
     for i in [*suspects, *points[:JUDGED]]:
         exact = function.exact(*(mp.mpf(float(x[i])) for x in operands))
-        exponent = mp.frexp(max(abs(exact), int(least_scales[i])))[1]
+        exponent = mp.frexp(exact)[1]
         error = mp.ldexp(abs(float(results[i]) - exact), np.finfo(dtype).nmant + 1 - exponent)
         worst = max(worst, float(error))
     return worst
@@ -191,6 +185,11 @@ def test_angles_nearest_to_a_multiple_of_a_right_angle(dtype):
             np.testing.assert_array_max_ulp(found, expected, 1)
 
 
+def assert_rounded_well(op, exact, points):
+    for x, found in zip(points, run(op, [np.array(points)]), strict=True):
+        assert abs(float(found) - exact(x)) < 0.53 * np.spacing(abs(found)), x
+
+
 def test_lgamma_is_rounded_well_near_its_negative_zeros():
     def exact(x):
         return mp.log(abs(mp.gamma(x)))
@@ -204,8 +203,30 @@ def test_lgamma_is_rounded_well_near_its_negative_zeros():
             points += [float(gap * (1 + s * 0.1**e) - pole) for s in (1, -1) for e in (1, 4, 8, 12)]
         points = [x for x in points if x % 1 and abs(exact(x)) < 1.9]
         assert len(points) > 300
-        for x, found in zip(points, run("cpu_lgamma_ffi", [np.array(points)]), strict=True):
-            assert abs(float(found) - exact(x)) < 0.55 * np.spacing(abs(found)), x
+        assert_rounded_well("cpu_lgamma_ffi", exact, points)
+
+
+def test_digamma_is_rounded_well_near_its_zeros():
+    with mp.workprec(160):
+        brackets = [(-n - 0.97, -n - 0.3) for n in (0, 1, 2, 7, 18, 19, 40, 5000, 10**8)]
+        points = []
+        for bracket in [(1, 2), *brackets]:
+            root = float(mp.findroot(mp.digamma, bracket, solver="anderson"))
+            points += [root + k * np.spacing(root) for k in range(-3, 4)]
+            points += [root + s * 0.1**e for s in (1, -3) for e in (2, 4, 8, 12)]
+        assert_rounded_well("cpu_digamma_ffi", mp.digamma, points)
+
+
+@pytest.mark.parametrize(
+    ("name", "exact"), [("lgamma", lambda x: mp.loggamma(x).real), ("digamma", mp.digamma)]
+)
+def test_the_gamma_functions_are_rounded_well_in_each_of_their_ranges(name, exact):
+    rng = np.random.default_rng(0)
+    edges = np.arange(0.5, 5, 0.5)
+    sizes = np.concatenate([rng.uniform(0, 5, 200), 2 ** rng.uniform(-90, 50, 50), edges + 2**-50])
+    huge = [2.0**52 + 1, 2.0**53 + 2, 2.0**56, 2.5e305]
+    with mp.workprec(160):
+        assert_rounded_well(f"cpu_{name}_ffi", exact, [*sizes, *-sizes, *(edges - 2**-50), *huge])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

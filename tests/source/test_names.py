@@ -9,7 +9,7 @@ from support import ROOT, run
 SOURCES = ROOT / "src"
 # Each gives short names, such as `add`, to the arithmetic of one IR. No file needs both.
 SHORTHANDS = [
-    ["loop/math_ops.h", "loop/math_parts.h", "kernel/elements_parts.h"],
+    ["loop/math_ops.h", "loop/math_parts.h", "loop/math_gamma.h", "kernel/elements_parts.h"],
     ["opt/expand/formula.h", "opt/expand/small_matrix.h", "opt/expand/small_orthogonal.h"],
 ]
 # Their includer chooses a type, and all that they define is private to it.
