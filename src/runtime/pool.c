@@ -58,6 +58,8 @@ static struct {
   atomic_bool is_growing;
   _Alignas(LINE_BYTES) atomic_int holders; // Users between a shared kernel and rp_pool_leave.
   atomic_int scheduled_tasks;
+  // The latest streak of kernels that were too short to wake workers for: its work, and its end.
+  _Alignas(LINE_BYTES) _Atomic int64_t streak_ns, streak_end_ns;
   job jobs[MAX_JOBS];
   worker workers[RP_MAX_THREADS]; // From 1, so that worker `i` usually owns share `i`.
 } pool;
@@ -395,16 +397,38 @@ int64_t rp_pool_most_threads(const rp_pool_kernel *kernel) {
   return rp_max(rp_min(kernel->tasks, kernel->cost_ns / RP_SHARE_NS), 1);
 }
 
-// Offers the kernel to workers. Null if it is better run alone, or must be.
-static job *share_kernel(rp_pool_user *user, const rp_pool_kernel *kernel) {
+// Short programs that follow each other closely, as eager ops do, pay for waking workers together.
+// A streak ends at a gap that would have put those to sleep again.
+static bool is_in_long_streak(int64_t now_ns) {
+  if (now_ns - pool.streak_end_ns > RP_IDLE_SPIN_NS) pool.streak_ns = 0;
+  return pool.streak_ns >= RP_WAKE_NS;
+}
+
+static void extend_streak(int64_t start_ns) {
+  int64_t end_ns = rp_now_ns();
+  pool.streak_ns += end_ns - start_ns;
+  pool.streak_end_ns = end_ns;
+}
+
+// Offers the kernel to workers. Null if it is better run alone, or must be. If that is only because
+// they sleep, sets the time.
+static job *share_kernel(rp_pool_user *user, const rp_pool_kernel *kernel,
+                         int64_t *alone_since_ns) {
   int wanted = (int)rp_min(user->threads, rp_pool_most_threads(kernel));
   if (wanted <= 1) return NULL;
   int workers = atomic_load(&pool.worker_count);
-  if (rp_max(kernel->cost_ns, user->cost_ns) >= RP_WAKE_NS) {
+  bool may_wake = rp_max(kernel->cost_ns, user->cost_ns) >= RP_WAKE_NS;
+  if (!may_wake && (!workers || atomic_load(&pool.workers[1].is_asleep))) {
+    int64_t now_ns = rp_now_ns();
+    may_wake = is_in_long_streak(now_ns);
+    if (!may_wake) {
+      *alone_since_ns = now_ns;
+      return NULL;
+    }
+  }
+  if (may_wake) {
     bool has_rivals = peek(&pool.holders) > user->is_holding || peek(&pool.scheduled_tasks);
     workers = start_workers((has_rivals ? user->threads : wanted) - 1);
-  } else if (atomic_load(&pool.workers[1].is_asleep)) {
-    return NULL;
   }
   workers = (int)rp_min(workers, user->threads - 1);
   job *j = workers ? take_job(user) : NULL;
@@ -429,11 +453,13 @@ bool rp_pool_run(rp_pool_user *user, const rp_pool_kernel *kernel) {
     if (!local) return false;
   }
   bool is_in_shared = outer && outer->is_shared;
-  job *j = is_in_shared ? NULL : share_kernel(user, kernel);
+  int64_t alone_since_ns = 0;
+  job *j = is_in_shared ? NULL : share_kernel(user, kernel, &alone_since_ns);
   enter_scope(&inside, user, is_in_shared || j);
   if (j) finish_job(j, local);
   else kernel->function(kernel->closure, 0, kernel->tasks, local);
   leave_scope(&inside);
+  if (alone_since_ns) extend_streak(alone_since_ns);
   return true;
 }
 

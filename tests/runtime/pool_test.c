@@ -90,6 +90,25 @@ static void test_sleeping_workers_wake_to_the_same_tasks(void) {
   }
 }
 
+static void note_stranger(const void *closure, int64_t begin, int64_t end, void *local) {
+  (void)begin, (void)end, (void)local;
+  meeting *m = (meeting *)closure;
+  if (!pthread_equal(pthread_self(), m->threads[0])) m->present = 1;
+  usleep(20);
+}
+
+// None of these kernels is worth waking a worker for by itself.
+static void test_a_streak_of_short_kernels_wakes_workers(void) {
+  while (!rp_pool_is_asleep()) sched_yield();
+  meeting m = {.threads = {pthread_self()}};
+  for (int round = 0; round < 20000 && !m.present; round++) {
+    rp_pool_user user = {.threads = 2};
+    run(&user, note_stranger, &m, 2, 20000);
+    rp_pool_leave(&user);
+  }
+  CHECK(m.present);
+}
+
 static void *bring_three(void *m) {
   hold_meeting(m, 5, 3);
   return NULL;
@@ -189,6 +208,7 @@ static void test_fork(void) {
 
 int main(void) {
   test_sleeping_workers_wake_to_the_same_tasks();
+  test_a_streak_of_short_kernels_wakes_workers();
   test_kernels_share_the_pool();
   test_scheduled_tasks();
   // qemu-user 7.2 crashes when the child of a process with threads starts one.
