@@ -171,6 +171,16 @@ static rp_ref move_mask_lanes(rp_loop *f, rp_inst inst) {
   return with(f, RP_LOOP_NE, rp_loop_pure(f, inst), 0);
 }
 
+// Moves both halves of each lane.
+static rp_ref permute_wide_lanes(rp_loop *f, rp_inst inst) {
+  rp_loop_type type = {RP_LOOP_I32, 2 * inst.lanes};
+  rp_ref low = with(f, RP_LOOP_SHL, with(f, RP_LOOP_AND, inst.args[1], inst.lanes - 1U), 1);
+  rp_ref picks = binary(f, RP_LOOP_OR, low, with(f, RP_LOOP_SHL, with(f, RP_LOOP_OR, low, 1), 32));
+  rp_ref x = rp_loop_pure(f, rp_inst_of(RP_LOOP_BITCAST, type, inst.args[0], 0));
+  x = rp_loop_permute(f, x, rp_loop_pure(f, rp_inst_of(RP_LOOP_BITCAST, type, picks, 0)));
+  return rp_loop_pure(f, rp_inst_of(RP_LOOP_BITCAST, rp_inst_type(&inst), x, 0));
+}
+
 // An access that is switched off goes to a harmless place instead, which takes no branch.
 static rp_ref redirect(rp_loop *f, rp_inst inst, rp_ref harmless) {
   rp_ref address = with(f, RP_LOOP_ADD, inst.args[RP_ARG_BASE], (uint64_t)inst.number);
@@ -248,6 +258,7 @@ rp_ref rp_legalize(rp_loop *f, rp_inst inst) {
   case RP_LOOP_ULT:
   case RP_LOOP_ULE: return compare_unsigned(f, inst);
   case RP_LOOP_CONVERT: return convert(f, inst);
+  case RP_LOOP_PERMUTE: return permute_wide_lanes(f, inst);
   case RP_LOOP_LOAD:
   case RP_LOOP_STORE: return access(f, inst);
   default: RP_ASSERT(rp_loop_arena(f), rp_kind_is_mask(inst.kind)); return move_mask_lanes(f, inst);

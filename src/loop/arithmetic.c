@@ -134,6 +134,9 @@ static rp_ref simplify_shift(rp_loop *f, rp_loop_op op, rp_ref x, uint64_t c) {
   if (c == 0) return x;
   if (match_constant(f, x, op, &inner, &d) && c + d < width)
     return with_constant(f, op, inner, c + d);
+  // x >> c << c only clears bits, as when a bf16 is rounded and used again.
+  if (op == RP_LOOP_SHL && match_constant(f, x, RP_LOOP_SHR, &inner, &d) && d == c)
+    return with_constant(f, RP_LOOP_AND, inner, rp_kind_ones(rp_loop_at(f, x).kind) >> c << c);
   return 0;
 }
 
@@ -287,6 +290,17 @@ static rp_ref exponent_op(rp_loop *f, int op, rp_ref x, rp_ref y) {
 rp_ref rp_loop_scale(rp_loop *f, rp_ref x, rp_ref k) { return exponent_op(f, RP_LOOP_SCALE, x, k); }
 rp_ref rp_loop_exponent(rp_loop *f, rp_ref x) { return exponent_op(f, RP_LOOP_EXPONENT, x, 0); }
 rp_ref rp_loop_mantissa(rp_loop *f, rp_ref x) { return exponent_op(f, RP_LOOP_MANTISSA, x, 0); }
+
+rp_ref rp_loop_fields(rp_loop *f, rp_loop_op op, int bits, rp_ref x, rp_ref y) {
+  rp_loop_type type = common_type(rp_loop_type_of(f, x), rp_loop_type_of(f, y));
+  RP_ASSERT(f->arena, type.kind == RP_LOOP_I32 && type.lanes > 1);
+  RP_ASSERT(f->arena, bits == 16 || (bits == 8 && op != RP_LOOP_MUL));
+  x = rp_loop_coerce(f, x, type);
+  rp_inst inst = rp_inst_of(RP_LOOP_FIELDS, type, x, rp_loop_coerce(f, y, type));
+  inst.number = op;
+  inst.width = bits == 8 ? RP_BYTE : RP_SHORT;
+  return rp_loop_pure(f, inst);
+}
 
 rp_ref rp_loop_select(rp_loop *f, rp_ref mask, rp_ref if_true, rp_ref if_false) {
   rp_inst test = rp_loop_at(f, mask);

@@ -24,6 +24,7 @@ enum {
   RP_LOOP_SCALE,
   RP_LOOP_EXPONENT,
   RP_LOOP_MANTISSA,
+  RP_LOOP_FIELDS, // `number` is an rp_loop_op, and `width` RP_BYTE or RP_SHORT.
   RP_LOOP_SELECT,
   RP_LOOP_CONVERT,
   RP_LOOP_ZERO_EXTEND,
@@ -33,7 +34,8 @@ enum {
   RP_LOOP_EXTRACT, // `number` is the lane.
   RP_LOOP_INSERT,  // A vector of at most 16 bytes, and the scalar for its lane `number`.
   RP_LOOP_SHUFFLE, // The third argument is a literal that holds the picks.
-  RP_LOOP_HALF,    // `number` says which.
+  RP_LOOP_PERMUTE,
+  RP_LOOP_HALF, // `number` says which.
   RP_LOOP_JOIN,
 
   // Arguments are indexed by RP_ARG_*, and `number` is the offset, which fits 31 bits.
@@ -60,7 +62,7 @@ enum { RP_MAX_PARAMETERS = 6 };
 
 typedef struct {
   uint8_t op, kind, lanes; // A store has its value's type.
-  uint8_t width : 3;       // Of an access.
+  uint8_t width : 3;       // Of an access, or of fields.
   uint8_t count : 5;       // The lanes that an access may touch.
   rp_ref args[RP_INST_ARGS];
   union {

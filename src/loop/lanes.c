@@ -100,6 +100,16 @@ rp_ref rp_loop_shuffle(rp_loop *f, rp_ref x, rp_ref y, const int *picks) {
   return rp_loop_pure(f, inst);
 }
 
+rp_ref rp_loop_permute(rp_loop *f, rp_ref x, rp_ref picks) {
+  rp_loop_type type = rp_loop_type_of(f, x), index = {rp_integer_kind(type.kind), type.lanes};
+  RP_ASSERT(f->arena, type.lanes > 1 && !rp_kind_is_mask(type.kind));
+  picks = rp_loop_coerce(f, picks, index);
+  // Such a vector is only half of the smallest register.
+  if (type.lanes * rp_loop_kind_bytes(type.kind) < GROUP_BYTES)
+    picks = rp_loop_binary(f, RP_LOOP_AND, picks, rp_loop_constant(f, index, 1));
+  return numbered(f, RP_LOOP_PERMUTE, type, x, picks, 0);
+}
+
 rp_ref rp_loop_half(rp_loop *f, rp_ref vector, int half) {
   rp_inst x = rp_loop_at(f, vector);
   RP_ASSERT(f->arena, x.lanes > 1 && (half == 0 || half == 1));

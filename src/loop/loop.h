@@ -146,6 +146,9 @@ rp_ref rp_loop_exponent(rp_loop *f, rp_ref x);
 // x times the power of two that brings it into [3/4, 3/2). It is 1 for zero and +infinity, and NaN
 // below zero.
 rp_ref rp_loop_mantissa(rp_loop *f, rp_ref x);
+// On vectors of I32, whose lanes hold fields of 8 or 16 bits: ADD, SUB, MIN, MAX, UMIN or UMAX on
+// each field by itself, or MUL on those of 16 bits.
+rp_ref rp_loop_fields(rp_loop *f, rp_loop_op op, int bits, rp_ref x, rp_ref y);
 // Keeps the chosen operand's bits. It may choose between masks.
 rp_ref rp_loop_select(rp_loop *f, rp_ref mask, rp_ref if_true, rp_ref if_false);
 
@@ -169,6 +172,9 @@ bool rp_loop_packs_cheaply(const rp_loop *f, const rp_ref *scalars, int count, i
 int rp_loop_leading_lanes(const rp_loop *f, const rp_ref *scalars, int count);
 // Lane i is lane picks[i] of x followed by y, or unspecified for a pick of -1.
 rp_ref rp_loop_shuffle(rp_loop *f, rp_ref x, rp_ref y, const int *picks);
+// Lane i is lane picks[i] of a vector of numbers, modulo its lanes. Picks are integers as wide as
+// those numbers.
+rp_ref rp_loop_permute(rp_loop *f, rp_ref x, rp_ref picks);
 // Half 0 or 1 of the lanes, and the inverse. Half of two lanes is a scalar.
 rp_ref rp_loop_half(rp_loop *f, rp_ref vector, int half);
 rp_ref rp_loop_join(rp_loop *f, rp_ref low, rp_ref high);

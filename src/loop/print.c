@@ -73,6 +73,8 @@ static void print_inst(const rp_inst *insts, rp_ref at, rp_text *out) {
       op == RP_LOOP_HALF || op == RP_LOOP_DOT)
     rp_append(out, " #%" PRId64, inst->number);
   if (op == RP_LOOP_EXIT && inst->args[1]) rp_append(out, " + %" PRId64, inst->number);
+  if (op == RP_LOOP_FIELDS)
+    rp_append(out, " #%s%d", rp_loop_ops[inst->number].name, 8 * rp_inst_stored_bytes(inst));
   if (op == RP_LOOP_IF && inst->number) rp_append(out, " unlikely");
 }
 

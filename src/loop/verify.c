@@ -116,6 +116,7 @@ static bool is_typed(const rp_inst *insts, const rp_inst *inst) {
   case RP_LOOP_SCALE: return rp_kind_is_float(kind) && lanes > 1 && are_alike;
   case RP_LOOP_EXPONENT:
   case RP_LOOP_MANTISSA: return rp_kind_is_float(kind) && lanes > 1 && has(x, kind, lanes);
+  case RP_LOOP_FIELDS: return kind == RP_LOOP_I32 && lanes > 1 && are_alike;
   case RP_LOOP_SELECT:
     return has(x, rp_mask_kind(kind), lanes) && has(y, kind, lanes) && has(z, kind, lanes);
   case RP_LOOP_CONVERT: return x->lanes == lanes && x->kind != kind;
@@ -125,6 +126,7 @@ static bool is_typed(const rp_inst *insts, const rp_inst *inst) {
   case RP_LOOP_EXTRACT: return has(inst, x->kind, 1) && inst->number < x->lanes;
   case RP_LOOP_INSERT: return has(x, kind, lanes) && has(y, kind, 1) && inst->number < lanes;
   case RP_LOOP_SHUFFLE: return are_alike && rp_inst_has_lanes(z) && has(z, RP_LOOP_I32, lanes);
+  case RP_LOOP_PERMUTE: return has(x, kind, lanes) && has(y, rp_integer_kind(kind), lanes);
   case RP_LOOP_HALF: return has(x, kind, 2 * lanes);
   case RP_LOOP_JOIN: return has(x, kind, lanes / 2) && has(y, kind, lanes / 2);
   case RP_LOOP_MUL_HALVES:

@@ -61,6 +61,22 @@ static uint64_t float_lane(const rp_inst *inst, int kind, const uint64_t *in) {
   }
 }
 
+static uint64_t fields_lane(const rp_inst *inst, uint64_t x, uint64_t y) {
+  int bits = 8 * rp_inst_stored_bytes(inst), op = (int)inst->number;
+  int64_t ones = (1 << bits) - 1,
+          bias = op == RP_LOOP_MIN || op == RP_LOOP_MAX ? 1 << (bits - 1) : 0;
+  uint64_t result = 0;
+  for (int at = 0; at < 32; at += bits) {
+    int64_t a = (int64_t)(x >> at) & ones, b = (int64_t)(y >> at) & ones;
+    int64_t field = ((a ^ bias) < (b ^ bias)) == (op == RP_LOOP_MIN || op == RP_LOOP_UMIN) ? a : b;
+    if (op == RP_LOOP_ADD) field = a + b;
+    if (op == RP_LOOP_SUB) field = a - b;
+    if (op == RP_LOOP_MUL) field = a * b;
+    result |= (uint64_t)(field & ones) << at;
+  }
+  return result;
+}
+
 static uint64_t arithmetic_lane(const rp_inst *inst, int kind, const uint64_t *in) {
   int op = inst->op;
   if (op == RP_LOOP_HALF_TO_FLOAT)
@@ -112,6 +128,8 @@ static uint64_t lane_of(const machine *m, const rp_inst *inst, int lane) {
   case RP_LOOP_INSERT: return lane == inst->number ? y[0] : x[lane];
   case RP_LOOP_SHUFFLE:
     return (int32_t)z[lane] < 0 ? 0 : (z[lane] < inst->lanes ? x : y)[z[lane] % inst->lanes];
+  case RP_LOOP_PERMUTE: return x[y[lane] % inst->lanes];
+  case RP_LOOP_FIELDS: return fields_lane(inst, x[lane], y[lane]);
   case RP_LOOP_HALF: return x[inst->number * inst->lanes + lane];
   case RP_LOOP_JOIN: return (2 * lane < inst->lanes ? x : y)[lane % (inst->lanes / 2)];
   case RP_LOOP_LOAD:

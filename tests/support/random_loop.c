@@ -190,6 +190,15 @@ static known binary(generator *g, rp_loop_type type) {
   return rounded(g, rp_loop_binary(f, op, x.ref, y.ref));
 }
 
+static rp_ref fields(generator *g, rp_loop_type type) {
+  static const rp_loop_op ops[] = {RP_LOOP_ADD, RP_LOOP_SUB,  RP_LOOP_MUL, RP_LOOP_MIN,
+                                   RP_LOOP_MAX, RP_LOOP_UMIN, RP_LOOP_UMAX};
+  rp_loop_op op = ops[below(g, RP_COUNT_OF(ops))];
+  int bits = op == RP_LOOP_MUL || one_in(g, 2) ? 16 : 8;
+  rp_ref x = operand(g, type).ref;
+  return rp_loop_fields(g->f, op, bits, x, operand(g, type).ref);
+}
+
 static rp_ref factor(generator *g, rp_loop_type type) {
   if (one_in(g, 4)) return with(g, RP_LOOP_XOR, operand(g, type).ref, rp_kind_sign(type.kind));
   if (!one_in(g, 3)) return operand(g, type).ref;
@@ -283,6 +292,10 @@ static rp_ref move_lanes(generator *g, rp_loop_type type) {
     if (type.lanes == widest.lanes) return shuffle(g, type);
     parts[0] = bits_of(g, (rp_loop_type){type.kind, 2 * type.lanes});
     return rp_loop_half(f, parts[0], (int)below(g, 2));
+  case 4:
+    if (rp_kind_is_mask(type.kind) || one_in(g, 2)) return shuffle(g, type);
+    parts[0] = bits_of(g, type);
+    return rp_loop_permute(f, parts[0], bits_of(g, of_kind(type, rp_integer_kind(type.kind))));
   default: return shuffle(g, type);
   }
 }
@@ -306,6 +319,8 @@ static known make(generator *g, rp_loop_type type) {
     rp_loop_op op = op_for(g, type.kind, RP_LOOP_NOT, RP_LOOP_ROUND_EVEN);
     return rounded(g, rp_loop_unary(g->f, op, operand(g, type).ref));
   }
+  case 8:
+    return type.kind == RP_LOOP_I32 && type.lanes > 1 ? exact(fields(g, type)) : binary(g, type);
   default: return binary(g, type);
   }
 }

@@ -11,6 +11,7 @@ static bool keeps(const rp_inst *insts, const rp_inst *inst) {
     return !inst->args[RP_ARG_MASK] && !rp_is_indexed(insts, inst) && inst->count != 3;
   if (op == RP_LOOP_CONVERT)
     return inst->lanes == 1 || rp_arm64_has_conversion(insts[inst->args[0]].kind, inst->kind);
+  if (op == RP_LOOP_PERMUTE) return rp_kind_bits(inst->kind) == 32;
   if (op > RP_LOOP_ULE) return true;
   int kind = rp_operand_kind(insts, inst);
   return (inst->lanes == 1 && rp_kind_is_integer(kind)) ||

@@ -135,6 +135,21 @@ enum {
   F(MVNI,        0x6f000400, NARROW, "d",    LANE_BYTE,   "mvni V, I") \
   F(MOVI_BYTES,  0x6f00e400, NARROW, "d",    BYTE_MASK,   "movi vN.2d, I")
 
+#define RP_ARM64_FIELD_FORMS(F) \
+  F(ADD_BYTES, 0x4e208400, NARROW, "dnm", NONE, "add B, B, B") \
+  F(ADD_SHORTS, 0x4e608400, NARROW, "dnm", NONE, "add vN.8h, vN.8h, vN.8h") \
+  F(SUB_BYTES, 0x6e208400, NARROW, "dnm", NONE, "sub B, B, B") \
+  F(SUB_SHORTS, 0x6e608400, NARROW, "dnm", NONE, "sub vN.8h, vN.8h, vN.8h") \
+  F(SMIN_BYTES, 0x4e206c00, NARROW, "dnm", NONE, "smin B, B, B") \
+  F(SMIN_SHORTS, 0x4e606c00, NARROW, "dnm", NONE, "smin vN.8h, vN.8h, vN.8h") \
+  F(SMAX_BYTES, 0x4e206400, NARROW, "dnm", NONE, "smax B, B, B") \
+  F(SMAX_SHORTS, 0x4e606400, NARROW, "dnm", NONE, "smax vN.8h, vN.8h, vN.8h") \
+  F(UMIN_BYTES, 0x6e206c00, NARROW, "dnm", NONE, "umin B, B, B") \
+  F(UMIN_SHORTS, 0x6e606c00, NARROW, "dnm", NONE, "umin vN.8h, vN.8h, vN.8h") \
+  F(UMAX_BYTES, 0x6e206400, NARROW, "dnm", NONE, "umax B, B, B") \
+  F(UMAX_SHORTS, 0x6e606400, NARROW, "dnm", NONE, "umax vN.8h, vN.8h, vN.8h") \
+  F(MUL_SHORTS, 0x4e609c00, NARROW, "dnm", NONE, "mul vN.8h, vN.8h, vN.8h")
+
 #define RP_ARM64_FLOAT_FORMS(F) \
   F(FADD,        0x4e20d400, SZ,     "dnm",  NONE,        "fadd V, V, V") \
   F(FADD_ONE,    0x1e202800, SZ,     "dnm",  NONE,        "fadd F, F, F") \
@@ -236,8 +251,8 @@ enum {
   F(LDP_D,       0x6d400000, NARROW, "dan",  PAIR_OFFSET, "ldp dN, dN, [P, I]")
 
 #define RP_ARM64_FORMS(F) \
-  RP_ARM64_GENERAL_FORMS(F) RP_ARM64_INTEGER_FORMS(F) RP_ARM64_FLOAT_FORMS(F) \
-  RP_ARM64_CONVERSION_FORMS(F) RP_ARM64_LANE_FORMS(F) RP_ARM64_MEMORY_FORMS(F)
+  RP_ARM64_GENERAL_FORMS(F) RP_ARM64_INTEGER_FORMS(F) RP_ARM64_FIELD_FORMS(F) \
+  RP_ARM64_FLOAT_FORMS(F) RP_ARM64_CONVERSION_FORMS(F) RP_ARM64_LANE_FORMS(F) RP_ARM64_MEMORY_FORMS(F)
 // clang-format on
 
 #define RP_ARM64_FORM_ENUM(id, ...) RP_ARM64_##id,

@@ -83,6 +83,20 @@ static rp_vreg shuffle(rp_selector *s, const rp_inst *inst) {
   return result ? result : look_up(s, sources, picks);
 }
 
+// Each pick becomes the numbers of its lane's four bytes.
+static rp_vreg select_permute(rp_selector *s, const rp_inst *inst) {
+  const uint64_t last_lane = 0x0000000300000003, lane_bytes = 0x0404040404040404;
+  const uint64_t within_lane = 0x0302010003020100;
+  rp_vreg picks = rp_vector_form(s, inst->args[1]);
+  picks = rp_arm64_in_vector(s, RP_ARM64_VAND, 0, picks,
+                             rp_word_literal(s, RP_VECTOR, 16, last_lane), 0);
+  picks = rp_arm64_in_vector(s, RP_ARM64_VMUL, 0, picks,
+                             rp_word_literal(s, RP_VECTOR, 16, lane_bytes), 0);
+  picks = rp_arm64_in_vector(s, RP_ARM64_VORR, 0, picks,
+                             rp_word_literal(s, RP_VECTOR, 16, within_lane), 0);
+  return rp_arm64_in_vector(s, RP_ARM64_TBL, 0, rp_vector_form(s, inst->args[0]), picks, 0);
+}
+
 rp_vreg rp_arm64_find_lane(rp_selector *s, rp_ref scalar, int *lane) {
   const rp_inst *inst = &s->insts[scalar];
   *lane = inst->op == RP_LOOP_EXTRACT ? (int)inst->number : 0;
@@ -142,5 +156,6 @@ void rp_arm64_select_lanes(rp_selector *s, rp_ref ref) {
   else if (inst->op == RP_LOOP_SPLAT) result->vector = splat(s, inst);
   else if (inst->op == RP_LOOP_INSERT) result->vector = insert(s, inst);
   else if (inst->op == RP_LOOP_SHUFFLE) result->vector = shuffle(s, inst);
+  else if (inst->op == RP_LOOP_PERMUTE) result->vector = select_permute(s, inst);
   else result->vector = join(s, inst);
 }

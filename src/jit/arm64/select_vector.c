@@ -121,6 +121,16 @@ static rp_vreg dot(rp_selector *s, const rp_inst *inst) {
   return rp_arm64_update(s, result, rp_vector_form(s, inst->args[2]));
 }
 
+static rp_vreg fields(rp_selector *s, const rp_inst *inst) {
+  static const uint16_t short_forms[] = {
+      [RP_LOOP_ADD] = RP_ARM64_ADD_SHORTS,  [RP_LOOP_SUB] = RP_ARM64_SUB_SHORTS,
+      [RP_LOOP_MUL] = RP_ARM64_MUL_SHORTS,  [RP_LOOP_MIN] = RP_ARM64_SMIN_SHORTS,
+      [RP_LOOP_MAX] = RP_ARM64_SMAX_SHORTS, [RP_LOOP_UMIN] = RP_ARM64_UMIN_SHORTS,
+      [RP_LOOP_UMAX] = RP_ARM64_UMAX_SHORTS};
+  return apply(s, short_forms[inst->number] - (inst->width == RP_BYTE), inst->args[0],
+               inst->args[1]);
+}
+
 // A shift by a register goes right if its count is negative.
 static rp_vreg shift(rp_selector *s, const rp_inst *inst) {
   int op = inst->op, kind = inst->kind, width = rp_kind_bits(kind);
@@ -176,6 +186,7 @@ rp_vreg rp_arm64_select_vector(rp_selector *s, const rp_inst *inst) {
   case RP_LOOP_SELECT: return choose(s, inst);
   case RP_LOOP_FMA: return fused(s, inst);
   case RP_LOOP_DOT: return dot(s, inst);
+  case RP_LOOP_FIELDS: return fields(s, inst);
   case RP_LOOP_LESSER:
     return is_bound(&s->insts[x]) ? apply(s, RP_ARM64_FMIN, x, y)
                                   : blend(s, apply(s, RP_ARM64_FCMGT, y, x), x, y);

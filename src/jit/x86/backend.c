@@ -21,6 +21,7 @@ static bool keeps(bool has_avx512, const rp_inst *insts, const rp_inst *inst) {
   if (op == RP_LOOP_CONVERT)
     return inst->lanes == 1 ||
            rp_x86_has_conversion(has_avx512, insts[inst->args[0]].kind, inst->kind);
+  if (op == RP_LOOP_PERMUTE) return rp_kind_bits(inst->kind) == 32;
   if (rp_moves_lanes(op)) return op == RP_LOOP_SPLAT || !rp_kind_is_mask(inst->kind);
   if (op > RP_LOOP_ULE) return true;
   int kind = rp_operand_kind(insts, inst);

@@ -185,6 +185,22 @@ enum { RP_X86_W0, RP_X86_W1, RP_X86_WS, RP_X86_WE };
   RP_X86_INTEGERS(F, KPCMP, "vpcmp", EVEX, EVEX, M3A, 0x1f, "rkvxmxi1") \
   RP_X86_INTEGERS(F, KPCMPU, "vpcmpu", EVEX, EVEX, M3A, 0x1e, "rkvxmxi1")
 
+// On fields: the form for 16 bits follows that for 8.
+#define RP_X86_FIELD_FORMS(F) \
+  F(VPADDB, "vpaddb", EITHER, P66, M0F, 0xfc, W0, "rxvxmx", 0) \
+  F(VPADDW, "vpaddw", EITHER, P66, M0F, 0xfd, W0, "rxvxmx", 0) \
+  F(VPSUBB, "vpsubb", EITHER, P66, M0F, 0xf8, W0, "rxvxmx", 0) \
+  F(VPSUBW, "vpsubw", EITHER, P66, M0F, 0xf9, W0, "rxvxmx", 0) \
+  F(VPMINSB, "vpminsb", EITHER, P66, M38, 0x38, W0, "rxvxmx", 0) \
+  F(VPMINSW, "vpminsw", EITHER, P66, M0F, 0xea, W0, "rxvxmx", 0) \
+  F(VPMAXSB, "vpmaxsb", EITHER, P66, M38, 0x3c, W0, "rxvxmx", 0) \
+  F(VPMAXSW, "vpmaxsw", EITHER, P66, M0F, 0xee, W0, "rxvxmx", 0) \
+  F(VPMINUB, "vpminub", EITHER, P66, M0F, 0xda, W0, "rxvxmx", 0) \
+  F(VPMINUW, "vpminuw", EITHER, P66, M38, 0x3a, W0, "rxvxmx", 0) \
+  F(VPMAXUB, "vpmaxub", EITHER, P66, M0F, 0xde, W0, "rxvxmx", 0) \
+  F(VPMAXUW, "vpmaxuw", EITHER, P66, M38, 0x3e, W0, "rxvxmx", 0) \
+  F(VPMULLW, "vpmullw", EITHER, P66, M0F, 0xd5, W0, "rxvxmx", 0)
+
 #define RP_X86_MASK_FORMS(F) \
   F(KAND, "kandw", VEX_LONG, P00, M0F, 0x41, W0, "rkvkmk", 0) \
   F(KANDN, "kandnw", VEX_LONG, P00, M0F, 0x42, W0, "rkvkmk", 0) \
@@ -294,7 +310,7 @@ enum { RP_X86_W0, RP_X86_W1, RP_X86_WS, RP_X86_WE };
 
 #define RP_X86_FORMS(F) \
   RP_X86_GENERAL_FORMS(F) RP_X86_FLOAT_FORMS(F) RP_X86_INTEGER_FORMS(F) RP_X86_MASK_FORMS(F) \
-  RP_X86_CONVERSION_FORMS(F) RP_X86_LANE_FORMS(F) RP_X86_MEMORY_FORMS(F)
+  RP_X86_FIELD_FORMS(F) RP_X86_CONVERSION_FORMS(F) RP_X86_LANE_FORMS(F) RP_X86_MEMORY_FORMS(F)
 // clang-format on
 
 #define RP_X86_IDENTIFIER(id, ...) RP_X86_##id,

@@ -13,6 +13,8 @@ bool rp_x86_has_access(bool has_avx512, const rp_inst *insts, const rp_inst *ins
     return has_avx512 || (is_masked ? inst->width == RP_FULL : has_exact_size(inst));
   // At known offsets, a move for each lane is faster than a gather or a scatter.
   if (!is_masked && rp_inst_has_lanes(&insts[inst->args[RP_ARG_INDEX]])) return false;
+  // So it is for the few lanes of 64 bits, and more cache misses overlap: 1.7 times on a Zen 5.
+  if (!is_masked && inst->op == RP_LOOP_LOAD && rp_kind_bits(inst->kind) == 64) return false;
   return inst->width == RP_FULL && inst->count > 2 && (has_avx512 || inst->op == RP_LOOP_LOAD);
 }
 

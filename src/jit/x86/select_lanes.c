@@ -138,6 +138,13 @@ static rp_vreg select_shuffle(rp_selector *s, const rp_inst *inst) {
                         picks);
 }
 
+static rp_vreg permute(rp_selector *s, const rp_inst *inst) {
+  int size = rp_vector_size(inst);
+  rp_vreg x = rp_x86_vector(s, inst->args[0]), picks = rp_x86_vector(s, inst->args[1]);
+  return size == 16 ? rp_x86_apply(s, RP_X86_VPERMILPS, size, x, picks, 0)
+                    : rp_x86_apply(s, RP_X86_VPERMPS, size, picks, x, 0);
+}
+
 static rp_vreg splat(rp_selector *s, const rp_inst *inst) {
   rp_ref x = inst->args[0];
   int size = rp_vector_size(inst), is_wide = inst->kind % 2;
@@ -229,6 +236,7 @@ void rp_x86_select_lanes(rp_selector *s, rp_ref ref) {
   else if (inst->op == RP_LOOP_SPLAT) result->vector = splat(s, inst);
   else if (inst->op == RP_LOOP_INSERT) result->vector = insert(s, inst, (int)inst->number);
   else if (inst->op == RP_LOOP_SHUFFLE) result->vector = select_shuffle(s, inst);
+  else if (inst->op == RP_LOOP_PERMUTE) result->vector = permute(s, inst);
   else if (inst->op == RP_LOOP_HALF) result->vector = half(s, inst);
   else result->vector = join(s, inst);
 }

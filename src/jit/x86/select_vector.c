@@ -143,6 +143,18 @@ static rp_vreg dot(rp_selector *s, const rp_inst *inst) {
   return rp_x86_define(s, result, RP_VECTOR);
 }
 
+static rp_vreg fields(rp_selector *s, const rp_inst *inst) {
+  static const uint16_t short_forms[] = {
+      [RP_LOOP_ADD] = RP_X86_VPADDW,  [RP_LOOP_SUB] = RP_X86_VPSUBW,
+      [RP_LOOP_MUL] = RP_X86_VPMULLW, [RP_LOOP_MIN] = RP_X86_VPMINSW,
+      [RP_LOOP_MAX] = RP_X86_VPMAXSW, [RP_LOOP_UMIN] = RP_X86_VPMINUW,
+      [RP_LOOP_UMAX] = RP_X86_VPMAXUW};
+  rp_minst result =
+      rp_x86_of(short_forms[inst->number] - (inst->width == RP_BYTE), rp_vector_size(inst));
+  result.memory_operands = inst->number == RP_LOOP_SUB ? 2 : 3;
+  return finish(s, result, inst->args[0], inst->args[1], RP_VECTOR);
+}
+
 // A scalar form copies its other lanes from a second source; naming the first adds no dependency.
 static rp_vreg float_unary(rp_selector *s, const rp_inst *inst) {
   rp_minst result = start(inst, ops[inst->op].floats, true);
@@ -164,6 +176,7 @@ rp_vreg rp_x86_select_vector(rp_selector *s, const rp_inst *inst) {
   if (op == RP_LOOP_SELECT) return blend(s, inst);
   if (op == RP_LOOP_FMA) return fused(s, inst);
   if (op == RP_LOOP_DOT) return dot(s, inst);
+  if (op == RP_LOOP_FIELDS) return fields(s, inst);
   if (rp_kind_is_mask(inst->kind) && rp_x86_has_avx512(s))
     return finish(s, rp_x86_of(ops[op].predicates, 0), x, y, RP_PREDICATE);
   if (op == RP_LOOP_NOT) return invert(s, rp_x86_vector(s, x), rp_vector_size(inst));
