@@ -23,7 +23,9 @@ typedef struct {
   const rp_loop_range *ranges;
   strip strip, transposed;
   // The accumulators of each strip part, and within that of each lane part.
-  rp_ref *running;
+  // Where parts share a vector of words, the first of them holds those in `packed`.
+  rp_ref *running, *packed;
+  size_t running_count; // Of both, which lie end to end.
   int parts, lane_parts;
   rp_interior interior;
 } loop_emitter;
@@ -61,7 +63,7 @@ static void bind_strip_part(loop_emitter *self, int part) {
 
 // Whether a variable is bound only in the innermost body, once for each of its parts.
 static bool has_parts(const rp_vector_loops *loops, int variable) {
-  if (loops->row_length) return variable >= loops->strip_variable;
+  if (loops->row_length && variable >= loops->strip_variable) return true;
   if (variable == loops->strip_variable)
     return loops->strip_parts > 1 || loops->transposed_variable >= 0;
   return variable == loops->transposed_variable || variable == loops->lane_variable;
@@ -100,6 +102,17 @@ static void emit_stores(loop_emitter *self, const rp_stores *stores) {
 static rp_ref *running_values(const loop_emitter *self, int part, int lane_part) {
   return self->running + ((size_t)part * (size_t)self->lane_parts + (size_t)lane_part) *
                              self->loops->kernel->accumulators.count;
+}
+
+static rp_ref *packed_values(const loop_emitter *self, int part, int lane_part) {
+  return self->packed + (running_values(self, part, lane_part) - self->running);
+}
+
+// Whether the parts from `part` on fill a vector of words.
+static bool starts_words(const loop_emitter *self, int part, int64_t width) {
+  const rp_vector_loops *loops = self->loops;
+  return loops->packing > 1 && part % loops->packing == 0 &&
+         (int64_t)(part + loops->packing) * loops->lanes <= width;
 }
 
 static void provide_running(loop_emitter *self, const rp_ref *values) {
@@ -145,17 +158,19 @@ static void prefetch_stream(loop_emitter *self, int part) {
 static void emit_points(loop_emitter *self, int lane_part) {
   const rp_vector_loops *loops = self->loops;
   rp_emitter *emitter = self->emitter;
-  if (loops->packing > 1 && self->strip.width == (int64_t)loops->packing * loops->lanes &&
-      rp_can_emit_words(emitter, loops)) {
-    rp_bind(emitter, loops->strip_variable, self->strip.base, self->strip.offset);
-    rp_emit_words(emitter, loops);
-    return;
-  }
   if (loops->is_jammed) {
     emit_jammed(self);
     return;
   }
   for (int part = 0; part < self->parts; part++) {
+    if (loops->lane_variable < 0 && starts_words(self, part, self->strip.width) &&
+        rp_can_emit_words(emitter, loops)) {
+      rp_bind(emitter, loops->strip_variable, self->strip.base,
+              self->strip.offset + (int64_t)part * loops->lanes);
+      rp_emit_words(emitter, loops, packed_values(self, part, 0));
+      part += loops->packing - 1;
+      continue;
+    }
     bind_strip_part(self, part);
     if (loops->streamed && !lane_part) prefetch_stream(self, part);
     rp_ref *running = running_values(self, part, lane_part);
@@ -175,8 +190,18 @@ static void emit_points(loop_emitter *self, int lane_part) {
 static void emit_lane_strip(loop_emitter *self, strip lanes) {
   const rp_vector_loops *loops = self->loops;
   for (int part = 0; (int64_t)part * summed_lanes(loops) < lanes.width; part++) {
-    bind_part(self, loops->lane_variable, lanes, part, summed_lanes(loops));
-    emit_points(self, part);
+    if (!starts_words(self, part, lanes.width)) {
+      bind_part(self, loops->lane_variable, lanes, part, summed_lanes(loops));
+      emit_points(self, part);
+      continue;
+    }
+    rp_bind(self->emitter, loops->lane_variable, lanes.base,
+            lanes.offset + (int64_t)part * loops->lanes);
+    for (int row = 0; row < self->parts; row++) {
+      bind_strip_part(self, row);
+      rp_emit_words(self->emitter, loops, packed_values(self, row, part));
+    }
+    part += loops->packing - 1;
   }
 }
 
@@ -221,7 +246,7 @@ static void emit_reduction(loop_emitter *self, int variable) {
     return;
   }
   rp_loop *f = self->f;
-  size_t count = (size_t)self->parts * (size_t)self->lane_parts * loops->kernel->accumulators.count;
+  size_t count = self->running_count;
   int64_t size = loops->kernel->variables.at[variable].size, step = rp_loop_step(loops, variable);
   int64_t whole = size / step * step;
   hoist(self, variable);
@@ -262,7 +287,9 @@ static void start_accumulators(loop_emitter *self) {
   const rp_vector_loops *loops = self->loops;
   size_t count = loops->kernel->accumulators.count;
   size_t total = (size_t)self->parts * (size_t)self->lane_parts * count;
-  self->running = RP_NEW_ARRAY(self->emitter->graph->arena, rp_ref, total);
+  self->running_count = loops->packing > 1 ? 2 * total : total;
+  self->running = RP_NEW_ARRAY(self->emitter->graph->arena, rp_ref, self->running_count + 1);
+  self->packed = self->running + total;
   for (size_t i = 0; i < total; i++) {
     const rp_accumulator *accumulator = &loops->kernel->accumulators.at[i % count];
     rp_element element = accumulator->next->element;
@@ -272,17 +299,49 @@ static void start_accumulators(loop_emitter *self) {
                        : rp_emit_constant(self->f, element,
                                           rp_identity_bits(accumulator->lane_op, element), 1);
     self->running[i] = rp_conform(self->f, start, element, loops->lanes);
+    if (loops->packing > 1)
+      self->packed[i] =
+          rp_repeat_in_words(self->emitter, loops, rp_identity_bits(accumulator->lane_op, element));
   }
+}
+
+// Adds the words that start at these parts to the running values of the parts that they cover.
+static void unpack_accumulators(loop_emitter *self, int part, int lane_part) {
+  enum { MOST_PACKED = 4 };
+  const rp_vector_loops *loops = self->loops;
+  bool has_lanes = loops->lane_variable >= 0;
+  int64_t width =
+      has_lanes ? loops->kernel->variables.at[loops->lane_variable].size : self->strip.width;
+  if (!starts_words(self, has_lanes ? lane_part : part, width)) return;
+  for (size_t i = 0; i < loops->kernel->accumulators.count; i++) {
+    const rp_accumulator *accumulator = &loops->kernel->accumulators.at[i];
+    rp_ref vectors[MOST_PACKED];
+    rp_unpack_words(self->f, packed_values(self, part, lane_part)[i], accumulator->next->element,
+                    vectors);
+    for (int k = 0; k < loops->packing; k++) {
+      rp_ref *total =
+          &running_values(self, has_lanes ? part : part + k, has_lanes ? lane_part + k : 0)[i];
+      *total = combine(self->f, accumulator, *total, vectors[k]);
+    }
+  }
+}
+
+// Fewer than the loops' for the last strip.
+static int strip_parts(const loop_emitter *self) {
+  const rp_vector_loops *loops = self->loops;
+  int64_t points = self->strip.width * rp_max(loops->row_length, 1);
+  return loops->strip_variable < 0 ? 1 : (int)rp_ceil_div(points, part_lanes(loops));
 }
 
 // Everything inside the loops of the variables that are not accumulated over.
 static void emit_strip(loop_emitter *self, int first_reduced) {
   const rp_vector_loops *loops = self->loops;
-  int64_t points = self->strip.width * rp_max(loops->row_length, 1);
-  self->parts = loops->strip_variable < 0 ? 1 : (int)rp_ceil_div(points, part_lanes(loops));
+  self->parts = strip_parts(self);
   start_accumulators(self);
   emit_reduction(self, first_reduced);
   if (loops->lane_variable >= 0) rp_bind(self->emitter, loops->lane_variable, 0, 0);
+  for (int i = 0; loops->packing > 1 && i < self->parts * self->lane_parts; i++)
+    unpack_accumulators(self, i / self->lane_parts, i % self->lane_parts);
 
   for (int part = 0; loops->kernel->final_stores.count && part < self->parts; part++) {
     bind_strip_part(self, part);
@@ -294,7 +353,16 @@ static void emit_strip(loop_emitter *self, int first_reduced) {
   }
 }
 
-static void emit_transposed(loop_emitter *self) {
+// Binds the strip to one of its points, or to its last if it has no more.
+static void bind_strip_point(loop_emitter *self, int64_t point) {
+  const rp_vector_loops *loops = self->loops;
+  int64_t length = rp_max(loops->row_length, 1);
+  point = rp_min(point, self->strip.width * length - 1);
+  bind_part(self, loops->strip_variable, self->strip, (int)(point / length), 1);
+  if (loops->row_length) rp_bind(self->emitter, last_variable(loops), 0, point % length);
+}
+
+static void emit_transposed(loop_emitter *self, int part) {
   const rp_vector_loops *loops = self->loops;
   rp_emitter *emitter = self->emitter;
   int along = loops->strip_variable, across = loops->transposed_variable;
@@ -304,18 +372,20 @@ static void emit_transposed(loop_emitter *self) {
       RP_PUSH(emitter->graph->arena, loads, loops->exprs.at[i]);
 
   rp_ref *tiles = RP_NEW_ARRAY(emitter->graph->arena, rp_ref, loads.count * RP_MAX_LANES);
+  rp_unbind_rows(emitter);
   bind_part(self, across, self->transposed, 0, loops->lanes);
   for (size_t i = 0; i < loads.count; i++) {
     rp_ref *rows = tiles + i * RP_MAX_LANES;
     for (int row = 0; row < loops->lanes; row++) {
-      bind_part(self, along, self->strip, (int)rp_min(row, self->strip.width - 1), 1);
+      bind_strip_point(self, (int64_t)part * loops->lanes + row);
       rows[row] = rp_emit(emitter, loads.at[i]);
     }
     rp_transpose_vectors(self->f, rows);
   }
+  if (loops->row_length) rp_bind(emitter, last_variable(loops), 0, 0);
   for (int row = 0; row < self->transposed.width; row++) {
     bind_part(self, across, self->transposed, row, 1);
-    bind_strip_part(self, 0);
+    bind_strip_part(self, part);
     for (size_t i = 0; i < loads.count; i++)
       rp_provide(emitter, loads.at[i], tiles[i * RP_MAX_LANES + (size_t)row]);
     emit_stores(self, &loops->kernel->stores);
@@ -357,26 +427,35 @@ static void emit_iteration(loop_emitter *self, int variable, strip points) {
   rp_leave_scope(self->emitter);
 }
 
-// Emits the iteration twice, with masks for the edges and without for the interior. If the loop has
-// no interior, `interior_holds` is zero and only the first is emitted.
-static void emit_either_iteration(loop_emitter *self, int variable, strip points,
-                                  rp_ref interior_holds) {
-  rp_loop *f = self->f;
-  if (interior_holds) {
-    int64_t begin = self->interior.begin, starts = self->interior.end - points.width + 1 - begin;
-    rp_ref limit =
-        rp_loop_select(f, interior_holds, rp_loop_i64(f, rp_max(starts, 0)), rp_loop_i64(f, 0));
-    rp_loop_if(
-        f,
-        rp_loop_binary(f, RP_LOOP_ULE, limit, rp_with_constant(f, RP_LOOP_SUB, points.base, begin)),
-        true);
-  }
-  emit_iteration(self, variable, points);
-  if (!interior_holds) return;
-  rp_loop_else(f, NULL, 0);
-  self->emitter->answers = self->interior.answers;
+static rp_ref is_outside(rp_loop *f, rp_strip_starts starts, rp_ref position) {
+  return rp_loop_binary(f, RP_LOOP_ULE, starts.count,
+                        rp_loop_binary(f, RP_LOOP_SUB, position, starts.begin));
+}
+
+static void emit_side(loop_emitter *self, int variable, strip points, int side) {
+  self->emitter->answers = self->interior.answers[side];
   emit_iteration(self, variable, points);
   self->emitter->answers = NULL;
+}
+
+// Emits the iteration with masks for the edges, and without for each side of the interior.
+static void emit_edge_or_side(loop_emitter *self, int variable, strip points,
+                              const rp_strip_starts *starts) {
+  rp_loop *f = self->f;
+  int last = self->interior.sides - 1;
+  rp_ref is_outside_first = is_outside(f, starts[0], points.base);
+  rp_loop_if(
+      f, rp_loop_binary(f, RP_LOOP_AND, is_outside_first, is_outside(f, starts[last], points.base)),
+      true);
+  emit_iteration(self, variable, points);
+  rp_loop_else(f, NULL, 0);
+  if (last) {
+    rp_loop_if(f, is_outside_first, false);
+    emit_side(self, variable, points, last);
+    rp_loop_else(f, NULL, 0);
+  }
+  emit_side(self, variable, points, 0);
+  if (last) rp_loop_end_if(f, NULL, 0);
   rp_loop_end_if(f, NULL, 0);
 }
 
@@ -390,8 +469,9 @@ static void emit_loops(loop_emitter *self, int variable) {
   rp_variable_role role =
       variable < count ? loops->kernel->variables.at[variable].role : RP_ROLE_REDUCED;
   if (role == RP_ROLE_REDUCED || role == RP_ROLE_LANES) {
-    if (loops->transposed_variable >= 0) emit_transposed(self);
-    else emit_strip(self, variable);
+    if (loops->transposed_variable < 0) emit_strip(self, variable);
+    else
+      for (int part = 0; part < strip_parts(self); part++) emit_transposed(self, part);
     return;
   }
 
@@ -418,8 +498,10 @@ static void emit_loops(loop_emitter *self, int variable) {
                                    : rp_with_constant(f, RP_LOOP_LT, range.begin, whole);
   if (whole && rp_when(f, has_whole)) {
     rp_ref end = whole == size ? range.end : rp_with_constant(f, RP_LOOP_MIN, range.end, whole);
-    bool has_interior = variable == loops->strip_variable && self->interior.answers;
-    rp_ref holds = has_interior ? rp_emit_interior_holds(self->emitter, loops, &self->interior) : 0;
+    bool has_interior = variable == loops->strip_variable && self->interior.sides;
+    rp_strip_starts starts[RP_MAX_SIDES] = {{0}};
+    for (int side = 0; has_interior && side < self->interior.sides; side++)
+      starts[side] = rp_emit_interior_starts(self->emitter, loops, &self->interior, side, step);
     rp_counted loop = rp_counted_begin(f, range.begin, end, step, NULL, 0);
     strip points = {loop.position, 0, step};
     if (loops->streamed && loops->lane_variable >= 0 && variable == loops->strip_variable &&
@@ -427,7 +509,8 @@ static void emit_loops(loop_emitter *self, int variable) {
         loops->streamed->depends & rp_variable_bit(variable))
       points =
           (strip){rp_with_constant(f, RP_LOOP_UDIV, loop.position, step), 0, step, whole / step};
-    emit_either_iteration(self, variable, points, holds);
+    if (has_interior) emit_edge_or_side(self, variable, points, starts);
+    else emit_iteration(self, variable, points);
     rp_counted_end(&loop, NULL, 0);
     rp_end_when(f, has_whole);
   }

@@ -1,4 +1,5 @@
 // Lowers the plan's loop nests, alone or row by row, and the steps that store part by part.
+#include "cpu/interior.h"
 #include "cpu/interleave.h"
 #include "cpu/loops.h"
 #include "cpu/steps.h"
@@ -61,8 +62,37 @@ void rp_run_description(rp_lowerer *self, const rp_node *node, rp_description de
   rp_run_kernel(self, node, kernel);
 }
 
+// Each part of short rows is a pass over all of the result, with masked stores. One pass that lays
+// the rows end to end may do better. Returns null if not.
+static const rp_kernel *joined_rows(const rp_lowerer *self, const rp_node *node,
+                                    rp_descriptions parts) {
+  if (node->op != RP_OP_CONCATENATE || parts.count < 2 || parts.count > RP_MAX_JOINED_PARTS)
+    return NULL;
+  rp_dims shape = node->results.at[0]->type.shape;
+  if (node->attrs->dimension + 1 != (int64_t)shape.count ||
+      shape.at[shape.count - 1] > RP_LONGEST_JOINED_ROW ||
+      rp_dims_product(shape) < RP_FEWEST_JOINED_POINTS)
+    return NULL;
+  const rp_kernel *whole =
+      rp_build_kernel(&self->kernels, rp_describe_whole(self->arena, node), NULL);
+  rp_vector_loops loops = rp_vectorise(whole, self->target);
+  if (!loops.row_length || !rp_find_interior(&loops).sides) return NULL;
+  int64_t pass_ns = 2 * rp_type_bytes(node->results.at[0]->type) / RP_CACHED_BYTES_PER_NS,
+          parts_ns = 0;
+  for (size_t i = 0; i < parts.count; i++)
+    parts_ns +=
+        pass_ns +
+        rp_vectorise(rp_build_kernel(&self->kernels, parts.at[i], NULL), self->target).cost_ns;
+  return loops.cost_ns < parts_ns ? whole : NULL;
+}
+
 void rp_lower_parts(rp_lowerer *self, const rp_step *step) {
   rp_descriptions parts = rp_describe_parts(&self->kernels, step);
+  const rp_kernel *joined = joined_rows(self, step->node, parts);
+  if (joined) {
+    rp_run_kernel(self, step->node, joined);
+    return;
+  }
   bool reads_registers = reads_register_vector(self, &step->reads);
   for (size_t i = 0; i < parts.count; i++)
     rp_run_description(self, step->node, parts.at[i], reads_registers);

@@ -18,6 +18,8 @@ enum {
   RP_REGISTERS_PER_PART = 5,
   RP_REGISTERS_PER_LONG_PART = 8,
   RP_STRIPS_PER_EDGE = 16,
+  // A loop with two sides has three copies of its body.
+  RP_MAX_TWO_SIDED_EXPRS = 64,
   // Each result has its own accumulator, so unrolling across results hides more latency.
   RP_MAX_REDUCTION_UNROLL = 8,
   // A sum streams an operand of this size, and prefetches this far ahead in it.
@@ -33,6 +35,10 @@ enum {
   // Rows of up to this length may lie end to end in vectors, in a loop body of this size.
   RP_LONGEST_JOINED_ROW = 60,
   RP_MAX_JOINED_OPS = 400,
+  // So may those of a concatenate of few parts, or of a transpose in few tiles, if it is this
+  // large.
+  RP_MAX_JOINED_PARTS = 4,
+  RP_FEWEST_JOINED_POINTS = 16 << 10,
   // A store of at most this many elements from registers is not a loop.
   RP_UNROLLED_POINTS = 16,
 

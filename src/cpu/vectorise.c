@@ -12,6 +12,8 @@ enum {
   QUOTIENT_OPS = 8,     // A multiplication's high half, in two halves of a vector, and shifts.
   INDEX_OPS = 3,        // A clamp, a range test, or an index as a value.
   SHUFFLED_OPS = 2,     // For each vector that a strided load covers: a load and a shuffle.
+  TRANSPOSED_OPS = 5,   // For each vector of a tile.
+  PERMUTED_OPS = 3,     // For each vector that a nearby gather covers.
   LANE_BY_LANE_OPS = 3, // For each lane of a gather or a scatter.
   // A store with a mask. A later load that overlaps it, even in idle lanes, waits for it to finish.
   MASKED_STORE_OPS = 4,
@@ -44,20 +46,48 @@ static bool is_hoisted(const rp_vector_loops *loops, const rp_expr *load) {
   return rp_frame_is_steady(loops->unrolled_in, &load->address);
 }
 
+// For a gather that loads a few vectors and permutes them, or zero. Its variables alone spread its
+// lanes over `span` elements.
+static int64_t permuted_ops(const rp_expr *load, uint64_t varying, int64_t span, int lanes) {
+  int64_t down, up;
+  if (load->operand_count || load->element == RP_I1 ||
+      !rp_index_clamps_reach(load->index, varying, &down, &up) || down == up)
+    return 0;
+  int64_t vectors = rp_saturating_add(up - down, span) / lanes + 1;
+  return vectors <= rp_max_permuted_vectors(lanes) ? PERMUTED_OPS * vectors : 0;
+}
+
 // For a vector of rows that lie end to end: the runs of memory that hold its elements.
-static int64_t row_load_ops(const rp_vector_loops *loops, rp_index index) {
+static int64_t row_load_ops(const rp_vector_loops *loops, const rp_expr *load) {
+  rp_index index = load->index;
   int row = loops->strip_variable, column = (int)loops->kernel->variables.count - 1;
-  if (!rp_index_is_linear_in(index, row) || !rp_index_is_linear_in(index, column))
-    return (int64_t)LANE_BY_LANE_OPS * loops->lanes;
   int64_t down = rp_index_scale(index, row), along = rp_index_scale(index, column);
-  if (along == 1 && down == loops->row_length) return 1;
   int64_t columns = rp_min(loops->row_length, loops->lanes);
   int64_t rows = rp_ceil_div(loops->lanes - 1, loops->row_length) + 1;
   int64_t row_span = (columns - 1) * magnitude(along), column_span = (rows - 1) * magnitude(down);
+  if (!rp_index_is_linear_in(index, row) || !rp_index_is_linear_in(index, column)) {
+    int64_t ops = permuted_ops(load, rp_variable_bit(row) | rp_variable_bit(column),
+                               row_span + column_span, loops->lanes);
+    return ops ? ops : (int64_t)LANE_BY_LANE_OPS * loops->lanes;
+  }
+  if (along == 1 && down == loops->row_length) return 1;
   int64_t by_rows = rows * (row_span / loops->lanes + 1);
   int64_t by_columns = columns * (column_span / loops->lanes + 1);
   int64_t as_one = (row_span + column_span) / loops->lanes + 1;
   return SHUFFLED_OPS * rp_min(rp_min(as_one, loops->lanes), rp_min(by_rows, by_columns));
+}
+
+static int64_t load_ops(const rp_vector_loops *loops, const rp_expr *load, int variable,
+                        int active) {
+  if (is_hoisted(loops, load)) return 1;
+  if (loops->row_length && loops->transposed_variable >= 0) return TRANSPOSED_OPS;
+  if (loops->row_length) return row_load_ops(loops, load);
+  int64_t span = (active - 1) * magnitude(rp_index_scale(load->index, variable));
+  int64_t ops =
+      permuted_ops(load, rp_variable_bit(variable), span, rp_lanes_for(active, RP_MAX_LANES));
+  return ops ? ops
+             : access_ops(load->index, variable, active,
+                          rp_max_shuffled_stride(loops->vector_bytes, active));
 }
 
 // Instructions for one vector of `active` points along `variable`, in the loops that `varying`
@@ -71,13 +101,7 @@ static int64_t count_ops(const rp_vector_loops *loops, uint64_t varying, int var
     case RP_EXPR_OP:
       ops += rp_op_instructions(expr->op.op, expr->op.operand, expr->op.result);
       break;
-    case RP_EXPR_LOAD:
-      if (is_hoisted(loops, expr)) ops++;
-      else if (loops->row_length) ops += row_load_ops(loops, expr->index);
-      else
-        ops += access_ops(expr->index, variable, active,
-                          rp_max_shuffled_stride(loops->vector_bytes, active));
-      break;
+    case RP_EXPR_LOAD: ops += load_ops(loops, expr, variable, active); break;
     case RP_EXPR_QUOTIENT: ops += QUOTIENT_OPS; break;
     case RP_EXPR_VARIABLE:
     case RP_EXPR_PLACEHOLDER: break;
@@ -110,6 +134,13 @@ static int max_lanes(const rp_vector_loops *loops, const rp_target *target, int 
   return lanes;
 }
 
+static int64_t count_points(const rp_vector_loops *loops) {
+  int64_t points = 1;
+  for (size_t v = 0; v < loops->kernel->variables.count; v++)
+    points = rp_saturating_multiply(points, loops->kernel->variables.at[v].size);
+  return points;
+}
+
 static bool is_free(const rp_vector_loops *loops, int variable) {
   if (loops->kernel->guard && loops->kernel->guard->depends & rp_variable_bit(variable))
     return false;
@@ -139,8 +170,8 @@ static double choose_strip_variable(rp_vector_loops *loops, const rp_target *tar
   return best;
 }
 
-// Lays short rows end to end, if that takes fewer instructions than `best` for each point.
-static bool choose_rows(rp_vector_loops *loops, const rp_target *target, double best) {
+// Lays short rows end to end. If they cannot be, the loops are left unfit for use.
+static bool join_rows(rp_vector_loops *loops, const rp_target *target) {
   const rp_kernel *kernel = loops->kernel;
   int column = (int)kernel->variables.count - 1, row = column - 1;
   while (row >= 0 && kernel->variables.at[row].size == 1) row--;
@@ -155,14 +186,21 @@ static bool choose_rows(rp_vector_loops *loops, const rp_target *target, double 
         !rp_index_is_linear_in(index, row) || !rp_index_is_linear_in(index, column))
       return false;
   }
-  rp_vector_loops joined = *loops;
-  joined.strip_variable = row;
-  joined.row_length = length;
-  joined.lanes = (int)rp_min(max_lanes(loops, target, row), max_lanes(loops, target, column));
+  loops->strip_variable = row;
+  loops->row_length = length;
+  loops->lanes = (int)rp_min(max_lanes(loops, target, row), max_lanes(loops, target, column));
   // The fewest vectors that hold whole rows.
-  joined.strip_parts = (int)(length / rp_min(length & -length, joined.lanes));
+  loops->strip_parts = (int)(length / rp_min(length & -length, loops->lanes));
+  return length % loops->lanes && rows >= rp_loop_step(loops, row);
+}
+
+// Joins rows if that takes fewer instructions than `best` for each point.
+static bool choose_rows(rp_vector_loops *loops, const rp_target *target, double best) {
+  rp_vector_loops joined = *loops;
+  if (!join_rows(&joined, target)) return false;
+  int row = joined.strip_variable;
   int64_t ops = count_ops(&joined, ~RP_VOLATILE, row, joined.lanes);
-  if (length % joined.lanes == 0 || rows < 2 * rp_loop_step(&joined, row) ||
+  if (loops->kernel->variables.at[row].size < 2 * rp_loop_step(&joined, row) ||
       joined.strip_parts * ops > RP_MAX_JOINED_OPS ||
       (double)ops / joined.lanes * outer_strip_penalty >= best)
     return false;
@@ -203,6 +241,25 @@ static bool choose_transposing(rp_vector_loops *loops, const rp_target *target) 
   return false;
 }
 
+// Short rows that lie end to end make whole tiles for a transpose too.
+static bool choose_transposing_rows(rp_vector_loops *loops, const rp_target *target) {
+  const rp_kernel *kernel = loops->kernel;
+  rp_vector_loops joined = *loops;
+  if (count_points(loops) < RP_FEWEST_JOINED_POINTS || !join_rows(&joined, target) ||
+      joined.strip_parts > RP_MAX_JOINED_PARTS ||
+      count_ops(loops, ~RP_VOLATILE, joined.strip_variable, 1) > RP_MAX_TRANSPOSED_OPS)
+    return false;
+  for (int v = 0; v < joined.strip_variable; v++) {
+    if (kernel->variables.at[v].role == RP_ROLE_ORDERED) return false;
+    if (!is_free(loops, v) || 2 * kernel->variables.at[v].size < joined.lanes) continue;
+    for (size_t i = 0; i < loops->exprs.count; i++)
+      if (rp_is_transposed_load(loops->exprs.at[i], joined.strip_variable, v))
+        joined.transposed_variable = v;
+  }
+  if (joined.transposed_variable >= 0) *loops = joined;
+  return joined.transposed_variable >= 0;
+}
+
 static int power_of_two_below(int64_t limit) {
   int power = 1;
   while (2 * power <= limit) power *= 2;
@@ -240,13 +297,6 @@ static void choose_lane_parts(rp_vector_loops *loops, const rp_target *target) {
       power_of_two_below(rp_min(rp_min(copies, RP_MAX_REDUCTION_UNROLL) / chains, RP_MAX_UNROLL));
 }
 
-static int64_t count_points(const rp_vector_loops *loops) {
-  int64_t points = 1;
-  for (size_t v = 0; v < loops->kernel->variables.count; v++)
-    points = rp_saturating_multiply(points, loops->kernel->variables.at[v].size);
-  return points;
-}
-
 static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
                                const rp_vector_demand *demand) {
   int v = loops->strip_variable;
@@ -267,8 +317,7 @@ static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
                                                                   ? RP_REGISTERS_PER_PART
                                                                   : RP_REGISTERS_PER_LONG_PART));
   // The strips at the edges are slower, so they should be a small share.
-  if (rp_find_interior(loops).answers)
-    limit = rp_max(rp_min(limit, vectors / RP_STRIPS_PER_EDGE), 1);
+  if (rp_find_interior(loops).sides) limit = rp_max(rp_min(limit, vectors / RP_STRIPS_PER_EDGE), 1);
   if (demand) {
     vectors = rp_max(demand->length / loops->lanes, 1);
     while (vectors % limit) limit--;
@@ -286,11 +335,15 @@ static const rp_expr *find_prefetched_columns(const rp_vector_loops *loops) {
   return load && elements * rp_element_bytes(load->element) < RP_FOLLOWED_STRIP_BYTES ? load : NULL;
 }
 
-static void pack_strip(rp_vector_loops *loops) {
+// A strip down the columns of a matrix takes several cache lines of each row.
+static void pack(rp_vector_loops *loops) {
   loops->packing = rp_choose_packing(loops);
   if (loops->packing == 1) return;
-  loops->strip_parts = loops->packing;
   loops->is_jammed = false;
+  loops->streamed = NULL;
+  if (loops->lane_variable >= 0) loops->lane_parts = loops->packing;
+  else
+    loops->strip_parts = loops->packing * (loops->kernel->accumulators.count ? RP_MAX_UNROLL : 1);
 }
 
 static int64_t estimate_cost(const rp_vector_loops *loops) {
@@ -306,7 +359,8 @@ static int64_t estimate_cost(const rp_vector_loops *loops) {
       bytes += rp_element_bytes(loops->exprs.at[i]->element);
   for (size_t i = 0; i < loops->kernel->stores.count; i++)
     bytes += rp_element_bytes(loops->kernel->stores.at[i].value->element);
-  double arithmetic = (double)count_ops(loops, varying, along, loops->lanes) / RP_OPS_PER_NS;
+  double arithmetic = (double)count_ops(loops, varying, along, loops->lanes) / RP_OPS_PER_NS /
+                      (double)rp_max(loops->packing, 1);
   double traffic = bytes * loops->lanes / RP_CACHED_BYTES_PER_NS;
   double cost = vectors * (arithmetic > traffic ? arithmetic : traffic);
   return cost < 1e18 ? (int64_t)cost + 1 : INT64_MAX / 2;
@@ -329,11 +383,13 @@ rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
   if (loops.lane_variable >= 0) {
     choose_lane_parts(&loops, target);
     loops.strip_parts = v < 0 ? 1 : (int)rp_min(loops.strip_parts, kernel->variables.at[v].size);
-  } else if (v >= 0 && !choose_transposing(&loops, target) &&
+    pack(&loops);
+  } else if (v >= 0 && !choose_transposing_rows(&loops, target) &&
+             !choose_transposing(&loops, target) &&
              !choose_rows(&loops, target, choose_strip_variable(&loops, target))) {
     choose_strip_parts(&loops, target, NULL);
     loops.streamed = find_prefetched_columns(&loops);
-    pack_strip(&loops);
+    pack(&loops);
   }
   loops.cost_ns = estimate_cost(&loops);
   return loops;

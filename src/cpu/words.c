@@ -3,16 +3,20 @@
 enum { WORD_BYTES = 4, UNSUPPORTED = -1 };
 
 // Instructions for a vector of words, and for a vector of widened elements.
-enum { BOOL_LOAD_OPS = 4, ADD_OPS = 6, EQUAL_OPS = 5, LESS_OPS = 8, SELECT_OPS = 7, SHIFT_OPS = 2 };
-enum { WIDE_OPS = 2, WIDE_STORE_OPS = 4 };
+enum { BOOL_LOAD_OPS = 2, EQUAL_OPS = 3, LESS_OPS = 4, SELECT_OPS = 4, SHIFT_OPS = 2 };
+enum { SIGNED_SHIFT_OPS = 4, BYTE_PRODUCT_OPS = 6, WIDE_OPS = 2, WIDE_STORE_OPS = 4 };
+
+static int packed_variable(const rp_vector_loops *loops) {
+  return loops->lane_variable >= 0 ? loops->lane_variable : loops->strip_variable;
+}
 
 static bool varies(const rp_vector_loops *loops, const rp_expr *expr) {
-  return expr->depends & (rp_variable_bit(loops->strip_variable) | RP_VOLATILE);
+  return expr->depends & (rp_variable_bit(packed_variable(loops)) | RP_VOLATILE);
 }
 
 static bool is_contiguous(const rp_vector_loops *loops, rp_index index) {
-  return rp_index_scale(index, loops->strip_variable) == 1 &&
-         rp_index_is_linear_in(index, loops->strip_variable);
+  return rp_index_scale(index, packed_variable(loops)) == 1 &&
+         rp_index_is_linear_in(index, packed_variable(loops));
 }
 
 static bool fills_field(rp_element element, int bytes) {
@@ -27,6 +31,13 @@ static bool is_range_test(const rp_expr *expr) {
   return expr->kind == RP_EXPR_IN_RANGE;
 }
 
+static int shift_cost(const rp_expr *expr, int bytes) {
+  const rp_expr *count = expr->operands[1];
+  if (count->kind != RP_EXPR_CONSTANT || (uint64_t)count->number >= 8U * (unsigned)bytes)
+    return UNSUPPORTED;
+  return expr->op.op == RP_OP_SHIFT_RIGHT_ARITHMETIC ? SIGNED_SHIFT_OPS : SHIFT_OPS;
+}
+
 static int op_cost(const rp_expr *expr, int bytes) {
   rp_element from = expr->op.operand, to = expr->op.result;
   if (!fills_field(from, bytes) || !fills_field(to, bytes)) return UNSUPPORTED;
@@ -34,36 +45,37 @@ static int op_cost(const rp_expr *expr, int bytes) {
   if (expr->op.op == RP_OP_BITCAST_CONVERT && from != RP_I1 && to != RP_I1) return 0;
   if (rp_is_float(from) || rp_is_float(to)) return UNSUPPORTED;
   switch (expr->op.op) {
+  case RP_OP_ADD:
   case RP_OP_AND:
+  case RP_OP_MAXIMUM:
+  case RP_OP_MINIMUM:
+  case RP_OP_NEGATE:
   case RP_OP_NOT:
   case RP_OP_OR:
+  case RP_OP_SUBTRACT:
   case RP_OP_XOR: return 1;
-  case RP_OP_CONVERT: return from == RP_I1 || to == RP_I1 ? BOOL_LOAD_OPS : 0;
-  default: break;
-  }
-  if (from == RP_I1) return UNSUPPORTED;
-  switch (expr->op.op) {
-  case RP_OP_ADD:
-  case RP_OP_SUBTRACT: return ADD_OPS;
+  case RP_OP_ABS: return 2;
+  case RP_OP_CONVERT: return to == RP_I1;
+  case RP_OP_MULTIPLY: return bytes == 1 ? BYTE_PRODUCT_OPS : 1;
   case RP_OP_COMPARE: {
     int64_t direction = expr->op.attrs->compare.direction;
     return direction == RP_EQ || direction == RP_NE ? EQUAL_OPS : LESS_OPS;
   }
   case RP_OP_SHIFT_LEFT:
-  case RP_OP_SHIFT_RIGHT_LOGICAL: {
-    const rp_expr *count = expr->operands[1];
-    bool is_known =
-        count->kind == RP_EXPR_CONSTANT && (uint64_t)count->number < 8U * (unsigned)bytes;
-    return is_known ? SHIFT_OPS : UNSUPPORTED;
-  }
+  case RP_OP_SHIFT_RIGHT_ARITHMETIC:
+  case RP_OP_SHIFT_RIGHT_LOGICAL: return shift_cost(expr, bytes);
   default: return UNSUPPORTED;
   }
 }
 
 static int word_cost(const rp_vector_loops *loops, const rp_expr *expr, int bytes) {
   switch (expr->kind) {
-  case RP_EXPR_VARIABLE:
-  case RP_EXPR_IN_RANGE: return 0;
+  case RP_EXPR_VARIABLE: return 0;
+  case RP_EXPR_IN_RANGE:
+  case RP_EXPR_PLACEHOLDER: // A running value. Only a loop without those has an interior.
+    return (expr->kind == RP_EXPR_PLACEHOLDER) == (loops->kernel->accumulators.count > 0)
+               ? 0
+               : UNSUPPORTED;
   case RP_EXPR_OP: return op_cost(expr, bytes);
   case RP_EXPR_LOAD:
     if (expr->depends & RP_VOLATILE || !is_contiguous(loops, expr->index) ||
@@ -74,13 +86,34 @@ static int word_cost(const rp_vector_loops *loops, const rp_expr *expr, int byte
   }
 }
 
+// What happens at each point, without what starts from the totals.
+static rp_exprs exprs_of_points(const rp_vector_loops *loops) {
+  const rp_kernel *kernel = loops->kernel;
+  if (!kernel->accumulators.count) return loops->exprs;
+  rp_exprs roots = {0};
+  for (size_t i = 0; i < kernel->accumulators.count; i++)
+    RP_PUSH(kernel->body->graph.arena, roots, kernel->accumulators.at[i].next);
+  return rp_reachable(&kernel->body->graph, roots);
+}
+
+// The size of the elements that the kernel makes, or zero if it cannot be packed.
+static int made_bytes(const rp_kernel *kernel) {
+  if (!kernel->accumulators.count)
+    return kernel->stores.count ? rp_element_bytes(kernel->stores.at[0].value->element) : 0;
+  if (!kernel->is_order_free || kernel->stores.count || kernel->prefix_length) return 0;
+  int bytes = rp_element_bytes(kernel->accumulators.at[0].next->element);
+  for (size_t i = 0; i < kernel->accumulators.count; i++) {
+    const rp_expr *next = kernel->accumulators.at[i].next;
+    if (rp_element_bytes(next->element) != bytes || !(next->depends & RP_VOLATILE)) return 0;
+  }
+  return bytes;
+}
+
 int rp_choose_packing(const rp_vector_loops *loops) {
   const rp_kernel *kernel = loops->kernel;
-  if (kernel->accumulators.count || kernel->guard || !kernel->stores.count || loops->lanes == 1)
-    return 1;
-  int bytes = rp_element_bytes(kernel->stores.at[0].value->element), packing = WORD_BYTES / bytes;
-  if (packing < 2 ||
-      kernel->variables.at[loops->strip_variable].size < (int64_t)loops->lanes * packing)
+  int bytes = made_bytes(kernel), packing = bytes ? WORD_BYTES / bytes : 1;
+  if (packing < 2 || kernel->guard || loops->lanes == 1 ||
+      kernel->variables.at[packed_variable(loops)].size < (int64_t)loops->lanes * packing)
     return 1;
   int64_t packed_ops = 0, wide_ops = 0;
   for (size_t i = 0; i < kernel->stores.count; i++) {
@@ -91,8 +124,9 @@ int rp_choose_packing(const rp_vector_loops *loops) {
     packed_ops++;
     wide_ops += WIDE_STORE_OPS;
   }
-  for (size_t i = 0; i < loops->exprs.count; i++) {
-    const rp_expr *expr = loops->exprs.at[i];
+  rp_exprs exprs = exprs_of_points(loops);
+  for (size_t i = 0; i < exprs.count; i++) {
+    const rp_expr *expr = exprs.at[i];
     if (!varies(loops, expr)) continue;
     int cost = word_cost(loops, expr, bytes);
     if (cost == UNSUPPORTED) return 1;
@@ -103,6 +137,7 @@ int rp_choose_packing(const rp_vector_loops *loops) {
 }
 
 bool rp_can_emit_words(const rp_emitter *emitter, const rp_vector_loops *loops) {
+  if (loops->packing < 2) return false;
   for (size_t i = 0; i < loops->exprs.count; i++) {
     const rp_expr *expr = loops->exprs.at[i];
     if (expr->kind == RP_EXPR_IN_RANGE && varies(loops, expr) &&
@@ -112,14 +147,14 @@ bool rp_can_emit_words(const rp_emitter *emitter, const rp_vector_loops *loops) 
   return true;
 }
 
-// A field is one element's bits in a word. A bool is its field's top bit, whatever the others are.
+// A field is one element's bits in a word. That of a bool is 0 or 1.
 typedef struct {
   rp_emitter *emitter;
   rp_loop *f;
   rp_loop_type type;
-  int bits;                    // Of a field.
-  uint32_t ones, tops, filled; // The lowest bit of each field, the highest, and all of the first.
-  rp_ref *words;               // By expression id. Zero where all elements are the same.
+  int bits;              // Of a field.
+  uint32_t ones, filled; // The lowest bit of each field, and all of the first.
+  rp_ref *words;         // By expression id. Zero where all elements are the same.
 } word_emitter;
 
 static rp_ref apply(const word_emitter *self, rp_loop_op op, rp_ref x, rp_ref y) {
@@ -130,77 +165,69 @@ static rp_ref with(const word_emitter *self, rp_loop_op op, rp_ref x, uint32_t c
   return apply(self, op, x, rp_loop_constant(self->f, rp_loop_type_of(self->f, x), constant));
 }
 
-static rp_ref inverted(const word_emitter *self, rp_ref x) {
-  return rp_loop_unary(self->f, RP_LOOP_NOT, x);
+static rp_ref on_fields(const word_emitter *self, rp_loop_op op, rp_ref x, rp_ref y) {
+  return rp_loop_fields(self->f, op, self->bits, x, y);
+}
+
+static rp_ref repeated(const word_emitter *self, uint32_t field) {
+  return rp_loop_constant(self->f, self->type, (uint64_t)(field & self->filled) * self->ones);
 }
 
 static rp_ref word_of(const word_emitter *self, const rp_expr *expr) {
   if (self->words[expr->id]) return self->words[expr->id];
   rp_ref x = rp_loop_convert(self->f, rp_emit(self->emitter, expr), RP_LOOP_I32);
-  x = with(self, RP_LOOP_MUL, with(self, RP_LOOP_AND, x, self->filled),
-           expr->element == RP_I1 ? self->tops : self->ones);
+  x = with(self, RP_LOOP_MUL, with(self, RP_LOOP_AND, x, self->filled), self->ones);
   return rp_loop_splat(self->f, x, self->type.lanes);
 }
 
-static rp_ref below_tops(const word_emitter *self, rp_ref x) {
-  return with(self, RP_LOOP_AND, x, ~self->tops);
+static rp_ref negated(const word_emitter *self, rp_ref x) {
+  return on_fields(self, RP_LOOP_SUB, repeated(self, 0), x);
 }
 
 static rp_ref is_nonzero(const word_emitter *self, rp_ref x) {
-  return apply(self, RP_LOOP_OR, with(self, RP_LOOP_ADD, below_tops(self, x), ~self->tops), x);
+  return on_fields(self, RP_LOOP_UMIN, x, repeated(self, 1));
 }
 
-static rp_ref zero_or_one(const word_emitter *self, rp_ref test) {
-  return with(self, RP_LOOP_AND, with(self, RP_LOOP_SHR, test, (uint32_t)self->bits - 1),
-              self->ones);
+static rp_ref greater_of(const word_emitter *self, rp_element element, rp_ref x, rp_ref y) {
+  return on_fields(self, rp_is_signed(element) ? RP_LOOP_MAX : RP_LOOP_UMAX, x, y);
 }
 
-// x - y without their top bits. The result's are clear where that borrows.
-static rp_ref low_difference(const word_emitter *self, rp_ref x, rp_ref y) {
-  return apply(self, RP_LOOP_SUB, with(self, RP_LOOP_OR, x, self->tops), below_tops(self, y));
-}
-
-// If the top bits differ, they decide: the one that is set makes a number negative, or large.
-static rp_ref is_at_least(const word_emitter *self, rp_ref x, rp_ref y, bool is_signed) {
-  rp_ref differ = apply(self, RP_LOOP_XOR, x, y);
-  return apply(self, RP_LOOP_OR, apply(self, RP_LOOP_AND, differ, is_signed ? y : x),
-               apply(self, RP_LOOP_AND_NOT, low_difference(self, x, y), differ));
-}
-
+// x < y where their maximum is not x.
 static rp_ref compare(const word_emitter *self, rp_element_op op, rp_ref x, rp_ref y) {
-  bool is_signed = rp_is_signed(op.operand);
-  switch (op.attrs->compare.direction) {
-  case RP_EQ: return inverted(self, is_nonzero(self, apply(self, RP_LOOP_XOR, x, y)));
-  case RP_NE: return is_nonzero(self, apply(self, RP_LOOP_XOR, x, y));
-  case RP_GE: return is_at_least(self, x, y, is_signed);
-  case RP_LE: return is_at_least(self, y, x, is_signed);
-  case RP_LT: return inverted(self, is_at_least(self, x, y, is_signed));
-  default: return inverted(self, is_at_least(self, y, x, is_signed));
-  }
+  int64_t direction = op.attrs->compare.direction;
+  if (direction == RP_LT || direction == RP_GE) y = greater_of(self, op.operand, x, y);
+  if (direction == RP_GT || direction == RP_LE) x = greater_of(self, op.operand, x, y);
+  rp_ref differ = is_nonzero(self, apply(self, RP_LOOP_XOR, x, y));
+  bool is_strict = direction == RP_NE || direction == RP_LT || direction == RP_GT;
+  return is_strict ? differ : with(self, RP_LOOP_XOR, differ, self->ones);
 }
 
 static rp_ref choose(const word_emitter *self, const rp_expr *select) {
   rp_ref test = self->words[select->operands[0]->id];
   rp_ref x = word_of(self, select->operands[1]), y = word_of(self, select->operands[2]);
   if (!test) return rp_loop_select(self->f, rp_emit(self->emitter, select->operands[0]), x, y);
-  rp_ref one = zero_or_one(self, test);
-  rp_ref mask = apply(self, RP_LOOP_SUB, with(self, RP_LOOP_SHL, one, (uint32_t)self->bits), one);
-  return apply(self, RP_LOOP_OR, apply(self, RP_LOOP_AND, x, mask),
-               apply(self, RP_LOOP_AND_NOT, y, mask));
+  rp_ref change = apply(self, RP_LOOP_AND, apply(self, RP_LOOP_XOR, x, y), negated(self, test));
+  return apply(self, RP_LOOP_XOR, y, change);
 }
 
-static rp_ref add_or_subtract(const word_emitter *self, rp_op op, rp_ref x, rp_ref y) {
-  rp_ref differ = apply(self, RP_LOOP_XOR, x, y);
-  rp_ref low = op == RP_OP_ADD ? apply(self, RP_LOOP_ADD, below_tops(self, x), below_tops(self, y))
-                               : low_difference(self, x, y);
-  rp_ref flips = op == RP_OP_ADD ? differ : inverted(self, differ);
-  return apply(self, RP_LOOP_XOR, low, with(self, RP_LOOP_AND, flips, self->tops));
+// x86 has no product of bytes, so the even ones and the odd take one of 16 bits each.
+static rp_ref multiply(const word_emitter *self, rp_ref x, rp_ref y) {
+  const uint32_t even_bytes = 0x00ff00ff;
+  rp_ref even = rp_loop_fields(self->f, RP_LOOP_MUL, 16, x, y);
+  if (self->bits == 16) return even;
+  rp_ref odd = rp_loop_fields(self->f, RP_LOOP_MUL, 16, with(self, RP_LOOP_SHR, x, 8),
+                              with(self, RP_LOOP_AND, y, ~even_bytes));
+  return apply(self, RP_LOOP_OR, with(self, RP_LOOP_AND, even, even_bytes), odd);
 }
 
 static rp_ref shift(const word_emitter *self, rp_op op, rp_ref x, uint32_t count) {
   uint32_t kept = (self->filled >> count) * self->ones;
-  return op == RP_OP_SHIFT_LEFT ? with(self, RP_LOOP_SHL, with(self, RP_LOOP_AND, x, kept), count)
-                                : with(self, RP_LOOP_AND, with(self, RP_LOOP_SHR, x, count), kept);
+  if (op == RP_OP_SHIFT_LEFT)
+    return with(self, RP_LOOP_SHL, with(self, RP_LOOP_AND, x, kept), count);
+  x = with(self, RP_LOOP_AND, with(self, RP_LOOP_SHR, x, count), kept);
+  if (op == RP_OP_SHIFT_RIGHT_LOGICAL) return x;
+  rp_ref sign = repeated(self, 1U << (self->bits - 1) >> count);
+  return on_fields(self, RP_LOOP_SUB, apply(self, RP_LOOP_XOR, x, sign), sign);
 }
 
 static rp_ref emit_op(const word_emitter *self, const rp_expr *expr) {
@@ -208,21 +235,24 @@ static rp_ref emit_op(const word_emitter *self, const rp_expr *expr) {
   if (op.op == RP_OP_SELECT) return choose(self, expr);
   const rp_expr *last = expr->operands[expr->operand_count - 1];
   rp_ref x = word_of(self, expr->operands[0]), y = word_of(self, last);
+  bool is_bool = op.operand == RP_I1, is_signed = rp_is_signed(op.operand);
   switch (op.op) {
   case RP_OP_AND: return apply(self, RP_LOOP_AND, x, y);
   case RP_OP_OR: return apply(self, RP_LOOP_OR, x, y);
   case RP_OP_XOR: return apply(self, RP_LOOP_XOR, x, y);
-  case RP_OP_NOT: return inverted(self, x);
-  case RP_OP_ADD:
-  case RP_OP_SUBTRACT: return add_or_subtract(self, op.op, x, y);
+  case RP_OP_NOT: return with(self, RP_LOOP_XOR, x, is_bool ? self->ones : UINT32_MAX);
+  case RP_OP_ADD: return on_fields(self, is_bool ? RP_LOOP_UMAX : RP_LOOP_ADD, x, y);
+  case RP_OP_SUBTRACT: return on_fields(self, RP_LOOP_SUB, x, y);
+  case RP_OP_NEGATE: return negated(self, x);
+  case RP_OP_ABS: return is_signed ? greater_of(self, op.operand, x, negated(self, x)) : x;
+  case RP_OP_MULTIPLY: return multiply(self, x, y);
+  case RP_OP_MAXIMUM: return greater_of(self, op.operand, x, y);
+  case RP_OP_MINIMUM: return on_fields(self, is_signed ? RP_LOOP_MIN : RP_LOOP_UMIN, x, y);
   case RP_OP_COMPARE: return compare(self, op, x, y);
   case RP_OP_SHIFT_LEFT:
+  case RP_OP_SHIFT_RIGHT_ARITHMETIC:
   case RP_OP_SHIFT_RIGHT_LOGICAL: return shift(self, op.op, x, (uint32_t)last->number);
-  default: // A conversion or a bitcast.
-    if (op.operand == op.result) return x;
-    return op.result == RP_I1    ? is_nonzero(self, x)
-           : op.operand == RP_I1 ? zero_or_one(self, x)
-                                 : x;
+  default: return op.result == RP_I1 && !is_bool ? is_nonzero(self, x) : x; // Or a bitcast.
   }
 }
 
@@ -241,14 +271,22 @@ static rp_ref emit_load(const word_emitter *self, const rp_expr *load) {
   return load->element == RP_I1 ? is_nonzero(self, word) : word;
 }
 
-void rp_emit_words(rp_emitter *emitter, const rp_vector_loops *loops) {
+static word_emitter start(rp_emitter *emitter, const rp_vector_loops *loops) {
   word_emitter self = {emitter, emitter->f, {RP_LOOP_I32, loops->lanes}, 32 / loops->packing};
   self.filled = (1U << self.bits) - 1;
   self.ones = UINT32_MAX / self.filled;
-  self.tops = self.ones << (self.bits - 1);
+  return self;
+}
+
+void rp_emit_words(rp_emitter *emitter, const rp_vector_loops *loops, rp_ref *running) {
+  const rp_kernel *kernel = loops->kernel;
+  word_emitter self = start(emitter, loops);
   self.words = RP_NEW_ARRAY(emitter->graph->arena, rp_ref, emitter->graph->exprs.count);
-  for (size_t i = 0; i < loops->exprs.count; i++) {
-    const rp_expr *expr = loops->exprs.at[i];
+  for (size_t i = 0; i < kernel->accumulators.count; i++)
+    self.words[kernel->accumulators.at[i].running->id] = running[i];
+  rp_exprs exprs = exprs_of_points(loops);
+  for (size_t i = 0; i < exprs.count; i++) {
+    const rp_expr *expr = exprs.at[i];
     bool reads_words = false;
     for (size_t k = 0; k < expr->operand_count; k++)
       reads_words |= self.words[expr->operands[k]->id] != 0;
@@ -256,14 +294,28 @@ void rp_emit_words(rp_emitter *emitter, const rp_vector_loops *loops) {
       self.words[expr->id] = emit_load(&self, expr);
     else if (reads_words) self.words[expr->id] = emit_op(&self, expr);
   }
+  for (size_t i = 0; i < kernel->accumulators.count; i++)
+    running[i] = word_of(&self, kernel->accumulators.at[i].next);
   // A result may share its slot with an input, so all loads come before all stores.
-  const rp_stores *stores = &loops->kernel->stores;
+  const rp_stores *stores = &kernel->stores;
   for (size_t i = 0; i < stores->count; i++)
     self.words[stores->at[i].value->id] = word_of(&self, stores->at[i].value);
   for (size_t i = 0; i < stores->count; i++) {
     const rp_store *store = &stores->at[i];
-    rp_ref word = self.words[store->value->id];
-    rp_loop_store(self.f, store->value->element == RP_I1 ? zero_or_one(&self, word) : word,
+    rp_loop_store(self.f, self.words[store->value->id],
                   word_access(&self, &store->address, store->value->element, store->index));
   }
+}
+
+rp_ref rp_repeat_in_words(rp_emitter *emitter, const rp_vector_loops *loops, uint64_t bits) {
+  word_emitter self = start(emitter, loops);
+  return repeated(&self, (uint32_t)bits);
+}
+
+void rp_unpack_words(rp_loop *f, rp_ref words, rp_element element, rp_ref *vectors) {
+  int lanes = rp_loop_type_of(f, words).lanes, bytes = rp_element_bytes(element);
+  rp_loop_access access = {rp_loop_scratch(f)};
+  rp_loop_store(f, words, access);
+  for (int i = 0; i < WORD_BYTES / bytes; i++, access.offset_bytes += (int64_t)lanes * bytes)
+    vectors[i] = rp_emit_load(f, element, lanes, access);
 }

@@ -219,12 +219,20 @@ static const rp_expr *reshape_element(rp_body *body, const rp_node *node, const 
   return operand_at(body, node, 0, at);
 }
 
+static bool has_dynamic_start(rp_index index) {
+  for (size_t i = 0; i < index.count; i++)
+    if (index.terms[i].atom->kind == RP_EXPR_CLAMP && !index.terms[i].atom->depends)
+      return rp_index_depends(index) != 0;
+  return false;
+}
+
 // Whether coordinate `d` is within the shape. A few elements inside that dimension join in the
 // test, since then their loops can merge into one that fills vectors.
-static const rp_expr *is_within(rp_body *body, rp_dims shape, const rp_index *at, size_t d) {
+static const rp_expr *is_within(rp_body *body, rp_dims shape, const rp_index *at, size_t d,
+                                bool joins_any) {
   enum { MAX_JOINED = 7 };
   rp_dims inner = {shape.at + d, shape.count - d};
-  if (rp_dims_product(inner) > MAX_JOINED * shape.at[d]) inner.count = 1;
+  if (rp_dims_product(inner) > MAX_JOINED * shape.at[d] && !joins_any) inner.count = 1;
   // Elsewhere in the expression, an inner coordinate may be out of its own range.
   for (size_t i = 1; i < inner.count; i++)
     if (at[d + i].min < 0 || at[d + i].max >= inner.at[i]) inner.count = 1;
@@ -248,7 +256,7 @@ static const rp_expr *pad_element(rp_body *body, const rp_node *node, const rp_p
     }
   }
   for (size_t d = 0; d < shape.count; d++)
-    is_inside = rp_expr_and(graph, is_inside, is_within(body, shape, at, d));
+    is_inside = rp_expr_and(graph, is_inside, is_within(body, shape, at, d, false));
   const rp_expr *padding = rp_scalar_element(body, node->operands.at[1]);
   if (rp_expr_is(is_inside, 0)) return padding;
   // Reading the nearest row instead takes a few scalar ops, and spares each load its mask.
@@ -272,6 +280,9 @@ static const rp_expr *concatenate_element(rp_body *body, const rp_node *node,
     if (rp_expr_is(is_inside, 0)) continue;
     rp_index *at = rp_coordinates(body, point);
     at[d] = position;
+    // As one merged loop, a roll by a variable has one place where it changes operands.
+    if (has_dynamic_start(position))
+      is_inside = is_within(body, node->operands.at[k]->type.shape, at, (size_t)d, true);
     const rp_expr *part = operand_at(body, node, k, at);
     chosen = chosen ? rp_expr_select(graph, is_inside, part, chosen) : part;
   }

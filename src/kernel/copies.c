@@ -148,3 +148,9 @@ rp_descriptions rp_describe_parts(const rp_kernel_context *context, const rp_ste
              (part){node, .operand = node->operands.at[1]});
   return parts;
 }
+
+rp_description rp_describe_whole(rp_arena *arena, const rp_node *node) {
+  rp_dims shape = node->results.at[0]->type.shape;
+  part box = {node, rp_dims_new(arena, shape.count)};
+  return (rp_description){shape, describe_box, rp_arena_copy(arena, &box, 1, sizeof box)};
+}

@@ -113,6 +113,18 @@ static rp_ref wide_op(rp_loop *f, rp_element_op op, const rp_ref *in) {
   }
 }
 
+// An extreme of two bf16 is one of them. A NaN that plain arithmetic makes of them has no low bits
+// set, so rounding cannot carry out of it; but a GPU sets them all. Returns zero for any other op.
+static rp_ref round_plain_bf16(rp_loop *f, rp_op op, rp_ref x) {
+  rp_ref bits = as_integer(f, x);
+  if (op == RP_OP_MAXIMUM || op == RP_OP_MINIMUM) return shift_right(f, bits, 16);
+  bool is_plain =
+      op == RP_OP_ADD || op == RP_OP_SUBTRACT || op == RP_OP_MULTIPLY || op == RP_OP_DIVIDE;
+  return is_plain && rp_loop_vector_bytes(f) != RP_NO_VECTORS
+             ? shift_right(f, rp_emit_rounding_carry(f, bits, 16), 16)
+             : 0;
+}
+
 rp_ref rp_emit_float_op(rp_loop *f, rp_element_op op, const rp_ref *operands) {
   const rp_element_info *format = &rp_elements[op.operand];
   if (rp_is_narrow_float(op.operand) && format->specials != RP_SPECIALS_NAN_MINUS &&
@@ -126,6 +138,8 @@ rp_ref rp_emit_float_op(rp_loop *f, rp_element_op op, const rp_ref *operands) {
     in[i] = rp_emit_widen(f, op.operand, operands[i]);
   if (op.op == RP_OP_IS_FINITE) return below(f, magnitude(f, in[0]), INFINITY);
   rp_ref result = wide_op(f, op, in);
+  rp_ref bf16 = op.result == RP_BF16 ? round_plain_bf16(f, op.op, result) : 0;
+  if (bf16) return bf16;
   // A format without NaN would show the sign of one, which depends on the machine.
   if (format->specials == RP_SPECIALS_NONE)
     result = choose(f, unequal(f, result, result), number(f, result, 0), result);

@@ -66,6 +66,23 @@ static rp_ref divide_by_reciprocal(rp_loop *f, rp_ref x, int32_t divisor) {
   return rp_loop_convert(f, mul(f, real, factor), RP_LOOP_I32);
 }
 
+// 64-bit integers are mostly small enough for doubles. Added to the bits of 1.5 * 2^52, one below
+// 2^51 in magnitude makes that float larger by its value, which converts either way.
+static rp_ref divide_wide_lanes(rp_loop *f, bool is_signed, rp_ref x, rp_ref y) {
+  const uint64_t carrier = 0x4338000000000000, bound = UINT64_C(1) << 50;
+  uint64_t shift = is_signed ? bound / 2 : 0;
+  rp_ref both = bit_or(f, with_bits(f, RP_LOOP_ADD, x, shift), with_bits(f, RP_LOOP_ADD, y, shift));
+  rp_loop_if(f, any_lane(f, with_bits(f, RP_LOOP_NE, masked(f, both, -bound), 0)), true);
+  rp_ref quotient = rp_loop_binary(f, is_signed ? RP_LOOP_SDIV : RP_LOOP_UDIV, x, y);
+  rp_loop_else(f, &quotient, 1);
+  rp_ref dividend = plus(f, as_float(f, with_bits(f, RP_LOOP_ADD, x, carrier)), -0x1.8p52);
+  rp_ref divisor = plus(f, as_float(f, with_bits(f, RP_LOOP_ADD, y, carrier)), -0x1.8p52);
+  rp_ref whole = rp_loop_unary(f, RP_LOOP_TRUNC, over(f, dividend, divisor));
+  quotient = with_bits(f, RP_LOOP_SUB, as_integer(f, plus(f, whole, 0x1.8p52)), carrier);
+  rp_loop_end_if(f, &quotient, 1);
+  return quotient;
+}
+
 // The quotient, wrapped. It is unspecified, but no trap, for a divisor of zero.
 static rp_ref divide(rp_loop *f, rp_element element, rp_ref x, rp_ref y) {
   bool is_signed = rp_is_signed(element);
@@ -78,6 +95,7 @@ static rp_ref divide(rp_loop *f, rp_element element, rp_ref x, rp_ref y) {
     quotient = divide_by_reciprocal(f, x, (int32_t)constant);
   else if (is_vector && !is_constant && !is_wide(f, x))
     quotient = divide_through_floats(f, element, x, divisor);
+  else if (is_vector && !is_constant) quotient = divide_wide_lanes(f, is_signed, x, divisor);
   else quotient = rp_loop_binary(f, is_signed ? RP_LOOP_SDIV : RP_LOOP_UDIV, x, divisor);
   if (!is_signed) return quotient;
   return choose(f, is_value(f, y, -1), wrapped(f, element, opposite(f, x)), quotient);

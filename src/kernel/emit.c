@@ -86,6 +86,14 @@ void rp_bind_rows(rp_emitter *self, int variable, rp_ref base, int64_t offset, r
   rp_forget(self, lane_bits(self));
 }
 
+void rp_unbind_rows(rp_emitter *self) {
+  if (!self->rows.length) return;
+  rp_forget(self, lane_bits(self));
+  self->rows.length = 0;
+  self->lane_variable = -1;
+  self->lanes = self->active = 1;
+}
+
 void rp_bind(rp_emitter *self, int variable, rp_ref base, int64_t offset) {
   rp_bind_lanes(self, variable, base, offset, 1, 1);
 }
@@ -138,9 +146,10 @@ static rp_ref sum(rp_loop *f, rp_ref a, rp_ref b) {
 typedef struct {
   int64_t constant, lane_stride;
   // Over rows, lanes may be at known but uneven distances, which are then part of `lane_atoms`.
-  const rp_pattern *pattern; // Null if they are even, or there is more to `lane_atoms`.
-  rp_ref lane_atoms;         // A vector, or zero.
-  int64_t atom_reach;        // A bound on its size.
+  const rp_pattern *pattern;           // Null if they are even, or there is more to `lane_atoms`.
+  rp_ref lane_atoms;                   // A vector, or zero.
+  int64_t atom_reach;                  // A bound on its size.
+  int64_t least_known, greatest_known; // Of the active lanes' known distances in `lane_atoms`.
   struct scalar_term {
     rp_ref value;
     int64_t scale;
@@ -177,6 +186,11 @@ static void bind_row_lanes(rp_emitter *self, bound_index *bound, int64_t row_sca
     bound->lane_stride = self->active > 1 ? pattern.offsets[1] - pattern.offsets[0] : column_scale;
     bound->constant = rp_wrapping_sum(bound->constant, pattern.offsets[0], 1);
     return;
+  }
+  bound->least_known = bound->greatest_known = pattern.offsets[0];
+  for (int i = 1; i < self->active; i++) {
+    bound->least_known = rp_min(bound->least_known, pattern.offsets[i]);
+    bound->greatest_known = rp_max(bound->greatest_known, pattern.offsets[i]);
   }
   if (!bound->lane_atoms)
     bound->pattern = rp_arena_copy(self->graph->arena, &pattern, 1, sizeof pattern);
@@ -293,12 +307,23 @@ static bool is_costly_to_mask(const rp_emitter *self, const rp_expr *load, int64
   return strays || stride != 1 || rp_element_bytes(load->element) < 4;
 }
 
-static void keep_to_lanes(rp_pattern *pattern, int active) {
-  pattern->least = pattern->greatest = pattern->offsets[0];
-  for (int i = 1; i < active; i++) {
-    pattern->least = rp_min(pattern->least, pattern->offsets[i]);
-    pattern->greatest = rp_max(pattern->greatest, pattern->offsets[i]);
-  }
+// A gather whose lanes all lie within a few vectors, as from a small table or along short rows.
+// Returns zero for any other.
+static rp_ref emit_nearby_gather(rp_emitter *self, const rp_expr *load, rp_strided vector,
+                                 bound_index bound) {
+  int64_t least, greatest, span = (self->active - 1) * bound.lane_stride;
+  if (load->operand_count || load->element == RP_I1 ||
+      !rp_index_clamps_reach(load->index, lane_bits(self), &least, &greatest))
+    return 0;
+  least += bound.least_known + rp_min(span, 0);
+  greatest += bound.greatest_known + rp_max(span, 0);
+  if (greatest - least >= (int64_t)rp_max_permuted_vectors(self->lanes) * self->lanes) return 0;
+  rp_ref picks = lane_offsets(self, &bound, vector.index_kind);
+  picks = rp_loop_binary(self->f, RP_LOOP_SUB, picks, integer_like(self->f, picks, least));
+  bound.lane_atoms = 0;
+  bound.constant = rp_wrapping_sum(bound.constant, least, 1);
+  return rp_load_permuted(self->f, vector, picks, (int)(greatest - least + 1),
+                          locate(self, &load->address, load->element, &bound, false));
 }
 
 static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
@@ -315,11 +340,15 @@ static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
     bound.lane_atoms = 0;
     rp_pattern pattern = *bound.pattern;
     // These lanes may be inside the array where the rest of the strip is not.
-    if (load->operand_count && !(self->answers && self->answers[load->operands[0]->id]))
-      keep_to_lanes(&pattern, self->active);
+    if (load->operand_count && !(self->answers && self->answers[load->operands[0]->id])) {
+      pattern.least = bound.least_known;
+      pattern.greatest = bound.greatest_known;
+    }
     return rp_load_pattern(f, vector, &pattern,
                            locate(self, &load->address, load->element, &bound, false));
   }
+  rp_ref gathered = bound.lane_atoms ? emit_nearby_gather(self, load, vector, bound) : 0;
+  if (gathered) return gathered;
   bool is_regular = vector.stride && !bound.lane_atoms;
   if (mask && is_regular && bound.count && is_costly_to_mask(self, load, vector.stride)) {
     bound.lane_stride = 0;

@@ -55,6 +55,8 @@ void rp_bind_lanes(rp_emitter *self, int variable, rp_ref base, int64_t offset, 
 // The strip's first row is base + offset.
 void rp_bind_rows(rp_emitter *self, int variable, rp_ref base, int64_t offset, rp_row_lanes rows,
                   int lanes);
+// Ends that, and leaves the rows' variable a scalar.
+void rp_unbind_rows(rp_emitter *self);
 
 // Forgets the expressions that depend on any of these bits.
 void rp_forget(rp_emitter *self, uint64_t depends);

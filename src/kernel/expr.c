@@ -201,6 +201,18 @@ bool rp_index_is_linear_in(rp_index index, int variable) {
   return true;
 }
 
+bool rp_index_clamps_reach(rp_index index, uint64_t depends, int64_t *down, int64_t *up) {
+  *down = *up = 0;
+  for (size_t i = 0; i < index.count; i++) {
+    rp_term term = index.terms[i];
+    if (term.atom->kind == RP_EXPR_VARIABLE || !(term.atom->depends & depends)) continue;
+    if (term.atom->kind != RP_EXPR_CLAMP) return false;
+    if (term.scale < 0) *down = bound(*down, term.atom->max, term.scale, -UNBOUNDED);
+    else *up = bound(*up, term.atom->max, term.scale, UNBOUNDED);
+  }
+  return *down > -UNBOUNDED && *up < UNBOUNDED;
+}
+
 bool rp_index_equal(rp_index a, rp_index b) {
   if (a.constant != b.constant || a.count != b.count) return false;
   for (size_t i = 0; i < a.count; i++)

@@ -107,6 +107,9 @@ int64_t rp_index_scale(rp_index index, int variable);
 uint64_t rp_index_depends(rp_index index);
 // Whether the variable is nowhere but in its own term.
 bool rp_index_is_linear_in(rp_index index, int variable);
+// If the only atoms that depend on these bits, variables apart, are clamps: how far they can move
+// the index down and up.
+bool rp_index_clamps_reach(rp_index index, uint64_t depends, int64_t *down, int64_t *up);
 bool rp_index_equal(rp_index a, rp_index b);
 uint64_t rp_index_hash(uint64_t hash, rp_index index);
 

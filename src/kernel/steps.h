@@ -21,6 +21,8 @@ rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nes
 
 // What a copy, a concatenate, a pad or a dynamic_update_slice stores, part by part and in order.
 rp_descriptions rp_describe_parts(const rp_kernel_context *context, const rp_step *step);
+// One kernel in their place, which chooses between a concatenate's operands at each point.
+rp_description rp_describe_whole(rp_arena *arena, const rp_node *node);
 
 // updates.c
 

@@ -140,6 +140,23 @@ rp_ref rp_load_pattern(rp_loop *f, rp_strided vector, const rp_pattern *pattern,
   }
 }
 
+rp_ref rp_load_permuted(rp_loop *f, rp_strided vector, rp_ref picks, int length,
+                        rp_loop_access access) {
+  int lanes = vector.lanes, bytes = rp_element_bytes(vector.element);
+  rp_loop_type type = {bytes == 8 ? RP_LOOP_I64 : RP_LOOP_I32, lanes};
+  picks = rp_loop_convert(f, picks, type.kind);
+  rp_ref result = 0;
+  for (int start = 0; start < length; start += lanes) {
+    access.count = idle_from(length - start, lanes);
+    rp_ref part = rp_loop_permute(f, rp_emit_load(f, vector.element, lanes, access), picks);
+    access.offset_bytes += (int64_t)lanes * bytes;
+    rp_ref is_earlier =
+        rp_loop_binary(f, RP_LOOP_LT, picks, rp_loop_constant(f, type, (uint64_t)start));
+    result = result ? rp_loop_select(f, is_earlier, result, part) : part;
+  }
+  return result;
+}
+
 static rp_ref lanes_within(rp_loop *f, rp_strided vector, rp_ref position, int64_t count) {
   rp_loop_type type = {vector.index_kind, vector.lanes};
   rp_ref positions = rp_loop_binary(f, RP_LOOP_ADD, rp_lane_steps(f, type, vector.stride),

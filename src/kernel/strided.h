@@ -37,6 +37,14 @@ typedef struct {
 rp_ref rp_load_pattern(rp_loop *f, rp_strided vector, const rp_pattern *pattern,
                        rp_loop_access access);
 
+// A gather within a run of at most this many vectors loads them all and permutes them.
+static inline int rp_max_permuted_vectors(int lanes) { return (int)rp_min(lanes / 2, 4); }
+
+// Each lane takes the element that `picks` names, of the `length` that start at `access`. Ignores
+// the stride.
+rp_ref rp_load_permuted(rp_loop *f, rp_strided vector, rp_ref picks, int length,
+                        rp_loop_access access);
+
 // Lane 0 is element `position`, an I64, of the `count` that start at `array`. Lanes outside them
 // are unspecified.
 rp_ref rp_load_strided_within(rp_loop *f, rp_strided vector, rp_loop_access array, rp_ref position,

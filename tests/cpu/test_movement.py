@@ -45,7 +45,60 @@ def test_rolls_by_a_variable(dtype, shift):
     check(rolls, noise((13, 41, 3), dtype), np.int32(shift))
 
 
-@pytest.mark.parametrize("shape", [(37, 4), (4, 37), (21, 22)])
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("shape", [(67, 131), (1000, 3), (3, 1000), (5, 70, 9)])
+def test_long_rolls_change_sides_anywhere(dtype, shape):
+    x = noise(shape, dtype)
+    for axis, length in enumerate(shape):
+        roll = jax.jit(lambda x, k, axis=axis: jnp.roll(x, k, axis) + x)
+        for k in {*range(-17, 18), *range(0, length, 23), length // 2}:
+            np.testing.assert_array_equal(roll(x, k), np.roll(x, k, axis) + x)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("length", [2, 3, 6, 10, 17, 33, 64, 65])
+def test_lookups_in_short_rows_and_small_tables(dtype, length):
+    def lookups(xp, x, at):
+        return xp.take_along_axis(x, at, 1), x[:, at[0]], x[-1][at], x[:, ::-1][:, at[1]]
+
+    at = np.random.default_rng(1).integers(-length, length, (101, length), np.int32)
+    with jax.enable_x64():
+        check(lookups, noise((101, length), dtype), at)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(3, 115, 83), (2, 9, 33, 41), (6, 16, 200), (12, 37, 40)])
+def test_transposes_into_short_rows(dtype, shape):
+    with jax.enable_x64():
+        check(lambda _, x: [x.T + 1], noise(shape, dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int16, np.uint16])
+@pytest.mark.parametrize("shape", [(5, 64), (70, 333), (3, 66, 130)])
+def test_reductions_of_elements_that_share_a_lane(dtype, shape):
+    x = noise(shape, dtype)
+    rare = x % 127 == 0
+    for axis in [*range(len(shape)), (0, len(shape) - 1)]:
+        check(lambda _, x, axis=axis: [x.max(axis), x.min(axis, initial=9)], x)
+        check(lambda _, x, axis=axis: [x.sum(axis, dtype)], x)
+        check(lambda _, x, axis=axis: [x.any(axis), (~x).all(axis)], rare)
+
+
+@pytest.mark.parametrize("dtype", [np.int64, np.uint64])
+def test_wide_division_around_the_reach_of_doubles(dtype):
+    near = [
+        sign * (2**bits + step)
+        for bits in (2, 24, 48, 49, 50, 53)
+        for step in (-1, 0, 1)
+        for sign in (1, -1)
+    ]
+    x, y = (grid.ravel().astype(dtype) for grid in np.meshgrid(near, near))
+    order = np.argsort(np.maximum(abs(x), abs(y)))  # So that some vectors hold only small numbers.
+    with jax.enable_x64():
+        check(lambda xp, x, y: xp.divmod(x, y), x[order], y[order])
+
+
+@pytest.mark.parametrize("shape", [(37, 4), (4, 37), (21, 22), (2100, 4), (1301, 10)])
 def test_pads(shape):
     def pads(xp, x):
         return [xp.pad(x, 2, mode) for mode in ("constant", "edge", "reflect", "wrap")]
@@ -109,6 +162,8 @@ def test_elements_that_share_a_lane(dtype):
         check(lambda xp, x, y, op=op: [getattr(xp, op)(x, y) ^ x.astype(bool)], x, y)
     check(lambda _, x, y: [x + y, x | y], x, y)
     check(lambda _, x, y: [x - y, x & y[5]], x, y)
+    check(lambda _, x, y: [x * y, -x + abs(y) * 3], x, y)
+    check(lambda xp, x, y: [xp.minimum(x, y), xp.maximum(x, y)], x, y)
     check(lambda _, x, y: [(x << 3) ^ (y >> 5), (x > 3).astype(dtype)], x, y)
     check(lambda xp, x: [xp.roll(x, 1) + xp.roll(x, -3) + xp.pad(x[2:], (0, 2))], x + y)
 

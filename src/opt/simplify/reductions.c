@@ -88,6 +88,16 @@ static rp_values reduce_otherwise(rp_builder *b, const rp_node *node) {
   return rp_apply_region(b, node->regions[0], rp_values_join(b->arena, initial, inputs));
 }
 
+// The extreme of 16-bit floats is the same in F32, where no step waits for two conversions.
+static bool is_extreme_of_halves(const rp_node *node, rp_op op) {
+  enum { FEWEST_TERMS = 16 };
+  rp_element element = rp_result_type(node).element;
+  return (op == RP_OP_MAXIMUM || op == RP_OP_MINIMUM) &&
+         (element == RP_F16 || element == RP_BF16) &&
+         rp_type_count(node->operands.at[0]->type) / FEWEST_TERMS >=
+             rp_type_count(rp_result_type(node));
+}
+
 bool rp_simplify_reduce(rp_builder *b, const rp_node *node, rp_value **results) {
   size_t count = node->results.count;
   const rp_region *region = node->regions[0];
@@ -101,7 +111,7 @@ bool rp_simplify_reduce(rp_builder *b, const rp_node *node, rp_value **results) 
 
   rp_op op = rp_combiner_op(region);
   if (drop_repeats(b, node, op, results)) return true;
-  if (rp_accumulates_in_f32(op, type.element)) {
+  if (rp_accumulates_in_f32(op, type.element) || is_extreme_of_halves(node, op)) {
     rp_value *x = rp_build_convert(b, operands.at[0], RP_F32);
     rp_value *initial = rp_build_convert(b, operands.at[1], RP_F32);
     results[0] = rp_build_convert(b, rp_build_reduce(b, op, x, initial, node->attrs->dimensions),

@@ -41,14 +41,16 @@ typedef struct {
   demand demand;
   int ops;              // To recompute an element from stored values.
   int64_t loaded_bytes; // The sizes of those stored values, added up.
-  int products;         // The results of matmuls among them that nothing else reads.
-  size_t position;      // Of its node, counted from 1 through all regions.
+  // If that is the same element of one stored value however often, that value. Otherwise null.
+  const rp_value *sole_input;
+  int products;    // The results of matmuls among them that nothing else reads.
+  size_t position; // Of its node, counted from 1 through all regions.
   // The position of the first op that would like to update its bytes in place, or zero.
   size_t overwritten_at;
   // Likewise for a larger value, a part of which it is computed from. And half the size of that.
   size_t stale_at;
   int64_t part_limit;
-  bool is_register_copy;
+  bool is_register_copy, is_handed_over;
   const rp_region *scope; // Its region, or the one around the loops over tiles that hold it.
 } value_facts;
 
@@ -218,6 +220,7 @@ static void estimate_costs(fuser *self, const rp_region *region) {
 
     int64_t ops = own_ops(node), loaded_bytes = 0;
     int products = node->op == RP_OP_DOT_GENERAL;
+    const rp_value *sole_input = NULL;
     bool passes_on_products = rp_op_is(node->op, RP_ELEMENTWISE) || node->op == RP_OP_REDUCE;
     for (size_t k = 0; k < node->operands.count; k++) {
       const rp_value *operand = node->operands.at[k];
@@ -226,6 +229,11 @@ static void estimate_costs(fuser *self, const rp_region *region) {
       if (passes_on_products && operand->uses == 1) products += facts->products > 0;
       bool is_stored = facts->ops >= NOT_CHEAP;
       ops += is_stored ? 0 : facts->ops;
+      if (!is_stored && !facts->loaded_bytes) continue;
+      const rp_value *input = is_stored || !facts->sole_input ? operand : facts->sole_input;
+      if (!rp_op_is(node->op, RP_ELEMENTWISE)) input = NULL;
+      if (input && input == sole_input) continue;
+      sole_input = loaded_bytes ? NULL : input;
       loaded_bytes = rp_saturating_add(loaded_bytes, is_stored ? rp_type_bytes(operand->type)
                                                                : facts->loaded_bytes);
     }
@@ -233,6 +241,7 @@ static void estimate_costs(fuser *self, const rp_region *region) {
       value_facts *facts = &self->facts[node->results.at[k]->id];
       facts->ops = (int)rp_min(ops, own_ops(node) < NOT_CHEAP ? NOT_CHEAP - 1 : NOT_CHEAP);
       facts->loaded_bytes = loaded_bytes;
+      facts->sole_input = sole_input;
       facts->products = products;
       if (rp_op_is(node->op, RP_REINDEXES) && node->op != RP_OP_CONCATENATE)
         facts->loaded_bytes = rp_min(loaded_bytes, rp_type_bytes(node->results.at[k]->type));
@@ -366,6 +375,14 @@ static bool is_unrolled(const rp_node *reduce, const demand *wanted) {
          terms <= (is_window ? RP_FUSED_WINDOW_SIZE : RP_FUSED_REDUCTION_SIZE);
 }
 
+// Storing it is a few plain copies, but each reader would choose an operand for each short row.
+static bool stacks_short_rows(const rp_node *node) {
+  if (node->op != RP_OP_CONCATENATE) return false;
+  rp_dims shape = node->results.at[0]->type.shape;
+  return node->attrs->dimension + 1 < (int64_t)shape.count &&
+         shape.at[shape.count - 1] < RP_SHORTEST_WINDOWED_ROW;
+}
+
 static bool should_fuse(const fuser *self, const rp_node *node, const demand *wanted,
                         bool is_tiny) {
   if (wanted->is_summed_product) return true;
@@ -379,7 +396,7 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
   // Registers cannot be indexed.
   if (node->op == RP_OP_DYNAMIC_SLICE && wanted->is_indexed) is_tiny = false;
   if (is_tiny || self->plan->module->is_unoptimized) return false;
-  if (node->op == RP_OP_DYNAMIC_SLICE) return true;
+  if (node->op == RP_OP_DYNAMIC_SLICE) return !self->facts[node->results.at[0]->id].is_handed_over;
   // A GPU's matmul reads 16-bit floats as they are.
   if (!self->plan->has_registers && wanted->is_read_often && widens_half(node)) return true;
   if (wanted->is_by_address) return false;
@@ -399,6 +416,7 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
   if (node->op == RP_OP_CONCATENATE && (node->operands.count > RP_FUSED_CONCATENATE_OPERANDS ||
                                         wanted->is_copied || facts->ops > RP_DUPLICATED_OPS))
     return false;
+  if (stacks_short_rows(node) && wanted->reader_count > 2) return false;
   if (node->op == RP_OP_REDUCE && !is_unrolled(node, wanted)) return false;
   return (wanted->reader_count == 1 && !wanted->repeats) ||
          is_worth_recomputing(facts, value, wanted) || is_computed_seldom(value, wanted);
@@ -437,6 +455,12 @@ static int64_t parted_dimension(const rp_node *node, size_t k, const demand *wan
   if (node->op == RP_OP_CONCATENATE && (!is_fused || is_parted(node, wanted)))
     return rp_made_by(node->operands.at[k], RP_OP_CONCATENATE) ? node->attrs->dimension : -1;
   return rp_op_is(node->op, RP_ELEMENTWISE) ? wanted->parted - 1 : -1;
+}
+
+// Whether operand `k` of a concatenate is another along the same dimension. They act as one.
+static bool is_nested(const rp_node *concatenate, size_t k) {
+  const rp_node *inner = rp_made_by(concatenate->operands.at[k], RP_OP_CONCATENATE);
+  return inner && inner->attrs->dimension == concatenate->attrs->dimension;
 }
 
 // What `node` asks of operand `k`, when `wanted` is asked of it.
@@ -478,7 +502,7 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   case RP_OP_PAD:
     wanted.repeats |= count / 2 >= rp_type_count(from) && (is_fused || !rp_has_holes(node));
     break;
-  case RP_OP_CONCATENATE: wanted.repeats |= is_fused && !was_parted; break;
+  case RP_OP_CONCATENATE: wanted.repeats |= is_fused && !was_parted && !is_nested(node, k); break;
   case RP_OP_GATHER: wanted.repeats |= k == 0 || count > rp_type_count(from); break;
   case RP_OP_REDUCE: wanted.copies *= (int)terms; break;
   case RP_OP_DOT_GENERAL:
@@ -500,8 +524,10 @@ static void ask_for(fuser *self, const rp_region *scope, const rp_value *value, 
 
 // Copies do this, once there are any.
 static void ask_for_stored(fuser *self, rp_values values) {
-  for (size_t i = 0; i < values.count; i++)
-    self->facts[values.at[i]->id].demand.is_by_address = true;
+  for (size_t i = 0; i < values.count; i++) {
+    value_facts *facts = &self->facts[values.at[i]->id];
+    facts->is_handed_over = facts->demand.is_by_address = true;
+  }
 }
 
 static void set_home(fuser *self, const rp_value *value, rp_home home) {
