@@ -49,6 +49,13 @@ def test_threads_take_whole_loops(plan, name):
     assert len(outermost) == 1 and "in parallel" in outermost[0]
 
 
+def test_a_large_batch_of_while_loops_is_tiled(plan):
+    """Its test is a reduction long enough to be cut into blocks."""
+    text = plan(jax.vmap(tiled_programs.collatz), jax.ShapeDtypeStruct((200_000,), "i4"))
+    outermost = re.findall(r"^  while .*", text, re.MULTILINE)
+    assert len(outermost) == 1 and "in parallel" in outermost[0]
+
+
 def test_a_loop_that_mixes_its_members_stays_whole(plan):
     def diffuse(x):
         return jax.lax.fori_loop(0, 1000, lambda i, x: jax.numpy.sin(x - x.mean()), x)

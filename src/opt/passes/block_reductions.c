@@ -174,8 +174,23 @@ static bool needs_blocks(const rp_node *node) {
   return block_size(node->operands.at[0], node->attrs->dimensions, region) != 0;
 }
 
+// Under `vmap`, a loop goes on while any member does, and the others keep their state. That test
+// stays whole, so that the planner can give each tile of members a loop of its own.
+static void note_stop_test(const rp_node *node, void *stays_whole) {
+  if (node->op != RP_OP_WHILE) return;
+  const rp_value *test = node->regions[0]->results.at[0];
+  const rp_region *body = node->regions[1];
+  if (!rp_made_by(test, RP_OP_REDUCE) || rp_combiner_op(test->node->regions[0]) != RP_OP_OR) return;
+  for (size_t k = 0; k < body->results.count; k++) {
+    const rp_node *select = rp_made_by(body->results.at[k], RP_OP_SELECT);
+    if (!select || select->operands.at[2] != body->parameters.at[k]) return;
+  }
+  ((bool *)stays_whole)[test->id] = true;
+}
+
 static bool copy_in_blocks(rp_builder *b, const rp_node *node, rp_value **results) {
-  if (!needs_blocks(node)) return false;
+  const bool *stays_whole = b->context;
+  if (!needs_blocks(node) || stays_whole[rp_original(node)->results.at[0]->id]) return false;
   rp_value *x = node->operands.at[0];
   if (node->op == RP_OP_SCAN) {
     results[0] = scan_in_blocks(b, x, node->regions[0], node->attrs->scan.dimension,
@@ -193,5 +208,8 @@ static bool copy_in_blocks(rp_builder *b, const rp_node *node, rp_value **result
 }
 
 void rp_block_reductions(rp_module *module) {
-  if (rp_any_node(module, needs_blocks)) rp_simplify_module(module, copy_in_blocks, NULL);
+  if (!rp_any_node(module, needs_blocks)) return;
+  bool *stays_whole = RP_NEW_ARRAY(module->arena, bool, module->value_count);
+  rp_visit_module(module, note_stop_test, stays_whole);
+  rp_simplify_module(module, copy_in_blocks, stays_whole);
 }
