@@ -2,6 +2,7 @@
 #include "cpu/lower.h"
 
 #include "base/abi.h"
+#include "cpu/affinity.h"
 #include "cpu/overlap.h"
 #include "cpu/scalars.h"
 #include "cpu/steps.h"
@@ -258,7 +259,9 @@ void rp_lower_block(rp_lowerer *self, const rp_block *block) {
       RP_PUSH(self->arena, self->out.marked, step);
       emit_mark(self, (int64_t)self->out.marked.count, true);
     }
+    self->keeps_to_thread = rp_feeds_serial_updates(self->plan, block, s);
     if (!rp_await_for_step(self, &in_flight, step)) lower_step(self, step);
+    self->keeps_to_thread = false;
     rp_note_permute(self, &in_flight, step);
     if (self->open_mark != outer_mark) emit_mark(self, outer_mark, false);
   }

@@ -35,7 +35,8 @@ typedef struct {
 
   // Of the function being lowered.
   rp_frame frame;
-  rp_frame *task; // If that is the body of a parallel loop, how it reaches what is outside.
+  rp_frame *task;       // If that is the body of a parallel loop, how it reaches what is outside.
+  bool keeps_to_thread; // The current step is not shared (cpu/affinity.h).
   rp_ref context, buffers, scratch;
   size_t parameter_count;
   int64_t cost_ns;

@@ -2,7 +2,8 @@
 // to the runtime's `scatter`, which gives each thread a range of the result.
 //
 // Updates of single elements are staged: vector code finds the positions and values of a strip of
-// them, and a scalar loop then applies those in order.
+// them, and a scalar loop then applies those in order. So are windows that fit one vector, which
+// leave their numbers in place of their values.
 #include "base/abi.h"
 #include "cpu/loops.h"
 #include "cpu/steps.h"
@@ -19,8 +20,11 @@ typedef struct {
   // A window's position, or -1 if it is dropped. The second also drops those outside the range that
   // the placeholders `least` and `most` give.
   const rp_expr *position, *owned_position, *least, *most;
-  rp_exprs staged;       // All that staging computes.
-  int lanes;             // Of staging, or 1 if there is none.
+  rp_exprs staged; // All that staging computes.
+  int lanes;       // In which positions are found.
+  bool is_staged;
+  const rp_expr **items; // By result: what staging stores for each update, or null.
+  int window_lanes;      // That hold a staged update.
   bool is_grouped;       // The loop that applies them is unrolled.
   rp_vector_loops loops; // Otherwise.
 } scatter;
@@ -39,6 +43,8 @@ typedef struct scatter_emitter {
 static int64_t size_of(const scatter *s, int variable) {
   return s->kernel->variables.at[variable].size;
 }
+
+static bool has_windows(const scatter *s) { return s->count < (int)s->kernel->variables.count; }
 
 static rp_ref position_constant(const scatter_emitter *self, int64_t value, int lanes) {
   rp_element element = self->s->position->element;
@@ -85,7 +91,7 @@ static void measure_row(scatter_emitter *self, rp_loop_range range) {
   rp_counted_end(&loop, span, self->carried_count);
 }
 
-// A strip of updates on the stack. A value that is the same all along it has no array.
+// A strip of updates on the stack. It has an array of values for each of the `items`.
 typedef struct {
   rp_ref positions, *values, length;
 } stage;
@@ -126,12 +132,10 @@ static void fill_stage(scatter_emitter *self, const stage *strip, rp_ref start, 
   store_item(f, s->position->element, strip->positions, i, positions);
   signs[0] = rp_loop_binary(f, RP_LOOP_OR, signs[0], positions);
   signs[1] = rp_loop_binary(f, RP_LOOP_AND, signs[1], positions);
-  for (size_t k = 0; k < s->kernel->stores.count; k++) {
-    const rp_expr *update = s->body->updates[k];
-    if (strip->values[k])
-      store_item(f, update->element, strip->values[k], i,
-                 rp_loop_splat(f, rp_emit(self->emitter, update), s->lanes));
-  }
+  for (size_t k = 0; k < s->kernel->stores.count; k++)
+    if (s->items[k])
+      store_item(f, s->items[k]->element, strip->values[k], i,
+                 rp_loop_splat(f, rp_emit(self->emitter, s->items[k]), s->lanes));
   rp_leave_scope(self->emitter);
   rp_counted_end(&loop, signs, 2);
   rp_bind(self->emitter, s->count - 1, 0, 0);
@@ -145,12 +149,10 @@ static rp_ref compact_stage(scatter_emitter *self, const stage *strip) {
   rp_counted loop = rp_counted_begin(f, kept, strip->length, 1, &kept, 1);
   rp_ref position = staged_position(self, strip, loop.position, 0);
   store_item(f, s->position->element, strip->positions, kept, position);
-  for (size_t k = 0; k < s->kernel->stores.count; k++) {
-    rp_element element = s->body->updates[k]->element;
-    if (strip->values[k])
-      store_item(f, element, strip->values[k], kept,
-                 load_item(f, element, strip->values[k], loop.position, 0));
-  }
+  for (size_t k = 0; k < s->kernel->stores.count; k++)
+    if (s->items[k])
+      store_item(f, s->items[k]->element, strip->values[k], kept,
+                 load_item(f, s->items[k]->element, strip->values[k], loop.position, 0));
   rp_ref is_kept = rp_loop_binary(f, RP_LOOP_LE, position_constant(self, 0, 1), position);
   kept = rp_loop_binary(f, RP_LOOP_ADD, kept, rp_loop_convert(f, is_kept, RP_LOOP_I64));
   rp_counted_end(&loop, &kept, 1);
@@ -161,6 +163,8 @@ static rp_loop_access result_access(scatter_emitter *self, size_t k, rp_ref posi
   rp_loop_access access =
       rp_frame_access(self->emitter->frame, &self->s->kernel->stores.at[k].address);
   access.index = rp_loop_convert(self->f, position, RP_LOOP_I64);
+  if (has_windows(self->s) && size_of(self->s, self->s->count) < self->s->window_lanes)
+    access.count = (int)size_of(self->s, self->s->count);
   return access;
 }
 
@@ -169,8 +173,10 @@ static rp_ref *load_results(scatter_emitter *self, rp_ref position) {
   rp_ref *values = RP_NEW_ARRAY(rp_loop_arena(self->f), rp_ref, count);
   for (size_t k = 0; k < count; k++) {
     rp_element element = self->s->body->updates[k]->element;
-    values[k] = rp_conform(
-        self->f, rp_emit_load(self->f, element, 1, result_access(self, k, position)), element, 1);
+    int lanes = self->s->window_lanes;
+    values[k] =
+        rp_conform(self->f, rp_emit_load(self->f, element, lanes, result_access(self, k, position)),
+                   element, lanes);
   }
   return values;
 }
@@ -184,20 +190,28 @@ static void store_results(scatter_emitter *self, rp_ref position, const rp_ref *
 // Applies staged update `i + later` to `values`.
 static void combine(scatter_emitter *self, const stage *strip, rp_ref i, int later,
                     rp_ref *values) {
-  const rp_scatter_body *body = self->s->body;
-  size_t count = self->s->kernel->stores.count;
+  const scatter *s = self->s;
+  const rp_scatter_body *body = s->body;
+  rp_loop *f = self->f;
+  size_t count = s->kernel->stores.count;
   rp_enter_scope(self->emitter);
+  if (has_windows(s)) {
+    rp_ref number = load_item(f, s->items[0]->element, strip->values[0], i, later);
+    rp_bind(self->emitter, s->count - 1, rp_loop_convert(f, number, RP_LOOP_I64), 0);
+    rp_bind_lanes(self->emitter, s->count, 0, 0, s->window_lanes, (int)size_of(s, s->count));
+  }
   for (size_t k = 0; k < count; k++) {
     rp_provide(self->emitter, body->arguments[k], values[k]);
     rp_provide(self->emitter, body->arguments[count + k],
-               strip->values[k]
-                   ? load_item(self->f, body->updates[k]->element, strip->values[k], i, later)
+               s->items[k] && !has_windows(s)
+                   ? load_item(f, s->items[k]->element, strip->values[k], i, later)
                    : rp_emit(self->emitter, body->updates[k]));
   }
   for (size_t k = 0; k < count; k++)
-    values[k] = rp_conform(self->f, rp_emit(self->emitter, body->combined[k]),
-                           body->combined[k]->element, 1);
+    values[k] = rp_conform(f, rp_emit(self->emitter, body->combined[k]), body->combined[k]->element,
+                           s->window_lanes);
   rp_leave_scope(self->emitter);
+  if (has_windows(s)) rp_bind(self->emitter, s->count, 0, 0);
 }
 
 // Applies whole groups of updates from `begin` on, and returns where they end. A load may have to
@@ -226,30 +240,88 @@ static void apply_singly(scatter_emitter *self, const stage *strip) {
   apply_groups(self, strip, done, 1);
 }
 
-// A segmented reduction: a run of updates to one place stays in registers.
-static void apply_by_runs(scatter_emitter *self, const stage *strip) {
+// Applies `count` updates at a time to `values`, from `i` on, while all of them go to `position`.
+// Returns the first that is left.
+static rp_ref follow_run(scatter_emitter *self, const stage *strip, rp_ref position, rp_ref i,
+                         int count, rp_ref *values) {
   rp_loop *f = self->f;
-  size_t count = self->s->kernel->stores.count;
-  store_item(f, self->s->position->element, strip->positions, strip->length,
+  size_t results = self->s->kernel->stores.count;
+  rp_loop_begin(f);
+  i = rp_loop_carry(f, i);
+  for (size_t k = 0; k < results; k++) values[k] = rp_loop_carry(f, values[k]);
+  rp_ref positions =
+      rp_emit_load(f, self->s->position->element, count, (rp_loop_access){strip->positions, i});
+  rp_ref differs = rp_loop_binary(f, RP_LOOP_NE, positions, position);
+  rp_loop_exit_unless(
+      f, count == 1 ? rp_loop_binary(f, RP_LOOP_EQ, positions, position)
+                    : rp_loop_unary(f, RP_LOOP_NOT, rp_loop_unary(f, RP_LOOP_ANY, differs)));
+  rp_ref *next = rp_arena_copy(rp_loop_arena(f), values, results, sizeof *values);
+  for (int later = 0; later < count; later++) combine(self, strip, i, later, next);
+  rp_loop_next(f, i, rp_with_constant(f, RP_LOOP_ADD, i, count));
+  for (size_t k = 0; k < results; k++) rp_loop_next(f, values[k], next[k]);
+  rp_loop_end(f);
+  return i;
+}
+
+// The same for fewer than `count` updates in all, with no branch to mispredict.
+static rp_ref finish_run(scatter_emitter *self, const stage *strip, rp_ref position, rp_ref i,
+                         int count, rp_ref *values) {
+  rp_loop *f = self->f;
+  size_t results = self->s->kernel->stores.count;
+  rp_ref *further = rp_arena_copy(rp_loop_arena(f), values, results, sizeof *values);
+  rp_ref goes_on = rp_emit_constant(f, RP_I1, 1, 1), next = i;
+  for (int later = 0; later < count - 1; later++) {
+    rp_ref is_same =
+        rp_loop_binary(f, RP_LOOP_EQ, staged_position(self, strip, i, later), position);
+    goes_on = rp_loop_binary(f, RP_LOOP_AND, goes_on, is_same);
+    combine(self, strip, i, later, further);
+    for (size_t k = 0; k < results; k++)
+      values[k] = rp_loop_select(f, goes_on, further[k], values[k]);
+    next = rp_loop_binary(f, RP_LOOP_ADD, next, rp_loop_convert(f, goes_on, RP_LOOP_I64));
+  }
+  return next;
+}
+
+// Whether the run at `first` seems to have `length` updates.
+static rp_ref has_length(scatter_emitter *self, const stage *strip, rp_ref position, rp_ref first,
+                         rp_ref length) {
+  rp_loop *f = self->f;
+  rp_ref end =
+      rp_loop_binary(f, RP_LOOP_MIN, rp_loop_binary(f, RP_LOOP_ADD, first, length), strip->length);
+  return rp_loop_binary(
+      f, RP_LOOP_AND,
+      rp_loop_binary(f, RP_LOOP_EQ, staged_position(self, strip, end, -1), position),
+      rp_loop_binary(f, RP_LOOP_NE, staged_position(self, strip, end, 0), position));
+}
+
+// A segmented reduction: a run of updates to one place stays in registers. Branches find its end
+// sooner than arithmetic does, but only if they are predicted, as where runs have one length.
+static void apply_by_runs(scatter_emitter *self, const stage *strip) {
+  const scatter *s = self->s;
+  rp_loop *f = self->f;
+  size_t results = s->kernel->stores.count;
+  store_item(f, s->position->element, strip->positions, strip->length,
              position_constant(self, -1, 1));
   rp_loop_begin(f);
   rp_ref first = rp_loop_carry(f, rp_loop_i64(f, 0));
+  rp_ref last_length = rp_loop_carry(f, rp_loop_i64(f, 1));
   rp_ref position = staged_position(self, strip, first, 0), *values = load_results(self, position);
-
-  rp_loop_begin(f);
-  rp_ref i = rp_loop_carry(f, first);
-  for (size_t k = 0; k < count; k++) values[k] = rp_loop_carry(f, values[k]);
-  const rp_ref *running = rp_arena_copy(rp_loop_arena(f), values, count, sizeof *values);
-  combine(self, strip, i, 0, values);
-  rp_ref next = next_of(f, i);
-  rp_loop_exit_unless(
-      f, rp_loop_binary(f, RP_LOOP_EQ, staged_position(self, strip, next, 0), position));
-  rp_loop_next(f, i, next);
-  for (size_t k = 0; k < count; k++) rp_loop_next(f, running[k], values[k]);
-  rp_loop_end(f);
-
-  store_results(self, position, values);
+  int count = s->is_grouped && !has_windows(s) ? (int)rp_min(s->lanes, RP_RUN_UPDATES) : 1;
+  rp_ref next = follow_run(self, strip, position, first, count, values);
+  if (count > 1) {
+    rp_ref *others = rp_arena_copy(rp_loop_arena(f), values, results, sizeof *values);
+    rp_loop_if(f, has_length(self, strip, position, first, last_length), false);
+    rp_ref end = follow_run(self, strip, position, next, 1, others);
+    store_results(self, position, others);
+    rp_loop_else(f, &end, 1);
+    next = finish_run(self, strip, position, next, count, values);
+    store_results(self, position, values);
+    rp_loop_end_if(f, &next, 1);
+  } else {
+    store_results(self, position, values);
+  }
   rp_loop_exit_unless(f, rp_loop_binary(f, RP_LOOP_LT, next, strip->length));
+  rp_loop_next(f, last_length, rp_loop_binary(f, RP_LOOP_SUB, next, first));
   rp_loop_next(f, first, next);
   rp_loop_end(f);
 }
@@ -293,8 +365,7 @@ static void apply_row(scatter_emitter *self, rp_loop_range range) {
   stage strip = {new_stage_array(f, s->position->element),
                  RP_NEW_ARRAY(rp_loop_arena(f), rp_ref, count)};
   for (size_t k = 0; k < count; k++)
-    if (s->body->updates[k]->depends & rp_variable_bit(s->count - 1))
-      strip.values[k] = new_stage_array(f, s->body->updates[k]->element);
+    if (s->items[k]) strip.values[k] = new_stage_array(f, s->items[k]->element);
 
   rp_counted loop = rp_counted_begin(f, range.begin, range.end, RP_STAGED_UPDATES, NULL, 0);
   strip.length = rp_with_constant(
@@ -350,7 +421,7 @@ static scatter_emitter start_emitting(const scatter *s, rp_frame *frame, rp_ref 
   rp_loop_kind kind = rp_held_kind(s->position->element);
   rp_provide(self.emitter, s->least, rp_loop_convert(self.f, least, kind));
   rp_provide(self.emitter, s->most, rp_loop_convert(self.f, most, kind));
-  self.emit_row = s->lanes > 1 ? apply_row : NULL;
+  self.emit_row = s->is_staged ? apply_row : NULL;
   return self;
 }
 
@@ -410,22 +481,60 @@ static const rp_expr *describe_positions(scatter *s) {
   return is_owned;
 }
 
+// The lanes of the one vector that holds a window, or 0 if none does. `exprs` apply an update.
+static int count_window_lanes(const scatter *s, rp_exprs exprs, const rp_target *target) {
+  const rp_kernel *kernel = s->kernel;
+  if (!has_windows(s)) return 1;
+  if (s->count + 1 < (int)kernel->variables.count || size_of(s, s->count) < 2) return 0;
+  for (size_t k = 0; k < kernel->stores.count; k++)
+    if (rp_index_scale(kernel->stores.at[k].index, s->count) != 1 ||
+        !rp_index_is_linear_in(kernel->stores.at[k].index, s->count))
+      return 0;
+  int most = rp_max_lanes(&kernel->body->graph, exprs, rp_variable_bit(s->count) | RP_VOLATILE,
+                          target->vector_bytes);
+  return size_of(s, s->count) <= most ? rp_lanes_for(size_of(s, s->count), most) : 0;
+}
+
+static void choose_staging(scatter *s, const rp_target *target) {
+  rp_graph *graph = &s->kernel->body->graph;
+  size_t count = s->kernel->stores.count;
+  int along = s->count - 1;
+  rp_exprs roots = {0};
+  for (size_t k = 0; k < count; k++) {
+    RP_PUSH(graph->arena, roots, s->body->combined[k]);
+    RP_PUSH(graph->arena, roots, s->body->arguments[k]);
+    if (has_windows(s)) RP_PUSH(graph->arena, roots, s->body->updates[k]);
+  }
+  rp_exprs applied = rp_reachable(graph, roots);
+  s->is_grouped = applied.count * RP_GROUPED_UPDATES <= RP_UNROLLED_OPS;
+  s->window_lanes = count_window_lanes(s, applied, target);
+  bool has_long_rows = size_of(s, along) >= RP_SHORTEST_STAGED_ROW;
+  s->is_staged = has_long_rows && s->window_lanes;
+
+  s->items = RP_NEW_ARRAY(graph->arena, const rp_expr *, count);
+  roots = (rp_exprs){0};
+  RP_PUSH(graph->arena, roots, s->is_staged ? s->owned_position : s->position);
+  if (s->is_staged && has_windows(s)) {
+    s->items[0] = rp_expr_index(graph, size_of(s, along) <= INT32_MAX ? RP_I32 : RP_I64,
+                                rp_index_variable(graph, along, size_of(s, along)));
+    RP_PUSH(graph->arena, roots, s->items[0]);
+  }
+  for (size_t k = 0; s->is_staged && !has_windows(s) && k < count; k++) {
+    RP_PUSH(graph->arena, roots, s->body->updates[k]);
+    if (s->body->updates[k]->depends & rp_variable_bit(along)) s->items[k] = s->body->updates[k];
+  }
+  s->staged = rp_reachable(graph, roots);
+  s->lanes = has_long_rows
+                 ? rp_max_lanes(graph, s->staged, rp_variable_bit(along), target->vector_bytes)
+                 : 1;
+  s->lanes = (int)rp_min(s->lanes, target->vector_bytes / rp_element_bytes(s->position->element));
+  s->is_staged &= s->lanes > 1;
+}
+
 static void choose_loops(scatter *s, const rp_target *target, const rp_expr *is_owned) {
   const rp_kernel *kernel = s->kernel;
   rp_graph *graph = &kernel->body->graph;
-  int along = s->count - 1;
-  bool is_staged =
-      s->count == (int)kernel->variables.count && size_of(s, along) >= RP_SHORTEST_STAGED_ROW;
-  rp_exprs roots = {0};
-  RP_PUSH(graph->arena, roots, is_staged ? s->owned_position : s->position);
-  for (size_t k = 0; is_staged && k < kernel->stores.count; k++)
-    RP_PUSH(graph->arena, roots, s->body->updates[k]);
-  s->staged = rp_reachable(graph, roots);
-  s->lanes =
-      is_staged ? rp_max_lanes(graph, s->staged, rp_variable_bit(along), target->vector_bytes) : 1;
-  s->lanes = (int)rp_min(s->lanes, target->vector_bytes / rp_element_bytes(s->position->element));
-  rp_exprs combined = {kernel->scatter->combined, kernel->stores.count};
-  s->is_grouped = rp_reachable(graph, combined).count * RP_GROUPED_UPDATES <= RP_UNROLLED_OPS;
+  choose_staging(s, target);
 
   // A window of another thread must not even be stored back, so the guard is always a branch.
   rp_kernel *guarded = rp_arena_copy(graph->arena, kernel, 1, sizeof *kernel);
@@ -450,7 +559,7 @@ static void cut_into_parts(scatter *s, int variables, int64_t wanted) {
   for (int v = 0; v < variables && 2 * s->parts <= wanted && (v == 0 || s->chunk == 1); v++) {
     s->last = v;
     s->chunk = rp_ceil_div(size_of(s, v), wanted / s->parts);
-    if (v == s->count - 1) s->chunk = rp_round_up(s->chunk, s->lanes);
+    if (v == s->count - 1 && s->is_staged) s->chunk = rp_round_up(s->chunk, s->lanes);
     s->parts *= rp_ceil_div(size_of(s, v), s->chunk);
   }
 }
@@ -501,12 +610,13 @@ void rp_lower_scatter(rp_lowerer *self, const rp_node *node) {
   }
   choose_loops(&s, self->target, describe_positions(&s));
 
-  bool is_staged = s.lanes > 1,
+  bool is_staged = s.is_staged,
        is_cached = rp_type_bytes(node->results.at[0]->type) <= RP_CACHED_SCATTER_BYTES;
   int64_t find_ns = is_staged ? rp_saturating_add(s.loops.cost_ns / s.lanes, updates / 2)
                               : rp_saturating_multiply(updates, RP_MISPREDICTED_NS);
-  int64_t apply_ns = rp_saturating_add(is_staged ? updates / 2 : s.loops.cost_ns,
-                                       is_cached ? 0 : rp_saturating_multiply(updates, RP_MISS_NS));
+  int64_t apply_ns =
+      rp_saturating_add(is_staged && !has_windows(&s) ? updates / 2 : s.loops.cost_ns,
+                        is_cached ? 0 : rp_saturating_multiply(updates, RP_MISS_NS));
   int64_t cost_ns = rp_saturating_add(is_staged ? find_ns : 0, apply_ns);
 
   // Indices that are falsely called unique only race for elements of the result.

@@ -26,7 +26,7 @@ void rp_run_tasks(rp_lowerer *self, const rp_node *node, int64_t tasks, int64_t 
                   rp_emit_tasks *emit, void *context) {
   rp_loop *f = self->frame.f;
   self->cost_ns = rp_saturating_add(self->cost_ns, cost_ns);
-  if (tasks == 1 || self->task || !is_worth_threads(cost_ns)) {
+  if (tasks == 1 || self->task || self->keeps_to_thread || !is_worth_threads(cost_ns)) {
     emit(&self->frame, rp_loop_i64(f, 0), rp_loop_i64(f, tasks), context);
     return;
   }
@@ -124,6 +124,7 @@ void rp_run_kernel(rp_lowerer *self, const rp_node *node, const rp_kernel *kerne
   rp_vector_loops loops = rp_vectorise(kernel, self->target);
   unroll_if_small(self, &loops);
   narrow_strips(&loops, self->options.threads);
-  partition parts = self->task ? (partition){&loops, -1, 1, 1} : partition_loops(&loops);
+  partition parts =
+      self->task || self->keeps_to_thread ? (partition){&loops, -1, 1, 1} : partition_loops(&loops);
   rp_run_tasks(self, node, parts.tasks, loops.cost_ns, emit_tasks, &parts);
 }

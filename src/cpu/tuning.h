@@ -66,6 +66,14 @@ enum {
   RP_MISPREDICTED_NS = 4,
   RP_MISS_NS = 2,
   RP_CACHED_SCATTER_BYTES = 1 << 21,
+  RP_RUN_UPDATES = 4, // One test finds this many more updates of a run.
+
+  // A thread that will update an array of these sizes alone also fills it, if that takes up to this
+  // many ops. It fills that many bytes while one line would come from another core.
+  RP_LEAST_OWN_FILL_BYTES = 1 << 14,
+  RP_MOST_OWN_FILL_BYTES = 1 << 22,
+  RP_FILLING_OPS = 4,
+  RP_FILLED_BYTES_PER_MISS = 256,
 
   // A kernel of this many points runs its interior before it awaits a halo. The search for the
   // edges doubles their width up to the second. Along the last dimension they are whole vectors.

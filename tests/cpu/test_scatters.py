@@ -29,6 +29,7 @@ def orders(rng, count, places):
     yield np.where(rng.random(count) < 0.5, -1, ascending)
     yield np.roll(ascending, count // 3)
     yield (ascending.astype(np.float64) ** 6 / places**5).astype(np.int32)
+    yield np.arange(count, dtype=np.int32) // 27 - 2
     yield np.full(count, 7, np.int32)
     yield np.full(count, places, np.int32)
 
@@ -59,6 +60,8 @@ def check_orders():
         ("add", np.int32, COUNT, 100, ()),
         ("min", np.float32, COUNT, 100, ()),
         ("add", np.float32, 60_001, PLACES, (3,)),
+        ("max", np.float32, 5001, 300, (8,)),
+        ("set", np.int8, 5001, 3000, (5,)),
         ("add", np.float32, 3001, 500, (101,)),
     ]:
         x, updates = (

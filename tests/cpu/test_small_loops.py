@@ -157,3 +157,13 @@ def test_a_sum_stays_with_its_products_when_their_batch_moves(tmp_path):
     run(COMMAND, "run", path, "--reference", "eval", "--abs-error", 1e-12, "--rel-error", 1e-12)
     plan = run(COMMAND, "dump", path, "--stage", "plan").partition("while")[2]
     assert "tensor<6x32xf64>" not in plan and "tensor<32x6xf64>" not in plan
+
+
+@pytest.mark.parametrize("steps, is_shared", [(20, True), (5000, False)])
+def test_one_thread_copies_what_it_will_update_all_over(tmp_path, steps, is_shared):
+    def count(counts, at):
+        return lax.fori_loop(0, steps, lambda i, c: c.at[at[i]].add(c[at[i - 1]]), counts)
+
+    path = export(tmp_path, count, np.ones(100_000, np.int32), np.zeros(steps, np.int32))
+    text = run(COMMAND, "dump", path, "--stage", "loop", "--isa", "avx2", REDPOLL_THREADS=4)
+    assert ("function 1" in text) == is_shared
