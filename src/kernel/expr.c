@@ -169,6 +169,33 @@ rp_index rp_index_divide(rp_graph *graph, rp_index index, int64_t divisor, rp_in
   return quotient;
 }
 
+// Whether an integer is sums and multiples of indices, as `arange` makes them, and never wraps.
+static bool is_affine(rp_graph *graph, const rp_expr *integer, int depth, rp_index *out) {
+  enum { MODEST = 1 << 29 };
+  if (integer->element != RP_I32 && integer->element != RP_I64) return false;
+  rp_index x, y;
+  rp_op op = integer->kind == RP_EXPR_OP && depth ? integer->op.op : RP_OP_NONE;
+  if (integer->kind == RP_EXPR_INDEX) {
+    *out = integer->index;
+  } else if (integer->kind == RP_EXPR_CONSTANT) {
+    *out = rp_index_constant(rp_integer_from_bits(integer->element, (uint64_t)integer->number));
+  } else if (op == RP_OP_CONVERT) {
+    return is_affine(graph, integer->operands[0], depth - 1, out);
+  } else if ((op != RP_OP_ADD && op != RP_OP_SUBTRACT && op != RP_OP_MULTIPLY) ||
+             !is_affine(graph, integer->operands[0], depth - 1, &x) ||
+             !is_affine(graph, integer->operands[1], depth - 1, &y)) {
+    return false;
+  } else if (op != RP_OP_MULTIPLY) {
+    *out = rp_index_add(graph, x, y, op == RP_OP_ADD ? 1 : -1);
+  } else {
+    if ((x.count && y.count) || rp_max(x.max, -x.min) * rp_max(y.max, -y.min) >= MODEST)
+      return false;
+    *out = rp_index_add(graph, rp_index_constant(0), x.count ? x : y,
+                        x.count ? y.constant : x.constant);
+  }
+  return out->min > -MODEST && out->max < MODEST;
+}
+
 rp_index rp_index_clamp(rp_graph *graph, const rp_expr *integer, int64_t max) {
   if (integer->kind == RP_EXPR_CONSTANT) {
     int64_t value = rp_integer_from_bits(integer->element, (uint64_t)integer->number);
@@ -177,6 +204,10 @@ rp_index rp_index_clamp(rp_graph *graph, const rp_expr *integer, int64_t max) {
   }
   if (integer->kind == RP_EXPR_INDEX && integer->index.min >= 0 && integer->index.max <= max)
     return integer->index;
+  enum { AFFINE_DEPTH = 4 };
+  rp_index index;
+  if (is_affine(graph, integer, AFFINE_DEPTH, &index) && index.min >= 0 && index.max <= max)
+    return index;
   return clamped_atom(graph, integer, max);
 }
 

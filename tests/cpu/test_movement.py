@@ -84,6 +84,25 @@ def test_reductions_of_elements_that_share_a_lane(dtype, shape):
         check(lambda _, x, axis=axis: [x.any(axis), (~x).all(axis)], rare)
 
 
+@pytest.mark.parametrize(("width", "hop"), [(4, 2), (64, 32), (50, 0), (7, -3)])
+def test_indices_that_are_sums_of_ranges(width, hop):
+    def frames(xp, x):
+        at = xp.arange(2000)[:, None] * hop + xp.arange(width) + max(-1999 * hop, 0)
+        return x[at], xp.take(x, 2 * at - 5, mode="clip")
+
+    check(frames, noise(1999 * abs(hop) + width, np.float32))
+
+
+@pytest.mark.parametrize("length", [2, 3, 16, 17])
+def test_columns_of_short_rows_are_set(length):
+    x = noise((4099, length), np.float32)
+    result = jax.jit(lambda x: x.at[:, 1].multiply(2).at[:, 0].set(x[:, -1]))(x)
+    expected = x.copy()
+    expected[:, 1] *= 2
+    expected[:, 0] = x[:, -1]
+    np.testing.assert_array_equal(result, expected)
+
+
 @pytest.mark.parametrize("dtype", [np.int64, np.uint64])
 def test_wide_division_around_the_reach_of_doubles(dtype):
     near = [

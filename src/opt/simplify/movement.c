@@ -219,9 +219,34 @@ static rp_value *update_as_pad(rp_builder *b, const rp_node *node) {
   return rp_build_pad(b, update, rp_splat_source(x), low, high, rp_dims_new(b->arena, low.count));
 }
 
+// update(x, column) => select(iota == start, column, x), for many rows of at most a cache line. The
+// update would touch every line as well, with a store for each row, and could fuse with nothing.
+static rp_value *update_as_select(rp_builder *b, const rp_node *node) {
+  enum { LINE_BYTES = 64, FEWEST_ROWS = 4096 };
+  rp_value *x = node->operands.at[0], *column = node->operands.at[1];
+  rp_dims shape = x->type.shape;
+  size_t last = shape.count - 1;
+  const rp_value *start = node->operands.at[2 + last];
+  int64_t length = shape.at[last], rows = rp_type_count(column->type);
+  uint64_t bits;
+  if (column->type.shape.at[last] != 1 || rows < FEWEST_ROWS ||
+      rows != rp_type_count(x->type) / length ||
+      length * rp_element_bytes(x->type.element) > LINE_BYTES || !rp_splat_bits(start, &bits) ||
+      (uint64_t)rp_integer_from_bits(start->type.element, bits) >= (uint64_t)length)
+    return NULL;
+  rp_type index = {RP_I32, shape};
+  rp_value *is_column = rp_build_compare(b, RP_EQ, rp_build_iota(b, index, (int64_t)last),
+                                         rp_build_integer(b, index, (int64_t)bits));
+  rp_dims outer = rp_dims_range(b->arena, 0, last);
+  return rp_build_select(
+      b, is_column, rp_build_broadcast(b, rp_build_keeping(b, column, outer), outer, shape), x);
+}
+
 rp_value *rp_simplify_dynamic_update(rp_builder *b, const rp_node *node) {
   rp_value *x = node->operands.at[0], *update = node->operands.at[1];
   if (rp_dims_equal(x->type.shape, update->type.shape)) return update;
   bool is_same_splat = rp_splat_source(x) && rp_splat_source(x) == rp_splat_source(update);
-  return rp_is_empty(update) || is_same_splat ? x : update_as_pad(b, node);
+  if (rp_is_empty(update) || is_same_splat) return x;
+  rp_value *pad = update_as_pad(b, node);
+  return pad ? pad : update_as_select(b, node);
 }
