@@ -38,6 +38,7 @@ const rp_pass rp_passes[] = {
     {"expand-to-core", rp_expand_to_core},
     {"localize-updates", rp_localize_updates, .is_optional = true},
     {"prune-control-flow", rp_prune_control_flow, .is_optional = true},
+    {"carry-parts", rp_carry_parts, .is_optional = true},
     {"hoist-invariants", rp_hoist_invariants, .is_optional = true},
     {"vectorise-maps", rp_vectorise_maps, .is_optional = true},
     {"split-scans", rp_split_scans, .is_optional = true},

@@ -42,6 +42,9 @@ void rp_localize_updates(rp_module *module);
 // Drops what loops and branches compute for nothing, and unrolls short loops.
 void rp_prune_control_flow(rp_module *module);
 
+// Makes a loop carry only those slices of a tensor that it changes.
+void rp_carry_parts(rp_module *module);
+
 void rp_hoist_invariants(rp_module *module);
 
 // Does all iterations at once of a loop that only stacks tiny results.
