@@ -153,7 +153,7 @@ static void compile(rp_invocation *in) {
   if (settings.target.name) compiler->target = settings.target;
   if (compiler->target.isa == RP_ISA_NONE) rp_fail_usage(in, "compile needs --isa here");
   // The object names only its instruction set, so it may need no extension of that.
-  compiler->target.integer_dots = rp_target_for(compiler->target.isa).integer_dots;
+  compiler->target.narrow_dots = rp_target_for(compiler->target.isa).narrow_dots;
   compiler->options.is_profiled = compiler->options.names_code = false;
 
   rp_module *module = rp_read_operand_module(in);

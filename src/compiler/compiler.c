@@ -131,7 +131,8 @@ static stages run_stages(const rp_compiler *compiler, rp_module *module, rp_stag
   if (last <= RP_STAGE_SPMD) return made;
   const bool *is_donated = rp_donated_parameters(module);
   module->is_unoptimized = compiler->options.is_unoptimized;
-  module->integer_dots = compiler->target.integer_dots;
+  module->narrow_dots = compiler->target.narrow_dots;
+  if (compiler->options.keep_subnormals) module->narrow_dots &= ~(unsigned)RP_DOT_OF_BFLOATS;
   rp_optimize(module);
   if (compiler->options.verify) rp_verify_module(module);
   if (last == RP_STAGE_OPT) return made;
@@ -165,7 +166,7 @@ void rp_dump_schedule(const rp_compiler *compiler, rp_module *module, rp_draw_fo
 static rp_plan *plan_without_registers(const rp_compiler *compiler, rp_module *module) {
   const bool *is_donated = rp_donated_parameters(module);
   rp_compiler plain = *compiler;
-  plain.target.integer_dots = 0; // They are the host's.
+  plain.target.narrow_dots = 0; // They are the host's.
   run_stages(&plain, module, RP_STAGE_OPT);
   rp_plan *plan = rp_plan_without_registers(module, is_donated);
   int64_t limit_bytes = compiler->options.memory_limit_bytes;

@@ -89,7 +89,7 @@ typedef struct {
   RP_LIST(rp_prefix) prefixes;  // The planner makes them.
   int64_t replicas, partitions; // The devices that it runs on. 0 if nothing has said.
   bool is_unoptimized;          // Passes do no more than later stages need.
-  unsigned integer_dots;        // Those of the target (base/dots.h), which change no result.
+  unsigned narrow_dots;         // Those of the target (base/dots.h), which change no result.
   int64_t unrolled_size;        // About how many nodes have taken the place of LAPACK's routines.
   rp_table folded_products; // The magnitudes, as doubles, that folding a product has rounded to.
 } rp_module;

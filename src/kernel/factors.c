@@ -11,7 +11,8 @@ static const rp_expr *with_constant(rp_graph *graph, rp_op op, const rp_expr *x,
 static const rp_expr *load_together(rp_graph *graph, const rp_expr *const *parts, int count) {
   const rp_expr *first = parts[0];
   int bits = rp_element_bits(first->element);
-  if (first->kind != RP_EXPR_LOAD || !rp_is_integer(first->element) || bits % 8 ||
+  if (first->kind != RP_EXPR_LOAD ||
+      (!rp_is_integer(first->element) && first->element != RP_BF16) || bits % 8 ||
       bits * count > 32)
     return NULL;
   bool is_volatile = first->depends & RP_VOLATILE;
@@ -49,6 +50,21 @@ static const rp_expr *join(rp_graph *graph, const rp_expr *const *parts, int cou
     word = i ? rp_expr_op(graph, RP_OP_OR, NULL, RP_I32, (const rp_expr *[]){word, part}) : part;
   }
   return word;
+}
+
+static const rp_expr *bits_of(rp_graph *graph, const rp_expr *x, rp_element element) {
+  return rp_expr_op(graph, RP_OP_BITCAST_CONVERT, NULL, element, &x);
+}
+
+const rp_expr *rp_expr_bfloat_pair(rp_graph *graph, const rp_expr *const *parts) {
+  const rp_expr *loaded = load_together(graph, parts, 2);
+  if (!loaded) {
+    const rp_expr *swapped[] = {bits_of(graph, parts[1], RP_U16), bits_of(graph, parts[0], RP_U16)};
+    return bits_of(graph, join(graph, swapped, 2), RP_F32);
+  }
+  const rp_expr *halves[] = {with_constant(graph, RP_OP_SHIFT_LEFT, loaded, 16),
+                             with_constant(graph, RP_OP_SHIFT_RIGHT_LOGICAL, loaded, 16)};
+  return bits_of(graph, rp_expr_op(graph, RP_OP_OR, NULL, RP_I32, halves), RP_F32);
 }
 
 const rp_expr *rp_expr_word(rp_graph *graph, const rp_expr *const *parts, int count) {

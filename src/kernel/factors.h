@@ -1,4 +1,4 @@
-// Narrow integers, several to a 32-bit word, as dot instructions take their factors.
+// Narrow numbers, several to a 32-bit word, as dot instructions take their factors.
 #pragma once
 
 #include "kernel/expr.h"
@@ -6,3 +6,6 @@
 // The I32 that holds these `count` elements, the first in its lowest bits. They fill it. Elements
 // that are adjacent in memory become one load.
 const rp_expr *rp_expr_word(rp_graph *graph, const rp_expr *const *parts, int count);
+
+// The F32 whose bits are two of bf16. The first is the high half, which a dot adds first.
+const rp_expr *rp_expr_bfloat_pair(rp_graph *graph, const rp_expr *const *parts);

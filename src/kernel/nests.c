@@ -113,7 +113,7 @@ static const rp_expr *operand_element(rp_body *body, const rp_node *node, size_t
 // How many terms of the last contracted dimension a point of a matmul takes.
 static int terms_per_point(const rp_node *node) {
   rp_element terms = node->operands.at[0]->type.element, sum = node->results.at[0]->type.element;
-  return rp_is_integer(terms) ? (int)(rp_element_bytes(sum) / rp_element_bytes(terms)) : 1;
+  return (int)(rp_element_bytes(sum) / rp_element_bytes(terms));
 }
 
 static const rp_expr *factor_at(rp_body *body, const rp_node *node, size_t side,
@@ -132,7 +132,8 @@ static const rp_expr *factor_at(rp_body *body, const rp_node *node, size_t side,
     terms[i] = rp_expr_select(graph, rp_expr_in_range(graph, *last, size), term,
                               rp_expr_constant(graph, term->element, 0));
   }
-  return rp_expr_word(graph, terms, count);
+  return terms[0]->element == RP_BF16 ? rp_expr_bfloat_pair(graph, terms)
+                                      : rp_expr_word(graph, terms, count);
 }
 
 static void describe_matmul(rp_kernel *kernel, const rp_point *point, const void *data) {

@@ -271,9 +271,10 @@ rp_ref rp_loop_fma(rp_loop *f, rp_ref x, rp_ref y, rp_ref addend) {
   return rp_loop_pure(f, inst);
 }
 
-rp_ref rp_loop_dot(rp_loop *f, rp_integer_dot dot, rp_ref x, rp_ref y, rp_ref sums) {
+rp_ref rp_loop_dot(rp_loop *f, rp_narrow_dot dot, rp_ref x, rp_ref y, rp_ref sums) {
   rp_loop_type type = rp_loop_type_of(f, sums);
-  RP_ASSERT(f->arena, type.kind == RP_LOOP_I32 && type.lanes > 1);
+  RP_ASSERT(f->arena,
+            type.kind == (dot == RP_DOT_OF_BFLOATS ? RP_LOOP_F32 : RP_LOOP_I32) && type.lanes > 1);
   x = rp_loop_coerce(f, x, type);
   rp_inst inst = rp_inst_of(RP_LOOP_DOT, type, x, rp_loop_coerce(f, y, type));
   inst.args[2] = sums;

@@ -20,7 +20,7 @@ enum {
 
   RP_LOOP_PARAMETER, // `number`.
   RP_LOOP_FMA,
-  RP_LOOP_DOT, // `number` is an rp_integer_dot.
+  RP_LOOP_DOT, // `number` is an rp_narrow_dot.
   RP_LOOP_SCALE,
   RP_LOOP_EXPONENT,
   RP_LOOP_MANTISSA,

@@ -133,8 +133,8 @@ rp_ref rp_loop_scratch(rp_loop *f);
 rp_ref rp_loop_unary(rp_loop *f, rp_loop_op op, rp_ref x);
 rp_ref rp_loop_binary(rp_loop *f, rp_loop_op op, rp_ref x, rp_ref y);
 rp_ref rp_loop_fma(rp_loop *f, rp_ref x, rp_ref y, rp_ref addend);
-// On vectors of I32. The target must have it. Of mixed bytes, those of `x` are the unsigned ones.
-rp_ref rp_loop_dot(rp_loop *f, rp_integer_dot dot, rp_ref x, rp_ref y, rp_ref sums);
+// On vectors of the sums' kind. The target must have it. Of mixed bytes, those of `x` are unsigned.
+rp_ref rp_loop_dot(rp_loop *f, rp_narrow_dot dot, rp_ref x, rp_ref y, rp_ref sums);
 // These take vectors of floats, and only a target with vectors of 64 bytes has them.
 static inline bool rp_loop_has_exponent_ops(const rp_loop *f) {
   return rp_loop_vector_bytes(f) == 64;

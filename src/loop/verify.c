@@ -112,7 +112,9 @@ static bool is_typed(const rp_inst *insts, const rp_inst *inst) {
   if (inst->op < RP_LOOP_FIRST_PRIVATE_OP) return is_operator_typed(inst, x, y);
   switch (inst->op) {
   case RP_LOOP_FMA: return rp_kind_is_float(kind) && are_alike && has(z, kind, lanes);
-  case RP_LOOP_DOT: return kind == RP_LOOP_I32 && lanes > 1 && are_alike && has(z, kind, lanes);
+  case RP_LOOP_DOT:
+    return kind == (inst->number == RP_DOT_OF_BFLOATS ? RP_LOOP_F32 : RP_LOOP_I32) && lanes > 1 &&
+           are_alike && has(z, kind, lanes);
   case RP_LOOP_SCALE: return rp_kind_is_float(kind) && lanes > 1 && are_alike;
   case RP_LOOP_EXPONENT:
   case RP_LOOP_MANTISSA: return rp_kind_is_float(kind) && lanes > 1 && has(x, kind, lanes);

@@ -27,7 +27,7 @@
 //   is long enough to lose accuracy or has too few results to share between threads. So is
 //   a long contraction of floats, and a `scatter` that combines many updates in few places.
 // - The operands of a `dot_general` have its result's type: f32, f64, or a 32- or 64-bit integer.
-//   Only for a target's integer dots may they be 8- or 16-bit integers, under a 32-bit result.
+//   Only for a target's dots may they be bf16, or 8- or 16-bit integers, under a 32-bit result.
 //   It has more than one row and more than one column, and is large enough to be worth tiling;
 //   other products are `multiply` and `reduce`. A convolution is one of the two, over a view.
 // - An `optimization_barrier` remains around each of its operands that is not tiny.

@@ -40,14 +40,20 @@ static rp_isa detect_isa(void) {
 
 static bool includes(rp_isa best, rp_isa isa) { return isa <= best; }
 
+// Intel's processors multiply bf16 no faster than they do the floats that it widens to.
+static bool is_made_by_amd(void) {
+  unsigned a, b, c, d;
+  return __get_cpuid(0, &a, &b, &c, &d) && b == signature_AMD_ebx;
+}
+
 static unsigned detect_dots(rp_isa isa) {
-  enum { AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4 };
-  unsigned subleaves, a, b, c, d;
-  if (!__get_cpuid_count(7, 0, &subleaves, &b, &c, &d)) return 0;
-  if (isa == RP_ISA_AVX512) return c & AVX512_VNNI ? RP_DOT_OF_MIXED_BYTES : 0;
-  return subleaves && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & AVX_VNNI
-             ? RP_DOT_OF_MIXED_BYTES
-             : 0;
+  enum { AVX512_VNNI = 1 << 11, AVX_VNNI = 1 << 4, AVX512_BF16 = 1 << 5 };
+  unsigned subleaves, features, more_features = 0, b, c, d;
+  if (!__get_cpuid_count(7, 0, &subleaves, &b, &features, &d)) return 0;
+  if (subleaves) __get_cpuid_count(7, 1, &more_features, &b, &c, &d);
+  if (isa != RP_ISA_AVX512) return more_features & AVX_VNNI ? RP_DOT_OF_MIXED_BYTES : 0;
+  return (features & AVX512_VNNI ? RP_DOT_OF_MIXED_BYTES : 0) |
+         (more_features & AVX512_BF16 && is_made_by_amd() ? RP_DOT_OF_BFLOATS : 0);
 }
 #else
 static rp_isa detect_isa(void) {
@@ -74,7 +80,7 @@ static unsigned detect_dots(rp_isa isa) {
 
 bool rp_host_supports(rp_isa isa) { return includes(detect_isa(), isa); }
 
-unsigned rp_host_integer_dots(rp_isa isa) {
+unsigned rp_host_narrow_dots(rp_isa isa) {
   return isa != RP_ISA_NONE && rp_host_supports(isa) ? detect_dots(isa) : 0;
 }
 
@@ -99,7 +105,7 @@ rp_status rp_target_host(rp_target *out) {
                       targets[best].name);
   }
   *out = targets[isa];
-  out->integer_dots |= rp_host_integer_dots(isa);
+  out->narrow_dots |= rp_host_narrow_dots(isa);
   measure_caches(out);
   return RP_OK;
 }

@@ -12,15 +12,15 @@ typedef struct {
   const char *name; // "none", "avx2", "avx512", "neon".
   int vector_bytes, vector_registers;
   int64_t l1_bytes, l2_bytes; // Data caches, for one core.
-  unsigned integer_dots;      // A set of rp_integer_dot.
+  unsigned narrow_dots;       // A set of rp_narrow_dot.
 } rp_target;
 
 // The instruction set with typical caches and no extensions, whatever this machine is.
 rp_target rp_target_for(rp_isa isa);
 
 bool rp_host_supports(rp_isa isa);
-// The dots that this machine adds to an instruction set: VNNI on x86, and DotProd on Arm.
-unsigned rp_host_integer_dots(rp_isa isa);
+// The dots that this machine adds to an instruction set: VNNI and BF16 on x86, DotProd on Arm.
+unsigned rp_host_narrow_dots(rp_isa isa);
 
 // The best that this CPU and its operating system support, or what REDPOLL_ISA names. A name that
 // is unknown, or that the machine cannot run, is an error.

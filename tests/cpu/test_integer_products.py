@@ -31,7 +31,9 @@ def wide(x):
 
 
 @pytest.mark.parametrize("types", PAIRS)
-@pytest.mark.parametrize("shape", [(29, 64, 83), (7, 1103, 40), (70, 3, 9), (300, 2500, 5)])
+@pytest.mark.parametrize(
+    "shape", [(29, 64, 83), (7, 1103, 40), (10, 70, 300), (70, 3, 9), (300, 2500, 5)]
+)
 def test_every_layout(shape, types):
     sizes = dict(zip("mknbj", (*shape, 2, 3), strict=True))
     specs = ["mk,kn->mn", "mk,nk->mn", "km,kn->nm", "mbk,nkb->bmn", "jmk,njk->mn"]

@@ -70,7 +70,7 @@ int main(int argc, char **argv) {
   rp_compiler compiler = {rp_target_for(isa)};
   if (!CHECK(can_run(isa)) || !CHECK_OK(rp_options_from_environment(&compiler.options))) return 1;
   if (is_emulated(isa)) compiler.options.threads = 1;
-  else compiler.target.integer_dots |= rp_host_integer_dots(isa);
+  else compiler.target.narrow_dots |= rp_host_narrow_dots(isa);
   while (++at < argc) {
     job j = {compiler, argv[at]};
     rp_arena arena = {0};

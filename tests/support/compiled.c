@@ -101,7 +101,7 @@ void check_compiled(rp_arena *arena, const trial *t) {
   for (rp_isa isa = RP_ISA_NONE + 1; isa < RP_ISA_COUNT; isa++)
     for (size_t i = 0; i < (is_any_emulated() ? 1 : RP_COUNT_OF(runs)) && can_run(isa); i++) {
       rp_compiler compiler = {rp_target_for(isa), runs[i]};
-      if (i % 2) compiler.target.integer_dots |= rp_host_integer_dots(isa);
+      if (i % 2) compiler.target.narrow_dots |= rp_host_narrow_dots(isa);
       check_run(arena, t, &compiler, first[runs[i].keep_subnormals]);
     }
 }

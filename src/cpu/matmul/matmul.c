@@ -65,6 +65,7 @@ static void derive_unpack(rp_matmul *self, const rp_target *target) {
   rp_index index = plus_variable(self, self->left_column, t->row, left_row_stride(self));
   RP_PUSH(self->arena, self->unpack.stores, (rp_store){.index = index, .value = t->left});
   int64_t length = t->blocked == last ? t->run : rp_size_of(t, last);
+  if (t->kernel->variables.at[last].has_prefix) length = RP_MAX_LANES; // Which divides any prefix.
   self->unpack_loops = rp_vectorise_as(&self->unpack, target, (rp_vector_demand){last, length});
 }
 
@@ -260,6 +261,7 @@ static rp_ref multiply_add(const rp_matmul_task *self, rp_ref a, rp_ref b, rp_re
   rp_loop *f = self->f;
   rp_element element = self->matmul->element;
   rp_element left = self->t->kernel->matmul.left_terms, right = self->t->kernel->matmul.right_terms;
+  if (left == RP_BF16) return rp_loop_dot(f, RP_DOT_OF_BFLOATS, a, b, sum);
   if (left == RP_U8) return rp_loop_dot(f, RP_DOT_OF_MIXED_BYTES, a, b, sum);
   if (right == RP_U8) return rp_loop_dot(f, RP_DOT_OF_MIXED_BYTES, b, a, sum);
   if (left != element)
@@ -521,7 +523,11 @@ static void emit_blocks(rp_matmul_task *self, int variable) {
   rp_loop *f = self->f;
   int64_t size = rp_size_of(t, variable), step = variable == t->blocked ? t->run : 1;
   bool has_prefix = t->kernel->variables.at[variable].has_prefix;
-  rp_ref end = has_prefix ? self->prefix_length : rp_loop_i64(f, size);
+  rp_ref end = rp_loop_i64(f, size);
+  if (has_prefix)
+    end = rp_with_constant(f, RP_LOOP_UDIV,
+                           rp_with_constant(f, RP_LOOP_ADD, self->prefix_length, t->terms - 1),
+                           t->terms);
   rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), end, step, NULL, 0);
   rp_loop_range range = run_from(f, loop.position, step, size);
   if (has_prefix) range.end = rp_loop_binary(f, RP_LOOP_MIN, range.end, end);
@@ -616,7 +622,7 @@ void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
     self.has_column_prefix = v == t->column && self.prefix->kind == RP_PREFIX_OF_POINTS;
   }
   self.unroll = RP_MAX_UNROLL;
-  while ((self.prefix && RP_PREFIX_BLOCK % self.unroll) ||
+  while ((self.prefix && RP_PREFIX_BLOCK / t->terms % self.unroll) ||
          rp_size_of(t, rp_last_reduced(t)) % self.unroll ||
          (t->blocked == rp_last_reduced(t) && t->run % self.unroll))
     self.unroll--;

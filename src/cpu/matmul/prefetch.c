@@ -11,10 +11,10 @@ enum {
   MOST_LINES = 1 << 16,
 };
 
-// `extents` says how many values each variable takes.
-static rp_footprint footprint_of(const rp_expr *load, const int64_t *extents) {
+// `extents` says how many values each variable takes, and `scales` how far apart they are.
+static rp_footprint footprint_of(const rp_expr *load, const int64_t *extents,
+                                 const int64_t *scales) {
   rp_footprint none = {0}, found = {load, 1};
-  if (!load) return none;
   for (size_t i = 0; i < load->index.count; i++)
     if (load->index.terms[i].atom->kind == RP_EXPR_CLAMP && load->index.terms[i].atom->depends)
       return none; // Finding the address would read past the end of the indices.
@@ -22,16 +22,15 @@ static rp_footprint footprint_of(const rp_expr *load, const int64_t *extents) {
   uint64_t pending = 0;
   for (int v = 0; v < RP_MAX_VARIABLES; v++) {
     if (extents[v] < 2 || !(load->depends & rp_variable_bit(v))) continue;
-    if (!rp_index_is_linear_in(load->index, v) || rp_index_scale(load->index, v) < 0) return none;
+    if (!rp_index_is_linear_in(load->index, v) || scales[v] < 0) return none;
     pending |= rp_variable_bit(v);
   }
   while (pending) {
     int densest = __builtin_ctzll(pending);
     for (int v = densest; pending >> v; v++)
-      if (pending >> v & 1 && rp_index_scale(load->index, v) < rp_index_scale(load->index, densest))
-        densest = v;
+      if (pending >> v & 1 && scales[v] < scales[densest]) densest = v;
     pending &= ~rp_variable_bit(densest);
-    int64_t stride = rp_index_scale(load->index, densest) * bytes;
+    int64_t stride = scales[densest] * bytes;
     if (stride <= rp_max(run_bytes, RP_MATMUL_LINE_BYTES) && found.runs == 1) {
       run_bytes += (extents[densest] - 1) * stride;
       continue;
@@ -46,11 +45,16 @@ static rp_footprint footprint_of(const rp_expr *load, const int64_t *extents) {
 }
 
 static rp_footprint right_footprint(const rp_tiling *t) {
-  int64_t extents[RP_MAX_VARIABLES] = {0};
+  const rp_expr *load = t->right_load;
+  if (!load) return (rp_footprint){0};
+  int64_t extents[RP_MAX_VARIABLES] = {0}, scales[RP_MAX_VARIABLES] = {0};
+  for (int v = 0; v <= rp_last_reduced(t); v++) scales[v] = rp_index_scale(load->index, v);
   for (int v = t->blocked; v <= rp_last_reduced(t); v++) extents[v] = rp_size_of(t, v);
   extents[t->blocked] = t->run;
   extents[t->column] = rp_min(t->group_columns, rp_size_of(t, t->column));
-  return footprint_of(t->right_load, extents);
+  extents[rp_last_reduced(t)] *= rp_loads_per_step(t, load);
+  scales[rp_last_reduced(t)] /= rp_loads_per_step(t, load);
+  return footprint_of(load, extents, scales);
 }
 
 static bool is_large(const rp_expr *load, int64_t bytes) {

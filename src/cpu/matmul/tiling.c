@@ -78,16 +78,21 @@ static rp_variable_role role_of(const rp_tiling *t, int variable) {
   return t->kernel->variables.at[variable].role;
 }
 
-// The load in `expr` with the most elements, or null.
+// The load in `expr` with the most elements, or null. Of those from one tensor, the first.
 static const rp_expr *largest_load(const rp_tiling *t, const rp_expr *expr) {
   rp_graph *graph = &t->kernel->body->graph;
   rp_exprs roots = {0};
   RP_PUSH(graph->arena, roots, expr);
   rp_exprs all = rp_reachable(graph, roots);
   const rp_expr *largest = NULL;
-  for (size_t i = 0; i < all.count; i++)
-    if (all.at[i]->kind == RP_EXPR_LOAD && (!largest || all.at[i]->index.max > largest->index.max))
-      largest = all.at[i];
+  for (size_t i = 0; i < all.count; i++) {
+    const rp_expr *load = all.at[i];
+    if (load->kind != RP_EXPR_LOAD) continue;
+    if (!largest || (t->terms > 1 && load->address.slot == largest->address.slot
+                         ? load->index.constant < largest->index.constant
+                         : load->index.max > largest->index.max))
+      largest = load;
+  }
   return largest;
 }
 
@@ -107,7 +112,7 @@ static void choose_tile(rp_tiling *t, const rp_target *target, tile_size largest
   int64_t widest = rp_min(largest.vectors, MOST_PANEL_ROW_BYTES / target->vector_bytes);
   // Without VNNI, x86 needs a register for the products of shorts.
   int spare = 2 + (t->kernel->matmul.left_terms == RP_I16 &&
-                   !(target->integer_dots & RP_DOT_OF_MIXED_BYTES));
+                   !(target->narrow_dots & RP_DOT_OF_MIXED_BYTES));
   double best = 0;
   for (int v = t->first_reduced; v-- > 0;) {
     int64_t size = rp_size_of(t, v);
@@ -338,8 +343,9 @@ static int64_t elements_of(const rp_tiling *t, rp_variable_role without) {
 static int64_t reading_ns(const rp_tiling *t, const rp_target *target, const rp_expr *load,
                           rp_variable_role without) {
   if (!load) return 0;
-  int64_t bytes = rp_saturating_multiply(rp_min(elements_of(t, without), load->index.max),
-                                         rp_element_bytes(load->element));
+  int64_t bytes = rp_saturating_multiply(
+      rp_min(elements_of(t, without), load->index.max / rp_loads_per_step(t, load)),
+      rp_loads_per_step(t, load) * rp_element_bytes(load->element));
   bool is_cached = bytes <= target->l2_bytes / GROUPS_IN_CACHE;
   return bytes / (is_cached ? RP_CACHED_BYTES_PER_NS : RP_SHARED_BYTES_PER_NS);
 }
@@ -349,9 +355,8 @@ static int64_t estimate_cost(const rp_tiling *t, const rp_target *target) {
   enum { STEPS_PER_RESULT = 8 }; // The fixed cost of a result, in steps of the contraction.
   int64_t steps = rp_saturating_multiply(elements_of(t, RP_ROLE_REDUCED) / t->lanes + 1,
                                          t->depth + STEPS_PER_RESULT);
-  return rp_max(steps / RP_OPS_PER_NS,
-                rp_max(reading_ns(t, target, t->right_load, RP_ROLE_ROW),
-                       reading_ns(t, target, largest_load(t, t->left), RP_ROLE_COLUMN)));
+  return rp_max(steps / RP_OPS_PER_NS, rp_max(reading_ns(t, target, t->right_load, RP_ROLE_ROW),
+                                              reading_ns(t, target, t->left_load, RP_ROLE_COLUMN)));
 }
 
 rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads) {
@@ -371,6 +376,8 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
 
   t.lanes = rp_lanes_for(rp_max(rp_size_of(&t, t.column), 2),
                          target->vector_bytes / (int)t.element_bytes);
+  t.terms = (int)(t.element_bytes / rp_element_bytes(kernel->matmul.left_terms));
+  t.left_load = largest_load(&t, t.left);
   t.right_load = largest_load(&t, t.right);
   t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
   t.cost_ns = estimate_cost(&t, target);
@@ -380,10 +387,12 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
       t.left_column_bytes && t.group_columns / t.panel_columns >=
                                  (has_aliased_columns(&t) ? 2 : PANELS_THAT_REPAY_PACKING);
   // A word that is put together from several loads would be too slow in a tile's loop.
-  t.unpacks_left =
-      t.left->kind == RP_EXPR_OP && kernel->matmul.left_terms != kernel->matmul.product->element;
-  const rp_expr *load = largest_load(&t, t.left);
-  if (!load || !runs_along(load, rp_last_reduced(&t))) return t;
+  const rp_expr *load = t.left_load;
+  if (t.left->kind == RP_EXPR_OP && t.terms > 1) {
+    t.packs_left = load && runs_along(load, t.row);
+    t.unpacks_left = !t.packs_left;
+  }
+  if (t.packs_left || !load || !runs_along(load, rp_last_reduced(&t))) return t;
   t.unpacks_left = t.left->kind == RP_EXPR_OP;
   if (rp_size_of(&t, t.column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)
     t.streamed_left = load;

@@ -18,8 +18,9 @@ enum {
 typedef struct {
   const rp_kernel *kernel;
   const rp_expr *left, *right;
-  const rp_expr *right_load; // The largest in `right`, or null.
+  const rp_expr *left_load, *right_load; // The largest in each, for its first term. Or null.
   int64_t element_bytes;
+  int terms; // That a step of the contraction takes: several, with a dot instruction.
 
   // Variables. A tile spans part of `row` and of `column`, and the contracted ones come last.
   int row, column, first_reduced;
@@ -62,6 +63,11 @@ static inline int rp_last_reduced(const rp_tiling *t) {
   return (int)t->kernel->variables.count - 1;
 }
 static inline bool rp_is_blocked(const rp_tiling *t) { return t->panel_depth < t->depth; }
+
+// How many loads like `load` a step takes, each from its own row of the operand.
+static inline int rp_loads_per_step(const rp_tiling *t, const rp_expr *load) {
+  return t->terms * rp_element_bytes(load->element) == t->element_bytes ? t->terms : 1;
+}
 
 // How many values a variable has in the numbering of tile rows, or of groups.
 int64_t rp_tiling_steps(const rp_tiling *t, int variable);

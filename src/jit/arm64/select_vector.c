@@ -116,7 +116,7 @@ static rp_vreg fused(rp_selector *s, const rp_inst *inst) {
 }
 
 static rp_vreg dot(rp_selector *s, const rp_inst *inst) {
-  RP_ASSERT(s->m->arena, s->m->target->integer_dots & inst->number);
+  RP_ASSERT(s->m->arena, s->m->target->narrow_dots & inst->number);
   rp_minst result = of(s, RP_ARM64_SDOT, inst->args[0], inst->args[1]);
   return rp_arm64_update(s, result, rp_vector_form(s, inst->args[2]));
 }

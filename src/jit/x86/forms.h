@@ -158,6 +158,7 @@ enum { RP_X86_W0, RP_X86_W1, RP_X86_WS, RP_X86_WE };
   F(WIDE_VPDPWSSD, "vpdpwssd", EVEX, P66, M38, 0x52, W0, "rxvxmx", 4) \
   F(VPDPBUSD, "{vex} vpdpbusd", VEX, P66, M38, 0x50, W0, "rxvxmx", 0) \
   F(WIDE_VPDPBUSD, "vpdpbusd", EVEX, P66, M38, 0x50, W0, "rxvxmx", 4) \
+  F(VDPBF16PS, "vdpbf16ps", EVEX, PF3, M38, 0x52, W0, "rxvxmx", 4) \
   RP_X86_INTEGERS(F, VPMULL, "vpmull", EITHER, EVEX, M38, 0x40, "rxvxmx") \
   RP_X86_INTEGERS(F, VPMINS, "vpmins", EITHER, EVEX, M38, 0x39, "rxvxmx") \
   RP_X86_INTEGERS(F, VPMINU, "vpminu", EITHER, EVEX, M38, 0x3b, "rxvxmx") \

@@ -126,17 +126,18 @@ static rp_vreg fused(rp_selector *s, const rp_inst *inst) {
 
 // VNNI has one encoding for AVX2 and another for AVX-512, and a processor may lack either.
 static rp_vreg dot(rp_selector *s, const rp_inst *inst) {
-  unsigned dots = s->m->target->integer_dots;
+  unsigned dots = s->m->target->narrow_dots;
   RP_ASSERT(s->m->arena, dots & inst->number);
   int size = rp_vector_size(inst);
-  if (!(dots & RP_DOT_OF_MIXED_BYTES)) {
+  if (inst->number == RP_DOT_OF_SHORTS && !(dots & RP_DOT_OF_MIXED_BYTES)) {
     rp_minst products = rp_x86_of(RP_X86_VPMADDWD, size);
     products.memory_operands = 2;
     rp_vreg pairs = finish(s, products, inst->args[0], inst->args[1], RP_VECTOR);
     return rp_x86_apply(s, RP_X86_VPADDD, size, rp_x86_vector(s, inst->args[2]), pairs, 0);
   }
   int form = inst->number == RP_DOT_OF_SHORTS ? RP_X86_VPDPWSSD : RP_X86_VPDPBUSD;
-  rp_minst result = rp_x86_of(form + rp_x86_has_avx512(s), size);
+  form = inst->number == RP_DOT_OF_BFLOATS ? RP_X86_VDPBF16PS : form + rp_x86_has_avx512(s);
+  rp_minst result = rp_x86_of(form, size);
   result.tied = 1;
   result.memory_operands = 4;
   rp_x86_set_uses(s, &result, RP_VECTOR, inst->args[2], inst->args[0], inst->args[1]);

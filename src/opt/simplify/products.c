@@ -232,7 +232,7 @@ static rp_value *multiply_as_floats(rp_builder *b, rp_multiplicand x, rp_multipl
 static bool suits_integer_dots(const rp_builder *b, rp_multiplicand x) {
   enum { TERMS_PER_LANE = 4 };
   int64_t size = x.value->type.shape.at[x.contracting.at[x.contracting.count - 1]];
-  return b->module->integer_dots && !b->module->is_unoptimized &&
+  return b->module->narrow_dots && !b->module->is_unoptimized &&
          rp_element_bits(x.value->type.element) == 32 &&
          (x.contracting.count == 1 || size % TERMS_PER_LANE == 0);
 }

@@ -33,6 +33,8 @@ rp_value *rp_multiply_and_sum(rp_builder *b, const rp_multiplicand *xs, const rp
 bool rp_are_weights(rp_arena *arena, rp_multiplicand w, rp_multiplicand x);
 // Their product in the form that reads `w` once and in order, or null if it has that form.
 rp_value *rp_multiply_weights(rp_builder *b, rp_multiplicand w, rp_multiplicand x, bool w_is_left);
+// Whether `x` is cheaply made from a narrower tensor.
+bool rp_is_unpacked(const rp_value *x);
 
 // Keeps a view from composing with later ones, so that the plan can store it.
 rp_value *rp_set_apart(rp_builder *b, rp_value *x);

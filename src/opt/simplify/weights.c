@@ -47,8 +47,7 @@ static int unpacked_operand(const rp_value *x) {
   return found;
 }
 
-// Whether `x` is cheaply made from a narrower tensor.
-static bool is_unpacked(const rp_value *x) {
+bool rp_is_unpacked(const rp_value *x) {
   const rp_value *origin = x;
   for (int i = 0; i < MOST_UNPACKING_NODES; i++) {
     bool moves = is_rearranged(origin) || rp_made_by(origin, RP_OP_CONCATENATE);
@@ -254,7 +253,7 @@ static rp_value *sum_columns(rp_builder *b, rp_multiplicand w, rp_multiplicand x
 rp_value *rp_multiply_weights(rp_builder *b, rp_multiplicand w, rp_multiplicand x, bool w_is_left) {
   rp_arena *arena = b->arena;
   rp_multiplicand stored = w;
-  if (is_unpacked(w.value)) {
+  if (rp_is_unpacked(w.value)) {
     sink_views(b, w.value, MOST_UNPACKING_NODES, &stored.value);
     rp_value *parts = follow_packing(b, w, x, stored.value, w_is_left);
     if (parts) return parts;

@@ -509,7 +509,8 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
     // The left operand is read in the innermost loop. The right one is packed first.
     wanted.is_streamed = k == 0 && streams_left_operand(node);
     wanted.repeats = wanted.is_read_often = !wanted.is_streamed;
-    wanted.is_by_address = k != 1 && !wanted.is_streamed;
+    // Two of bf16 are one load only if they are stored.
+    wanted.is_by_address = (k != 1 && !wanted.is_streamed) || from.element == RP_BF16;
     break;
   default: break;
   }

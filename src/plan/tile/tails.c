@@ -83,7 +83,9 @@ static rp_tail tail_of_product(rp_tails *self, const rp_value *value, int64_t di
   rp_value *bound = rp_build_number(b, rp_scalar_type(value->type.element),
                                     2.0 * (double)rp_dims_product(contracted));
   for (size_t k = 0; k < 2; k++)
-    bound = rp_build_binary(b, RP_OP_MULTIPLY, bound, rp_build_largest(b, dot->operands.at[k]));
+    bound = rp_build_binary(
+        b, RP_OP_MULTIPLY, bound,
+        rp_build_convert(b, rp_build_largest(b, dot->operands.at[k]), value->type.element));
   return (rp_tail){RP_TAIL_BOUNDED, .value = rp_build_broadcast(b, bound, (rp_dims){0},
                                                                 tail_shape(b->arena, value, dim))};
 }
