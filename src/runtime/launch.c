@@ -87,8 +87,12 @@ static rp_status run_execution(rp_job *job, rp_status failure) {
   if (!failure) failure = bind_addresses(e);
   if (!failure) {
     bool is_own_stack = e->use == RP_QUEUED || e->has_thread;
+    int64_t start = job->is_endless ? rp_now_ns() : 0;
     failure = rp_run_to_end(&e->run, is_own_stack ? RP_THREAD_STACK_BYTES - RP_STACK_RESERVE_BYTES
                                                   : RP_INLINE_STACK_BYTES);
+    if (job->is_endless)
+      atomic_store(&program->was_brief,
+                   !e->run.pool.has_shared && rp_now_ns() - start < RP_BRIEF_NS);
   }
   if (e->run.member) failure = rp_member_finish(e->run.member, failure);
   rp_free(e->host);
@@ -239,6 +243,7 @@ typedef struct {
   execution **executions;
   rp_team *team; // Null for a lone device that exchanges nothing. Committed runs own it.
   bool spans_processes, is_inline, is_committed;
+  bool is_next; // It is queued for one device, and has nothing to wait for.
 } group;
 
 static rp_status make_room(const group *g) {
@@ -277,6 +282,11 @@ static rp_status schedule(group *g, rp_status status) {
     if (i && !g->is_inline) rp_job_join(&g->executions[i]->job, &g->executions[0]->job);
     commit(&g->launches[i], g->executions[i], g->is_inline);
   }
+  if (status || g->is_inline || g->team) return status;
+  // A job stays first for a moment after it is done.
+  const rp_job *job = &g->executions[0]->job, *first = g->launches->memories[0]->device->first;
+  if (atomic_load(&first->done.is_ready)) first = first->next;
+  g->is_next = first == job && !job->input_count;
   return status;
 }
 
@@ -381,6 +391,17 @@ static rp_status await_all(const group *g) {
   return first;
 }
 
+// A loop of unknown length cannot run inline, however short it turns out to be. But if it probably
+// is, its caller need not go to sleep and be woken.
+static void spin_if_brief(const group *g) {
+  const rp_program *program = g->launches->program;
+  const rp_job *job = &g->executions[0]->job;
+  if (!atomic_load(&program->was_brief) || !g->is_next || program->options.threads == 1) return;
+  int64_t since = rp_now_ns();
+  for (int64_t step = 0; !atomic_load(&job->done.is_ready); step++)
+    if (rp_spin(step) && rp_now_ns() - since > RP_BRIEF_NS) return;
+}
+
 // Leaves the failure to the events, as if the executions had been queued.
 static void fail_results(group *g, rp_status failure) {
   for (size_t i = 0; i < g->count && g->is_inline; i++) {
@@ -414,6 +435,7 @@ static rp_status create_and_start(group *g, const int64_t *device_ids) {
   if (status) return status;
   if (g->is_inline) status = run_inline(g);
   else if (g->launches->program->needs_caller) status = await_all(g);
+  else spin_if_brief(g);
   if (!status || !rp_interrupt_poll()) return status;
   fail_results(g, status); // The client has an exception of its own to raise.
   return RP_OK;

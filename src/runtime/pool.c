@@ -469,6 +469,7 @@ bool rp_pool_is_sharing(const rp_pool_user *user) {
 
 void rp_pool_leave(rp_pool_user *user) {
   if (user->is_holding) atomic_fetch_sub(&pool.holders, 1);
+  user->has_shared |= user->is_holding;
   user->is_holding = false;
 }
 

@@ -19,7 +19,7 @@ typedef struct {
   int64_t cost_ns; // Of all its kernels together, or 0 if that is not known.
 
   // These belong to the pool. Zero at first.
-  bool is_holding;
+  bool is_holding, has_shared;
   int last_job;
 } rp_pool_user;
 

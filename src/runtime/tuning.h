@@ -18,6 +18,8 @@ enum {
 
   // A trip to the device's thread and back wakes two sleepers, so this keeps it near 2% of a run.
   RP_INLINE_NS = 4000 * 1000,
+  // A caller spins for a program of unknown length whose last run was shorter than this.
+  RP_BRIEF_NS = 1000 * 1000,
   RP_TAKE_TURNS_NS = 100 * 1000,    // For several devices together, which could run side by side.
   RP_INLINE_STACK_BYTES = 64 << 10, // All that we ask of a stack that is not ours.
   RP_THREAD_STACK_BYTES = 16 << 20,
