@@ -242,6 +242,16 @@ def test_recomputed_value_is_the_same_for_every_reader():
     )
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.complex64])
+def test_a_few_columns_are_transposed_once_for_all_rows(dump, dtype):
+    plan = dump(jnp.matmul, np.zeros((100, 300), dtype), np.zeros((300, 3), dtype))
+    assert "view -> " in plan and "tensor<3x300xf32> in scratch" in plan
+
+
+def test_few_rows_times_a_wide_matrix_stay_one_kernel(dump):
+    assert "while" not in dump(jnp.matmul, np.zeros((8, 64), "f"), np.zeros((64, 1 << 17), "f"))
+
+
 def test_slices_of_state_fuse_into_their_sum(dump):
     def body(i, x):
         return (x.at[7].set(sum(0.1 * x[k] for k in range(8))),)

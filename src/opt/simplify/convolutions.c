@@ -30,14 +30,6 @@ static rp_dims rows_in_output_order(rp_arena *arena, const rp_convolution *conv)
   return rp_dims_pick(arena, input, rp_renumber(arena, ascending, output));
 }
 
-// The same tensor, as a view of a copy that has `dimension` last.
-static rp_value *with_dimension_last(rp_builder *b, rp_value *x, int64_t dimension) {
-  rp_dims all = rp_dims_range(b->arena, 0, rp_rank(x)), last = RP_DIMS(dimension);
-  rp_dims order = rp_dims_join(b->arena, rp_dims_others(b->arena, all.count, last), last);
-  return rp_build_transpose(b, rp_set_apart(b, rp_build_transpose(b, x, order)),
-                            rp_renumber(b->arena, all, order));
-}
-
 // If the taps of a kernel are adjacent in memory, one tap at a time would use little of each cache
 // line. `kernel` is [group, window..., feature, output].
 static bool should_block_features(const rp_convolution *conv, const rp_value *kernel,
@@ -79,7 +71,7 @@ static rp_value *convolve(rp_builder *b, const rp_convolution *conv, rp_value *i
   // Vectors run along the channels of a depthwise convolution, so its kernel needs them last too.
   if (groups == shape.at[rank - 1] && groups >= RP_FEWEST_TURNED_CHANNELS &&
       conv->output_feature == rank - 1 && conv->kernel_output != rank - 1)
-    kernel = with_dimension_last(b, kernel, conv->kernel_output);
+    kernel = rp_store_with_last(b, kernel, conv->kernel_output);
   kernel = split_groups(b, kernel, conv->kernel_output, groups);
   order = rp_dims_join(arena, RP_DIMS(rank), conv->kernel_spatial);
   kernel = rp_build_transpose(

@@ -48,6 +48,13 @@ rp_value *rp_set_apart(rp_builder *b, rp_value *x) {
   return rp_build_node(b, &barrier).at[0];
 }
 
+rp_value *rp_store_with_last(rp_builder *b, rp_value *x, int64_t dimension) {
+  rp_dims all = rp_dims_range(b->arena, 0, rp_rank(x)), last = RP_DIMS(dimension);
+  rp_dims order = rp_dims_join(b->arena, rp_dims_others(b->arena, all.count, last), last);
+  return rp_build_transpose(b, rp_set_apart(b, rp_build_transpose(b, x, order)),
+                            rp_renumber(b->arena, all, order));
+}
+
 rp_dims rp_renumber(rp_arena *arena, rp_dims dimensions, rp_dims kept) {
   rp_dims positions = {rp_dims_new(arena, dimensions.count).at, 0};
   for (size_t i = 0; i < dimensions.count; i++) {

@@ -38,3 +38,5 @@ bool rp_is_unpacked(const rp_value *x);
 
 // Keeps a view from composing with later ones, so that the plan can store it.
 rp_value *rp_set_apart(rp_builder *b, rp_value *x);
+// The same tensor, as a view of a copy that has `dimension` last.
+rp_value *rp_store_with_last(rp_builder *b, rp_value *x, int64_t dimension);

@@ -157,6 +157,14 @@ static rp_value *sum_rows(rp_builder *b, const rp_multiplicand *ws, const rp_mul
   return w_is_left ? product : rows_first(b, product, ws[0]);
 }
 
+// Every row of the weights reads all of `x`, along contracted dimension number `i`. So if `x` lies
+// the other way round, it is transposed once.
+static rp_multiplicand with_adjacent_terms(rp_builder *b, rp_multiplicand x, int64_t i) {
+  int64_t densest = rp_memory_order(b->arena, x).at[rp_rank(x.value) - 1];
+  if (rp_dims_has(x.free, densest)) x.value = rp_store_with_last(b, x.value, x.contracting.at[i]);
+  return x;
+}
+
 // Drops contracted dimension number `i`, whose size is 1.
 static rp_multiplicand squeeze(rp_builder *b, rp_multiplicand x, size_t i) {
   int64_t d = x.contracting.at[i];
@@ -259,7 +267,10 @@ rp_value *rp_multiply_weights(rp_builder *b, rp_multiplicand w, rp_multiplicand 
     if (parts) return parts;
   }
   rp_dims order = rp_memory_order(arena, stored);
-  if (is_summed_along_rows(arena, w, x, order)) return sum_rows(b, &w, &x, 1, order, w_is_left);
+  if (is_summed_along_rows(arena, w, x, order)) {
+    x = with_adjacent_terms(b, x, rp_dims_find(w.contracting, order.at[order.count - 1]));
+    return sum_rows(b, &w, &x, 1, order, w_is_left);
+  }
   if (extent(arena, x.value, x.free) == 1) return sum_columns(b, w, x, order);
   // A tile takes single elements from its left operand, and vectors of outputs from its right one.
   if ((outer_count(w, order) < order.count) == w_is_left) return NULL;

@@ -339,14 +339,28 @@ static bool is_unpacked_in_place(const value_facts *facts, const rp_node *node,
          wanted->readers[0].points / RP_SUMMED_ROWS <= count;
 }
 
+// Whether it is a view, with no repeats, whose rows run down its operand's columns.
+static bool takes_columns(const rp_node *node) {
+  if (node->op != RP_OP_VIEW || !rp_rank(node->results.at[0])) return false;
+  rp_dims sources = node->attrs->view.source_dims;
+  const rp_value *from = node->operands.at[0];
+  int64_t last = sources.at[sources.count - 1];
+  return last >= 0 && last + 1 < (int64_t)rp_rank(from) &&
+         rp_dims_product(
+             (rp_dims){from->type.shape.at + last + 1, rp_rank(from) - (size_t)last - 1}) > 1 &&
+         rp_type_count(node->results.at[0]->type) <= rp_type_count(from->type);
+}
+
 // Whether a sum of products reads a small value so often that it should be a plain load: a vector
 // that meets each row of a matrix.
 static bool is_worth_staging(const fuser *self, const rp_node *node, const demand *wanted) {
   int64_t count = node->results.count ? rp_type_count(node->results.at[0]->type) : 0;
   if (!wanted->is_in_summed_product || count < RP_LEAST_WEIGHTS_SIDE ||
-      count > RP_MAX_STAGED_ELEMENTS || self->plan->module->is_unoptimized)
+      self->plan->module->is_unoptimized)
     return false;
   int64_t reads = wanted->readers[0].points / count;
+  if (reads >= RP_LEAST_WEIGHTS_SIDE && takes_columns(node)) return true;
+  if (count > RP_MAX_STAGED_ELEMENTS) return false;
   if (is_transpose(node) && reads >= RP_STAGED_TRANSPOSE_READS) return true;
   if (reads < RP_LEAST_WEIGHTS_SIDE) return false;
   if (node->op != RP_OP_VIEW) return rp_op_is(node->op, RP_ELEMENTWISE);

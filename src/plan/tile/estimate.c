@@ -103,9 +103,11 @@ static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
   while (only_renumbers(stored->node)) stored = stored->node->operands.at[0];
   rp_work_part part = part_of(self, operand, dim_of(self, node, k));
   double bytes = (double)rp_type_bytes(operand->type) * part.share;
-  // A matmul reads a small right operand in place.
+  // A matmul reads a small right operand in place. A few columns of a large one are no quicker.
+  bool takes_columns = dim_of(self, node, 0) == RP_NO_DIM && !is_made_inside(self, stored);
   bool is_packed = node->op == RP_OP_DOT_GENERAL && k == 1 &&
-                   2 * bytes > (double)self->tiler->options.processor.target->l1_bytes;
+                   2 * (takes_columns ? bytes / part.share : bytes) >
+                       (double)self->tiler->options.processor.target->l1_bytes;
   double packing_ns = is_packed ? bytes / RP_PACKED_BYTES_PER_NS : 0;
   if (rp_facts_of(self->tiler, stored)->is_fused || updates_in_place(node, k)) return packing_ns;
   bytes = fmin(bytes, (double)rp_type_bytes(stored->type));
