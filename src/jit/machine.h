@@ -242,7 +242,7 @@ static inline rp_jit_literal *rp_literal_at(const rp_machine *m, rp_jit_location
 // Rewrites an instruction that a back end lacks in terms of simpler ones.
 rp_ref rp_legalize(rp_loop *f, rp_inst inst);
 
-// Interleaves the chains of dependent instructions in loops. The operand is left as it is.
+// Orders the instructions of loops for registers and for latency. The operand is left as it is.
 rp_loop_code rp_reorder(rp_machine *m, rp_loop_code code);
 // Legalizes, reorders and selects. It may add tables and vectors to the program.
 void rp_select_function(rp_machine *m, rp_loop_program *program, const rp_loop_code *code);

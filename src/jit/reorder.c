@@ -1,4 +1,7 @@
-// A list scheduler for the straight-line blocks of loops.
+// Orders the instructions in the straight-line blocks of loops, in two passes.
+//
+// A block that holds more values than there are registers computes each when it is first needed,
+// if that leaves fewer to spill.
 //
 // A processor looks ahead only as far as its queues reach, and one long chain of dependent
 // instructions fills them. So where the next instruction would wait for an operand, a later one
@@ -17,10 +20,11 @@ enum {
 
 // An instruction of the block, or a value from outside of it.
 typedef struct {
-  uint32_t arrival;   // Of its operands; once it is placed, of its result.
-  uint32_t height;    // The longest chain from it to the block's end.
-  uint32_t uses_left; // For a value from outside: the block that last counted it.
-  uint32_t first_use; // A list of `next_use`, each a position times RP_INST_ARGS plus an argument.
+  uint32_t arrival; // Of its operands; once it is placed, of its result.
+  uint32_t height;  // The longest chain from the block's start to it, or from it to the end.
+  uint32_t uses_left;
+  uint32_t counted_in; // For a value from outside: the last block that used it.
+  uint32_t first_use;  // A list of `next_use`, each a position times RP_INST_ARGS plus an argument.
   uint32_t next_use[RP_INST_ARGS];
   rp_ref last_store;           // Before it.
   int16_t live[RP_BANK_COUNT]; // Just before it, in the original order.
@@ -35,8 +39,10 @@ typedef struct rp_reorderer {
   rp_ref *places; // The new position of each instruction.
   uint64_t *ready;
   size_t capacity;
+  RP_LIST(rp_ref) stack, order;
 
   rp_ref first, end, oldest; // The block, and the first of it that has no place yet.
+  uint32_t block;
   int live[RP_BANK_COUNT], spare[RP_BANK_COUNT];
 } reorderer;
 
@@ -87,8 +93,8 @@ static rp_bank bank_of(const reorderer *r, const rp_inst *inst) {
 // Counts the registers that the values from outside take. Literals can be loaded again.
 static void count_outsider(reorderer *r, rp_ref value, int *literals) {
   const rp_inst *inst = &r->insts[value];
-  if (r->nodes[value].first_use == UINT32_MAX && r->nodes[value].uses_left == r->first) return;
-  r->nodes[value] = (node){.first_use = UINT32_MAX, .uses_left = r->first};
+  if (r->nodes[value].counted_in == r->block) return;
+  r->nodes[value].counted_in = r->block;
   if (!rp_inst_is(inst, RP_INST_LITERAL)) r->spare[bank_of(r, inst)]--;
   else *literals += bank_of(r, inst) == RP_VECTOR;
 }
@@ -181,9 +187,9 @@ static void place(reorderer *r, rp_ref at, uint32_t clock) {
   while (r->oldest < r->end && r->nodes[r->oldest].is_placed) r->oldest++;
 }
 
-// Returns whether anything moved.
-static bool reorder_block(reorderer *r) {
-  if (r->end - r->first < FEWEST_INSTS || !has_avoidable_stalls(r)) return false;
+static bool hide_latency(reorderer *r) {
+  if (!has_avoidable_stalls(r)) return false;
+  r->block++;
   survey(r);
   memset(r->live, 0, sizeof r->live);
   r->oldest = r->first;
@@ -199,6 +205,68 @@ static bool reorder_block(reorderer *r) {
   return has_moved;
 }
 
+// How many vectors are live beyond the registers, summed over the block. Without an `order` it is
+// in its own. What remains in `uses_left` is the uses outside of it.
+static int64_t excess_of(reorderer *r, const rp_ref *order) {
+  int64_t excess = 0, live = 0, registers = __builtin_popcountll(r->m->backend->banks[RP_VECTOR]);
+  for (rp_ref i = 0; i < r->end - r->first; i++) {
+    rp_ref at = order ? order[i] : r->first + i;
+    const rp_inst *inst = &r->insts[at];
+    node *n = &r->nodes[at];
+    *n = (node){.uses_left = inst->uses, .bank = (uint8_t)bank_of(r, inst)};
+    for (int k = 0; k < RP_INST_ARGS; k++) {
+      if (inst->args[k] < r->first) continue;
+      node *operand = &r->nodes[inst->args[k]];
+      n->height = later(n->height, operand->height + 1);
+      live -= --operand->uses_left == 0 && operand->bank == RP_VECTOR;
+    }
+    live += inst->uses && n->bank == RP_VECTOR;
+    excess += rp_max(0, live - registers);
+  }
+  return excess;
+}
+
+// Appends the instruction to the order, after the operands that it lacks, the deepest first.
+static void demand(reorderer *r, rp_ref root) {
+  if (root < r->first || r->nodes[root].is_placed) return;
+  RP_PUSH(r->m->arena, r->stack, root);
+  while (r->stack.count) {
+    rp_ref at = r->stack.at[r->stack.count - 1], deepest = 0;
+    for (int k = 0; k < RP_INST_ARGS; k++) {
+      rp_ref arg = r->insts[at].args[k];
+      if (arg >= r->first && !r->nodes[arg].is_placed &&
+          (!deepest || r->nodes[arg].height > r->nodes[deepest].height))
+        deepest = arg;
+    }
+    if (deepest) {
+      RP_PUSH(r->m->arena, r->stack, deepest);
+      continue;
+    }
+    r->nodes[at].is_placed = true;
+    RP_PUSH(r->m->arena, r->order, at);
+    r->stack.count--;
+  }
+}
+
+// Effects and the values that leave the block keep their order, and no load passes a store.
+static bool relieve_pressure(reorderer *r) {
+  int64_t excess = excess_of(r, NULL);
+  if (!excess) return false;
+  r->order.count = 0;
+  for (rp_ref at = r->first, unloaded = at; at < r->end; at++) {
+    if (r->insts[at].op == RP_LOOP_STORE) {
+      demand(r, r->insts[at].args[RP_ARG_VALUE]);
+      for (; unloaded < at; unloaded++)
+        if (r->insts[unloaded].op == RP_LOOP_LOAD) demand(r, unloaded);
+    }
+    if (r->nodes[at].uses_left || !r->insts[at].uses) demand(r, at);
+  }
+  RP_ASSERT(r->m->arena, r->order.count == r->end - r->first);
+  if (4 * excess_of(r, r->order.at) > 3 * excess) return false;
+  for (rp_ref i = 0; i < r->order.count; i++) r->places[r->order.at[i]] = r->first + i;
+  return true;
+}
+
 static reorderer *start(rp_machine *m, const rp_loop_code *code) {
   if (!m->reorderer) m->reorderer = RP_NEW(m->arena, reorderer);
   reorderer *r = m->reorderer;
@@ -206,16 +274,16 @@ static reorderer *start(rp_machine *m, const rp_loop_code *code) {
   r->insts = code->insts;
   if (r->capacity < code->count) {
     r->capacity = (size_t)rp_max((int64_t)code->count, 2 * (int64_t)r->capacity);
-    r->nodes = rp_arena_reserve(m->arena, r->capacity, sizeof *r->nodes);
+    r->nodes = RP_NEW_ARRAY(m->arena, node, r->capacity);
     r->places = rp_arena_reserve(m->arena, r->capacity, sizeof *r->places);
     r->ready = RP_NEW_ARRAY(m->arena, uint64_t, r->capacity / 64 + 1);
   }
-  memset(r->nodes, 0, code->count * sizeof *r->nodes);
   for (rp_ref at = 0; at < code->count; at++) r->places[at] = at;
   return r;
 }
 
-rp_loop_code rp_reorder(rp_machine *m, rp_loop_code code) {
+// `pass` sets the places of a block's instructions, and returns whether any has moved.
+static rp_loop_code run_pass(rp_machine *m, rp_loop_code code, bool (*pass)(reorderer *)) {
   reorderer *r = start(m, &code);
   bool has_moved = false;
   int depth = 0;
@@ -223,7 +291,7 @@ rp_loop_code rp_reorder(rp_machine *m, rp_loop_code code) {
   for (r->end = 1; r->end < code.count; r->end++) {
     int op = code.insts[r->end].op;
     if (op < RP_LOOP_LOOP) continue;
-    if (depth) has_moved |= reorder_block(r);
+    if (depth && r->end - r->first >= FEWEST_INSTS) has_moved |= pass(r);
     depth += (op == RP_LOOP_LOOP) - (op == RP_LOOP_END_LOOP);
     r->first = r->end + 1;
   }
@@ -236,4 +304,8 @@ rp_loop_code rp_reorder(rp_machine *m, rp_loop_code code) {
     for (int k = 0; k < RP_INST_ARGS; k++) inst->args[k] = r->places[inst->args[k]];
   }
   return code;
+}
+
+rp_loop_code rp_reorder(rp_machine *m, rp_loop_code code) {
+  return run_pass(m, run_pass(m, code, relieve_pressure), hide_latency);
 }

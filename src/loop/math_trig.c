@@ -136,8 +136,8 @@ static rp_ref sign_from_bit(rp_loop *f, rp_ref n, int bit) {
   return sign_of(f, as_float(f, shift_left(f, n, width_of(f, n) - 1 - bit)));
 }
 
-// sin(|x| + quarter_turns pi/2)
-static rp_ref turned_sine(rp_loop *f, rp_ref x, int quarter_turns) {
+// sin(|x| + quarter_turns pi/2), with its sign flipped by that of `flip`.
+static rp_ref turned_sine(rp_loop *f, rp_ref x, int quarter_turns, rp_ref flip) {
   rp_ref parts[PARTS];
   reduce(f, x, false, parts);
   rp_ref n = with_bits(f, RP_LOOP_ADD, as_integer(f, parts[QUADRANT]), (uint64_t)quarter_turns);
@@ -146,15 +146,13 @@ static rp_ref turned_sine(rp_loop *f, rp_ref x, int quarter_turns) {
   rp_ref sine = add(f, r, mul_add(f, mul(f, square, r), series, parts[LOW]));
   rp_ref cosine = mul_add(f, square, rp_math_polynomial(f, cos_tail, square), number(f, r, 1));
   rp_ref result = choose(f, is_odd(f, n), cosine, sine);
-  return shaped_like(f, x, bit_xor(f, result, sign_from_bit(f, n, 1)));
+  rp_ref sign = bit_xor(f, sign_from_bit(f, n, 1), sign_of(f, in_vector(f, flip)));
+  return shaped_like(f, x, bit_xor(f, result, sign));
 }
 
-rp_ref rp_math_sin(rp_loop *f, rp_ref x) {
-  rp_ref sine = turned_sine(f, x, 0);
-  return bit_xor(f, sine, sign_of(f, x));
-}
+rp_ref rp_math_sin(rp_loop *f, rp_ref x) { return turned_sine(f, x, 0, x); }
 
-rp_ref rp_math_cos(rp_loop *f, rp_ref x) { return turned_sine(f, x, 1); }
+rp_ref rp_math_cos(rp_loop *f, rp_ref x) { return turned_sine(f, x, 1, number(f, x, 0)); }
 
 // tan(r) in an even quadrant, and -1 / tan(r) in an odd one.
 rp_ref rp_math_tan(rp_loop *f, rp_ref x) {
