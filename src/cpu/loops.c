@@ -278,7 +278,12 @@ static rp_ref total_of_lanes(loop_emitter *self, int part, size_t i) {
       *sum = combine(f, accumulator, *sum, running_values(self, part, low + half)[i]);
     }
   rp_ref total = running_values(self, part, 0)[i];
-  for (int lanes = summed_lanes(self->loops); lanes > 1; lanes /= 2)
+  bool is_and = accumulator->lane_op == RP_OP_AND;
+  if (accumulator->next->element == RP_I1 && (is_and || accumulator->lane_op == RP_OP_OR)) {
+    total = rp_loop_unary(f, RP_LOOP_ANY, is_and ? rp_loop_unary(f, RP_LOOP_NOT, total) : total);
+    if (is_and) total = rp_loop_unary(f, RP_LOOP_NOT, total);
+  }
+  while (rp_loop_type_of(f, total).lanes > 1)
     total = combine(f, accumulator, rp_loop_half(f, total, 0), rp_loop_half(f, total, 1));
   return combine(f, accumulator, rp_emit(self->emitter, accumulator->initial), total);
 }

@@ -45,6 +45,7 @@ const rp_pass rp_passes[] = {
     {"thin-stacks", rp_thin_stacks, .is_optional = true},
     {"skip-eigenvectors", rp_skip_eigenvectors, .is_optional = true},
     {"orient-products", rp_orient_products, .is_optional = true},
+    {"orient-reductions", rp_orient_reductions, .is_optional = true},
     {"lay-out", rp_lay_out, .is_optional = true},
     {"split-arg-extremes", rp_split_arg_extremes, .is_optional = true},
     {"select-for-sorts", rp_select_for_sorts, .is_optional = true},

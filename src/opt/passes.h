@@ -68,6 +68,9 @@ void rp_skip_eigenvectors(rp_module *module);
 // Swaps the operands of a product whose result is only transposed.
 void rp_orient_products(rp_module *module);
 
+// Reduces transposed values in the order in which they lie in memory.
+void rp_orient_reductions(rp_module *module);
+
 // Turns a long argmax or argmin into two plain reductions.
 void rp_split_arg_extremes(rp_module *module);
 

@@ -93,6 +93,28 @@ def test_indices_that_are_sums_of_ranges(width, hop):
     check(frames, noise(1999 * abs(hop) + width, np.float32))
 
 
+def test_reductions_of_transposes():
+    def reductions(xp, x, y, w):
+        a, b = x.transpose(2, 0, 1), y.transpose(2, 0, 1)
+        sums = [(a[::-1] * b + w).sum(axes) for axes in (0, 1, 2, (0, 2))]
+        return (
+            *sums,
+            xp.maximum(a, b.copy())[:, 1:].min(-1),
+            (a > 0).any(2),
+            (a * x[0].T[:, None]).sum(2),
+        )
+
+    x = noise((9, 40, 33), np.int32) % 201 - 100
+    check(reductions, x, x[::-1] + 1, x[0, :, 0])
+
+
+def test_complex_rolls_and_joins():
+    def moves(xp, z):
+        return xp.fft.fftshift(z), xp.concatenate([z[1::2], z[:3]]), xp.roll(z, 2, 1) + z
+
+    check(moves, noise((21, 35), np.complex64))
+
+
 @pytest.mark.parametrize("length", [2, 3, 16, 17])
 def test_columns_of_short_rows_are_set(length):
     x = noise((4099, length), np.float32)

@@ -208,12 +208,12 @@ static rp_value *copy_part(rp_builder *b, const rp_node *node, int part) {
 }
 
 // Changing a part of a packed value leaves it packed, so that the rest need not move. Null for
-// other ops. Views need no such rule, as those of the two parts join again.
+// other ops. Other views need no such rule, as those of the two parts join again.
 static rp_value *copy_packed(rp_builder *b, const rp_node *node) {
   rp_arena *arena = b->arena;
   rp_op op = node->op;
   bool keeps_packing = op == RP_OP_DYNAMIC_UPDATE_SLICE || op == RP_OP_SCATTER ||
-                       op == RP_OP_RESHAPE || op == RP_OP_CONCATENATE;
+                       op == RP_OP_RESHAPE || op == RP_OP_SLICE || op == RP_OP_CONCATENATE;
   if (!keeps_packing || !is_complex(node->operands.at[0])) return NULL;
   for (size_t i = 0; i < (op == RP_OP_CONCATENATE ? node->operands.count : 1); i++)
     if (!packed_source(node->operands.at[i])) return NULL;
@@ -223,6 +223,10 @@ static rp_value *copy_packed(rp_builder *b, const rp_node *node) {
   if (op == RP_OP_SCATTER) {
     attrs.indexing.window_dims = rp_dims_join(arena, attrs.indexing.window_dims,
                                               RP_DIMS((int64_t)rp_rank(node->operands.at[2])));
+  } else if (op == RP_OP_SLICE) {
+    attrs.slice.starts = rp_dims_join(arena, attrs.slice.starts, RP_DIMS(0));
+    attrs.slice.limits = rp_dims_join(arena, attrs.slice.limits, RP_DIMS(2));
+    attrs.slice.strides = rp_dims_join(arena, attrs.slice.strides, RP_DIMS(1));
   } else if (op == RP_OP_DYNAMIC_UPDATE_SLICE) {
     rp_type index = operands.count > 2 ? operands.at[2]->type : rp_scalar_type(RP_I32);
     operands = rp_values_join(arena, operands, RP_VALUES(rp_build_integer(b, index, 0)));
