@@ -43,6 +43,7 @@ typedef struct {
   int shares, chunks_per_share;
   int victim_stride, patience; // A thief gives up after `patience` empty shares in a row.
   bool keep_subnormals;
+  bool is_backwards; // Each share's chunks run from the last to the first.
   _Alignas(LINE_BYTES) offer callers_offer;
   _Alignas(LINE_BYTES) atomic_int finished_chunks;
   _Atomic(char *) lent_local; // The caller's, once it only waits.
@@ -107,7 +108,9 @@ static offer *offer_of(job *j, int share) {
 
 static void run_chunk(const job *j, int claimed, void *local) {
   int chunks = j->shares * j->chunks_per_share;
-  int chunk = ((claimed >> CHUNK_BITS) + 1) * j->chunks_per_share - (claimed & CHUNK_MASK);
+  int left = claimed & CHUNK_MASK;
+  int chunk = (claimed >> CHUNK_BITS) * j->chunks_per_share +
+              (j->is_backwards ? left - 1 : j->chunks_per_share - left);
   int64_t begin = part_start(j->tasks, chunks, chunk);
   int64_t end = part_start(j->tasks, chunks, chunk + 1);
   if (begin < end) j->function(j->closure, begin, end, local);
@@ -341,6 +344,9 @@ static void describe_job(job *j, const rp_pool_user *user, const rp_pool_kernel 
   int64_t share_ns = kernel->cost_ns / shares;
   int64_t chunks = rp_max(rp_min(share_ns / RP_CHUNK_NS, RP_USUAL_CHUNKS),
                           rp_min(share_ns / RP_LONG_CHUNK_NS, RP_MOST_CHUNKS));
+  // A kernel that repeats starts where it last ended, with what is still in the cache.
+  j->is_backwards =
+      j->function == kernel->function && !j->is_backwards && share_ns <= RP_TURNING_SHARE_NS;
   j->function = kernel->function;
   j->closure = kernel->closure;
   j->user = user;

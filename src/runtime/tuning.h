@@ -10,6 +10,8 @@ enum {
   // this.
   RP_LONG_CHUNK_NS = 250 * 1000,
   RP_MOST_CHUNKS = 32,
+  // A longer share reads so much that little of it stays in a core's cache.
+  RP_TURNING_SHARE_NS = 100 * 1000,
   // A look at another's share misses the cache, at about 100 ns. This much work pays for one.
   RP_WORK_PER_VICTIM_NS = 2000,
   RP_WAKE_NS = 100 * 1000, // The least work, in a whole program, worth waking workers for.
