@@ -91,6 +91,13 @@ enum {
   RP_THIN_STEP_ROWS = 64,
   RP_STACKED_GROWTH = 8,
 
+  // A loop of this many steps repays transposing the weights of a vector, from these sizes on. All
+  // that its products read must stay in the caches.
+  RP_FEWEST_TURNING_STEPS = 128,
+  RP_LEAST_TURNED_SIDE = 256,
+  RP_LEAST_TURNED_BYTES = 3 << 20,
+  RP_MOST_TURNED_BYTES = 20 << 20,
+
   // Convolutions of at least this many channels may get them last. A term of a depthwise one takes
   // as long as this many of a product. The whole must save that many terms for each element of its
   // largest image, as what goes in and what comes out is transposed.

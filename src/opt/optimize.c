@@ -34,6 +34,7 @@ const rp_pass rp_passes[] = {
     {"inline", inline_and_expand},
     {"remove-complex", rp_remove_complex},
     {"batch-scan-products", rp_batch_scan_products, .is_optional = true},
+    {"turn-weights", rp_turn_weights, .is_optional = true},
     {"channels-last", rp_put_channels_last, .is_optional = true},
     {"expand-to-core", rp_expand_to_core},
     {"localize-updates", rp_localize_updates, .is_optional = true},

@@ -17,6 +17,7 @@
 // - Broadcasts, transposes, slices and reverses are views, and no view reads a view or changes
 //   nothing. A result dimension of size 1 has source -1. A reshape that only adds, drops or splits
 //   dimensions is a view too. A splat is a scalar constant, or a view of one.
+// - A `copy` reads a view, which is then stored in its own order.
 // - A custom call's operands and results are transposed so that row-major order is the layout that
 //   it asked for. Its layouts remain, to recover the logical shapes.
 // - A product with one use is fused into its addition as `fma`, unless the other term is a product

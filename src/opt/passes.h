@@ -29,6 +29,9 @@ bool rp_expand_ragged_dot(rp_builder *b, const rp_node *node, rp_value **results
 // Makes one product of those that the steps of a loop have with the same weights.
 void rp_batch_scan_products(rp_module *module);
 
+// Transposes, before a long loop, the weights that its steps multiply one vector by.
+void rp_turn_weights(rp_module *module);
+
 // Moves the channels of convolutions last, and of the ops between them, where that pays.
 void rp_put_channels_last(rp_module *module);
 

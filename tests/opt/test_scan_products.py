@@ -59,3 +59,22 @@ def test_weights_that_change_stay_in_the_loop():
     xs = np.random.default_rng(0).integers(-2, 3, (STEPS, WIDTH)).astype(np.float32)
     expected = [x @ (xs[:i].T @ xs[:i]) for i, x in enumerate(xs)]
     np.testing.assert_array_equal(jax.jit(steps)(np.zeros((WIDTH, WIDTH), "f4"), xs), expected)
+
+
+@pytest.mark.parametrize("stored", ["by_inputs", "by_outputs"])
+@pytest.mark.parametrize("steps", [20, 130])
+def test_a_long_loop_reads_its_weights_by_rows(steps, stored, tmp_path):
+    def final(w, h):
+        w = w if stored == "by_inputs" else w.T
+        return lax.fori_loop(0, steps, lambda _, h: (h @ w).reshape(-1, len(h)).sum(0) % 7, h)
+
+    random = np.random.default_rng(0)
+    w, h = (random.integers(0, 4, shape).astype(np.float32) for shape in [(300, 2700), 300])
+    args = (w if stored == "by_inputs" else w.T, h)
+    for _ in range(steps):
+        h = (h @ w).reshape(-1, len(h)).sum(0) % 7
+    np.testing.assert_array_equal(jax.jit(final)(*args), h)
+    (tmp_path / "f.mlir").write_text(jax.jit(final).lower(*args).as_text())
+    before_loop = run(COMMAND, "dump", tmp_path / "f.mlir", "--stage", "plan").split("while")[0]
+    is_copied = "tensor<2700x300xf32> in scratch" in before_loop
+    assert is_copied == (stored == "by_inputs" and steps > 100)

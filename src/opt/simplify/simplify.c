@@ -27,7 +27,9 @@ static bool replace_empty_results(rp_builder *b, const rp_node *node, rp_value *
 static rp_value *simplify_single_result(rp_builder *b, const rp_node *node) {
   switch (node->op) {
   case RP_OP_CONSTANT: return rp_simplify_constant(b, node);
-  case RP_OP_COPY: return node->operands.at[0];
+  // A copy of a view asks for the view's layout.
+  case RP_OP_COPY:
+    return rp_made_by(node->operands.at[0], RP_OP_VIEW) ? NULL : node->operands.at[0];
   case RP_OP_UNDEFINED: return rp_build_bits(b, rp_result_type(node), 0);
   case RP_OP_IOTA: return rp_simplify_iota(b, node);
   case RP_OP_BROADCAST:
