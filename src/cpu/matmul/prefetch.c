@@ -173,29 +173,27 @@ static void prefetch_next_panels(rp_matmul_task *self, int steps) {
   }
 }
 
-// The rows of the next tile are in other pages, so the hardware would not fetch them in time. While
-// the nth panel is multiplied, the nth of those rows is fetched.
-static rp_ref distance_to_later_row(const rp_matmul_task *self) {
-  const rp_tiling *t = self->t;
-  const rp_expr *left = t->left;
-  if (t->packs_left || t->streamed_left || left->kind != RP_EXPR_LOAD || left->operand_count ||
-      left->index.max < CACHED_BYTES / t->element_bytes ||
-      rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
-    return 0;
-  rp_loop *f = self->f;
-  rp_ref panel = panel_in_group(self);
-  return rp_with_constant(f, RP_LOOP_MUL, rp_with_constant(f, RP_LOOP_ADD, panel, t->tile_rows),
-                          rp_index_scale(left->index, t->row) * t->element_bytes);
-}
-
+// The rows of the next tile are in other pages, so the hardware would not fetch them in time. Each
+// panel fetches a share of them while it is multiplied.
 static void prefetch_left(rp_matmul_task *self) {
-  const rp_expr *left = self->t->left;
-  rp_ref ahead_bytes = distance_to_later_row(self);
-  if (!ahead_bytes) return;
-  rp_bind(self->emitter, self->t->row, self->first_row, 0);
+  enum { MOST_ROWS_AT_ONCE = 3 };
+  const rp_tiling *t = self->t;
+  const rp_expr *left = t->left_load;
+  if (t->packs_left || t->streamed_left || !is_large(left, CACHED_BYTES) || left->operand_count ||
+      rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
+    return;
+  rp_loop *f = self->f;
+  int64_t share =
+      rp_min(rp_ceil_div(t->tile_rows, t->group_columns / t->panel_columns), MOST_ROWS_AT_ONCE);
+  int64_t row_bytes = rp_index_scale(left->index, t->row) * rp_element_bytes(left->element);
+  rp_bind(self->emitter, t->row, self->first_row, 0);
   rp_loop_access access = rp_emit_access(self->emitter, &left->address, left->element, left->index);
-  access.base = rp_loop_binary(self->f, RP_LOOP_ADD, access.base, ahead_bytes);
-  rp_emit_prefetch(self->f, left->element, access);
+  access.base =
+      rp_loop_binary(f, RP_LOOP_ADD, access.base,
+                     rp_with_constant(f, RP_LOOP_MUL, panel_in_group(self), share * row_bytes));
+  access.offset_bytes += t->tile_rows * row_bytes;
+  for (int64_t i = 0; i < share; i++, access.offset_bytes += row_bytes)
+    rp_emit_prefetch(f, left->element, access);
 }
 
 // The next tile's rows follow this one's in memory, and are fetched in order while it is
