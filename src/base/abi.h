@@ -31,6 +31,7 @@ typedef int64_t rp_less(const void *closure, int64_t i, int64_t j);
 // Generated code fills the records below word by word, so all their fields are 64 bits wide.
 typedef struct {
   int64_t rows, length, count; // The first `count` positions of each row are wanted.
+  // With positions of no bytes, whole rows of the keys themselves are written in their place.
   int64_t key_bytes, position_bytes;
   const void *keys; // Unsigned. Null if `less` decides.
   void *positions;

@@ -167,6 +167,7 @@ static rp_plan *plan_without_registers(const rp_compiler *compiler, rp_module *m
   const bool *is_donated = rp_donated_parameters(module);
   rp_compiler plain = *compiler;
   plain.target.narrow_dots = 0; // They are the host's.
+  module->is_for_gpu = true;
   run_stages(&plain, module, RP_STAGE_OPT);
   rp_plan *plan = rp_plan_without_registers(module, is_donated);
   int64_t limit_bytes = compiler->options.memory_limit_bytes;

@@ -81,7 +81,7 @@ void rp_lower_argsort(rp_lowerer *self, const rp_node *node) {
   rp_loop *f = self->frame.f;
   rp_type keys = node->operands.at[0]->type, positions = node->results.at[0]->type;
   rp_ref null = rp_loop_i64(f, 0), less = null, closure = null;
-  bool has_keys = node->op == RP_OP_ARGSORT;
+  bool has_keys = node->op != RP_OP_ARGSORT_BY;
   if (!has_keys) outline_comparator(self, node, &less, &closure);
   rp_ref record[] = {
       RP_WORD(rp_argsort_call, rows) = rp_loop_i64(f, rp_type_count(keys) / last_size(keys)),
@@ -89,7 +89,7 @@ void rp_lower_argsort(rp_lowerer *self, const rp_node *node) {
       RP_WORD(rp_argsort_call, count) = rp_loop_i64(f, last_size(positions)),
       RP_WORD(rp_argsort_call, key_bytes) = rp_loop_i64(f, rp_element_bytes(keys.element)),
       RP_WORD(rp_argsort_call, position_bytes) =
-          rp_loop_i64(f, rp_element_bytes(positions.element)),
+          rp_loop_i64(f, node->op == RP_OP_SORT_KEYS ? 0 : rp_element_bytes(positions.element)),
       RP_WORD(rp_argsort_call, keys) = has_keys ? address_of(self, node->operands.at[0]) : null,
       RP_WORD(rp_argsort_call, positions) = address_of(self, node->results.at[0]),
       RP_WORD(rp_argsort_call, less) = less,

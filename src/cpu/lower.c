@@ -212,10 +212,12 @@ static void lower_node(rp_lowerer *self, const rp_step *step) {
   case RP_OP_PAD:
   case RP_OP_DYNAMIC_UPDATE_SLICE: rp_lower_parts(self, step); break;
   case RP_OP_SCATTER: rp_lower_scatter(self, node); break;
+  case RP_OP_REDUCE_SEGMENTS: rp_lower_reduce_segments(self, node); break;
   case RP_OP_SCAN: rp_run_kernel(self, node, rp_build_scan_kernel(&self->kernels, node)); break;
   case RP_OP_CALL: rp_lower_call(self, step); break;
   case RP_OP_CUSTOM_CALL: rp_lower_custom_call(self, node); break;
   case RP_OP_ARGPARTITION: rp_lower_argpartition(self, node); break;
+  case RP_OP_SORT_KEYS:
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: rp_lower_argsort(self, node); break;
   case RP_OP_FFT_ALONG: rp_lower_fft(self, node); break;

@@ -33,6 +33,9 @@ void rp_lower_dense_problem(rp_lowerer *self, const rp_node *node, rp_dense_prob
 // scatter.c
 void rp_lower_scatter(rp_lowerer *self, const rp_node *node);
 
+// segments.c
+void rp_lower_reduce_segments(rp_lowerer *self, const rp_node *node);
+
 // calls.c
 // Calls the routine at an offset in the context. RP_WORD names a field's place in its record.
 void rp_call_routine(rp_lowerer *self, size_t routine, const rp_ref *record, size_t size_bytes);

@@ -67,6 +67,9 @@ enum {
   RP_MISS_NS = 2,
   RP_CACHED_SCATTER_BYTES = 1 << 21,
   RP_RUN_UPDATES = 4, // One test finds this many more updates of a run.
+  // What a segment takes beside its elements, and the fewest strips of those for a task.
+  RP_SEGMENT_NS = 4,
+  RP_STRIPS_PER_TASK = 16,
 
   // A thread that will update an array of these sizes alone also fills it, if that takes up to this
   // many ops. It fills that many bytes while one line would come from another core.

@@ -90,9 +90,9 @@ typedef void rp_op_meaning(const rp_eval_step *step);
 rp_op_meaning rp_eval_bitcast, rp_eval_concatenate, rp_eval_constant, rp_eval_dynamic_slice,
     rp_eval_dynamic_update_slice, rp_eval_gather, rp_eval_iota, rp_eval_pad, rp_eval_scatter,
     rp_eval_view;
-rp_op_meaning rp_eval_map, rp_eval_reduce, rp_eval_reduce_window, rp_eval_scan,
-    rp_eval_select_and_scatter;
-rp_op_meaning rp_eval_argpartition, rp_eval_argsort, rp_eval_sort, rp_eval_top_k;
+rp_op_meaning rp_eval_map, rp_eval_reduce, rp_eval_reduce_segments, rp_eval_reduce_window,
+    rp_eval_scan, rp_eval_select_and_scatter;
+rp_op_meaning rp_eval_argpartition, rp_eval_argsort, rp_eval_sort, rp_eval_sort_keys, rp_eval_top_k;
 rp_op_meaning rp_eval_cholesky, rp_eval_convolution, rp_eval_dot, rp_eval_triangular_solve;
 rp_op_meaning rp_eval_batch_norm, rp_eval_custom_call, rp_eval_fft, rp_eval_fft_along, rp_eval_rng,
     rp_eval_rng_bit_generator;

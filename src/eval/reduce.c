@@ -102,6 +102,21 @@ void rp_eval_scan(const rp_eval_step *step) {
     }
 }
 
+static int64_t bound_at(const rp_eval_step *step, int64_t k) {
+  int64_t bound = rp_tensor_index(step->in[1], k), length = rp_type_count(step->in[0].type);
+  return bound < 0 || bound > length ? length : bound;
+}
+
+void rp_eval_reduce_segments(const rp_eval_step *step) {
+  rp_combiner combiner = rp_combiner_new(step, step->node->regions[0], true);
+  for (int64_t k = 0; k < rp_type_count(step->out[0].type); k++) {
+    combiner.accumulators[0] = (rp_item){rp_identity_bits(combiner.op, step->in[0].type.element)};
+    for (int64_t i = bound_at(step, k); i < bound_at(step, k + 1); i++)
+      rp_combiner_add(&combiner, step->in, i);
+    rp_combiner_store(&combiner, step->out, k);
+  }
+}
+
 // Steps through the windows of the first operand, and in each skips the padding and the dilation.
 typedef struct {
   const rp_window *window;

@@ -71,6 +71,10 @@ void rp_eval_sort(const rp_eval_step *step) {
   rp_sort_tensors(step, &less, step->attrs->sort.dimension);
 }
 
+void rp_eval_sort_keys(const rp_eval_step *step) {
+  sort_lines(step, (ordering){step->in}, last_dimension(step), 1);
+}
+
 void rp_eval_top_k(const rp_eval_step *step) {
   sort_lines(step, (ordering){step->in, .descends = true}, last_dimension(step), 1);
 }

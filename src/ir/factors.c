@@ -94,6 +94,7 @@ static bool leaves_alone(const rp_node *node, int64_t d) {
   case RP_OP_FFT: return d < rank - (int64_t)a->fft.lengths.count;
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY:
+  case RP_OP_SORT_KEYS:
   case RP_OP_TOP_K: return d < rank - 1;
   case RP_OP_FFT_ALONG: return d < a->fft.dimension;
   case RP_OP_SCAN: return d != a->scan.dimension;
@@ -354,6 +355,7 @@ static void apply_rule(rule *r) {
   case RP_OP_SELECT_AND_SCATTER:
   case RP_OP_SLICE:
   case RP_OP_SORT:
+  case RP_OP_SORT_KEYS:
   case RP_OP_TOP_K: factor_aligned(r); break;
   case RP_OP_BROADCAST_IN_DIM: factor_broadcast(r, node->attrs->dimensions); break;
   case RP_OP_TRANSPOSE:

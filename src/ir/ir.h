@@ -90,6 +90,7 @@ typedef struct {
   int64_t replicas, partitions; // The devices that it runs on. 0 if nothing has said.
   bool is_unoptimized;          // Passes do no more than later stages need.
   unsigned narrow_dots;         // Those of the target (base/dots.h), which change no result.
+  bool is_for_gpu;              // So it gets none of the ops that only CPUs have.
   int64_t unrolled_size;        // About how many nodes have taken the place of LAPACK's routines.
   rp_table folded_products; // The magnitudes, as doubles, that folding a product has rounded to.
 } rp_module;

@@ -49,6 +49,13 @@ enum {
   RP_UPDATES_PER_PLACE = 16,
   // Threads need no more blocks than this.
   RP_SHARED_BLOCKS = 256,
+
+  // A scatter of this many updates becomes a reduction of segments, if its indices come from their
+  // starts and they have these lengths on average. Each takes this many chains.
+  RP_FEWEST_SEGMENTED = 4096,
+  RP_SHORTEST_MEAN_SEGMENT = 4,
+  RP_LONGEST_MEAN_SEGMENT = 512,
+  RP_SEGMENT_CHAINS = 8,
 };
 
 // These choose between two algorithms, which round differently.

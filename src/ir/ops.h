@@ -14,6 +14,12 @@
 //   argpartition(keys, places)
 //                       a whole `argsort`, but defined only at these row-major places: a vector of
 //                       i64, in which those outside the result count for nothing.
+//   sort_keys(keys)     those keys themselves, in order. For CPUs only, as is the next.
+//   reduce_segments(x, bounds)
+//                       result[k] combines x[bounds[k]] up to x[bounds[k + 1]], without that one,
+//                       by a region of one commutative op. A bound outside x is its end. Element i
+//                       of a segment goes to chain i % RP_SEGMENT_CHAINS, which then fold in
+//                       halves.
 //   fft_along(x)        a one-dimensional `fft` along `dimension`, which for a real signal is the
 //                       last. A complex operand or result is real, with an extra dimension of 2.
 //
@@ -180,7 +186,9 @@ enum { RP_ANY = -1 };
   X(ARGSORT_BY,         "redpoll.argsort_by",               RP_ANY, 1,  RP_CORE,      none,        argsort_by) \
   X(COPY,               "redpoll.copy",                     1,      0,  RP_MOVES,     none,        same_any) \
   X(FFT_ALONG,          "redpoll.fft_along",                1,      0,  RP_CORE,      fft_along,   fft_along) \
+  X(REDUCE_SEGMENTS,    "redpoll.reduce_segments",          2,      1,  RP_CORE,      none,        reduce_segments) \
   X(SCAN,               "redpoll.scan",                     1,      1,  RP_CORE,      scan,        scan) \
+  X(SORT_KEYS,          "redpoll.sort_keys",                1,      0,  RP_CORE,      none,        sort_keys) \
   X(UNDEFINED,          "redpoll.undefined",                0,      0,  RP_CORE,      none,        undefined) \
   X(VIEW,               "redpoll.view",                     1,      0,  RP_MOVES,     view,        view)
 // clang-format on

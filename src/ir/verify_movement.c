@@ -277,6 +277,14 @@ void rp_check_argsort(const rp_check *c) {
   expect_positions(c, 0, keys.shape, last_size(rp_check_result(c, 0).shape));
 }
 
+void rp_check_sort_keys(const rp_check *c) {
+  rp_type keys = rp_check_operand(c, 0);
+  RP_REQUIRE(c, keys.element == RP_U32 || keys.element == RP_U64, "keys must be ui32 or ui64");
+  RP_REQUIRE(c, keys.shape.count && last_size(keys.shape) <= INT32_MAX,
+             "keys must be in rows of under 2^31");
+  rp_expect_only_result(c, keys.element, keys.shape);
+}
+
 void rp_check_argpartition(const rp_check *c) {
   rp_check_argsort(c);
   rp_type places = rp_check_operand(c, 1);

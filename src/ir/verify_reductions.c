@@ -1,4 +1,5 @@
 // Type rules for ops that combine elements: reductions, windows, products and transforms.
+#include "ir/analysis.h"
 #include "ir/verify_rules.h"
 
 // Checks the inputs and initial values, and returns the inputs' shape.
@@ -32,6 +33,22 @@ void rp_check_scan(const rp_check *c) {
   rp_expect_dimension(c, "dimension", c->attrs->scan.dimension, shape.count);
   rp_expect_combiner(c, 0, 0, 1);
   rp_expect_only_result(c, rp_combined_element(c, 0, 0), shape);
+}
+
+void rp_check_reduce_segments(const rp_check *c) {
+  rp_type x = rp_check_operand(c, 0), bounds = rp_check_operand(c, 1);
+  RP_REQUIRE(c, x.shape.count == 1 && x.shape.at[0] > 0 && x.shape.at[0] <= INT32_MAX,
+             "the operand must be a vector, neither empty nor of 2^31 elements");
+  RP_REQUIRE(c, !rp_is_complex(x.element) && rp_element_bits(x.element) >= 32,
+             "the elements must be real, and of 32 or 64 bits");
+  RP_REQUIRE(c, bounds.element == RP_I32 && bounds.shape.count == 1 && bounds.shape.at[0] > 0,
+             "the bounds must be a vector of i32, and not empty");
+  rp_expect_combiner(c, 0, 0, 1);
+  RP_REQUIRE(c,
+             rp_combined_element(c, 0, 0) == x.element &&
+                 rp_combiner_op(c->node->regions[0]) != RP_OP_NONE,
+             "the region must be one commutative op on the operand's type");
+  rp_expect_only_result(c, x.element, RP_DIMS(bounds.shape.at[0] - 1));
 }
 
 // How many windows of `sizes` fit along each dimension of `shape`.

@@ -50,6 +50,8 @@ const rp_pass rp_passes[] = {
     {"lay-out", rp_lay_out, .is_optional = true},
     {"split-arg-extremes", rp_split_arg_extremes, .is_optional = true},
     {"select-for-sorts", rp_select_for_sorts, .is_optional = true},
+    {"sort-values-alone", rp_sort_values_alone, .is_optional = true},
+    {"reduce-by-segments", rp_reduce_by_segments, .is_optional = true},
     {"block-products", rp_block_products},
     {"block-scatters", rp_block_scatters},
     {"block-reductions", rp_block_reductions},

@@ -80,6 +80,12 @@ void rp_split_arg_extremes(rp_module *module);
 // Turns a sort of which few places are read into a selection.
 void rp_select_for_sorts(rp_module *module);
 
+// Makes a sort whose positions only fetch its own values sort those without them.
+void rp_sort_values_alone(rp_module *module);
+
+// Turns a scatter whose indices come from the starts of segments into a reduction of each.
+void rp_reduce_by_segments(rp_module *module);
+
 // These cut long sums into blocks. The first two build reductions, which the last may cut again.
 void rp_block_products(rp_module *module);
 void rp_block_scatters(rp_module *module);

@@ -120,12 +120,14 @@ double rp_arithmetic_ns(const rp_target *target, const rp_node *node, rp_work_pa
   case RP_OP_DOT_GENERAL:
     return vector_ns(target, result, part, extent(first, node->attrs->dot.lhs_contracting));
   case RP_OP_REDUCE:
+  case RP_OP_REDUCE_SEGMENTS:
   case RP_OP_SCAN: return vector_ns(target, first, part, (double)node->regions[0]->nodes.count);
   case RP_OP_CONCATENATE:
   case RP_OP_PAD: return vector_ns(target, result, part, SELECTION_OPS);
   case RP_OP_GATHER: return indexing_ns(target, node, result, part, GATHER_OPS);
   case RP_OP_SCATTER: return indexing_ns(target, node, last, part, SCATTER_OPS);
   case RP_OP_ARGPARTITION: return scalar_ns(first, part, PARTITION_OPS);
+  case RP_OP_SORT_KEYS:
   case RP_OP_ARGSORT:
   case RP_OP_ARGSORT_BY: return scalar_ns(first, part, SORT_OPS);
   case RP_OP_FFT_ALONG: return scalar_ns(first, part, FFT_OPS);

@@ -23,6 +23,12 @@ static void sort_row(rp_context *context, const rp_argsort_call *call, int64_t r
     return;
   }
   const void *keys = (const char *)call->keys + row * call->length * call->key_bytes;
+  if (!call->position_bytes) {
+    void *sorted = (char *)call->positions + row * call->length * call->key_bytes;
+    if (call->key_bytes == 4) rp_sort_values_u32(context, keys, call->length, sorted);
+    else rp_sort_values_u64(context, keys, call->length, sorted);
+    return;
+  }
   void *positions = (char *)call->positions + row * call->count * call->position_bytes;
   if (call->key_bytes == 4) rp_sort_keys_u32(context, keys, call->length, call->count, positions);
   else rp_sort_keys_u64(context, keys, call->length, call->count, positions);

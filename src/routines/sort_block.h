@@ -25,6 +25,7 @@ typedef struct {
   const uint32_t *positions;
   int64_t count, wanted;
   uint32_t *out;
+  key *sorted; // If set, all the keys go here, and there are no positions. It may be `keys`.
 } sequence;
 
 typedef struct {
@@ -142,9 +143,20 @@ INLINE void order_by_counting(const key *keys, int64_t count, uint32_t *order) {
 }
 
 static void keep_order(const sequence *s) {
-  if (s->positions) memmove(s->out, s->positions, (size_t)s->wanted * sizeof *s->out);
+  if (s->sorted) memmove(s->sorted, s->keys, (size_t)s->count * sizeof(key));
+  else if (s->positions) memmove(s->out, s->positions, (size_t)s->wanted * sizeof *s->out);
   else
     for (int64_t i = 0; i < s->wanted; i++) s->out[i] = (uint32_t)i;
+}
+
+// `order` has the keys' indices in its low bits.
+__attribute__((noinline)) static void move_keys(const sequence *s, const uint32_t *order,
+                                                uint32_t mask) {
+  key copy[BLOCK_KEYS];
+  const key *keys = s->keys;
+  if (keys == s->sorted) keys = memcpy(copy, keys, (size_t)s->count * sizeof(key));
+#pragma GCC unroll 4
+  for (int64_t i = 0; i < s->count; i++) s->sorted[i] = keys[order[i] & mask];
 }
 
 // Not inlined, so that its arrays are not in the frames of a recursion.
@@ -153,6 +165,10 @@ __attribute__((noinline)) VECTORISED static void sort_block(const sequence *s) {
   const key *keys = s->keys;
   int64_t count = s->count, wanted = s->wanted;
   int bits = bit_length((uint64_t)count - 1);
+  if (s->sorted && sizeof(key) == sizeof *words) { // The keys are words as they are.
+    rp_sort_words(memcpy(words, keys, (size_t)count * sizeof *words), count, (uint32_t *)s->sorted);
+    return;
+  }
   if (count <= COUNTED_KEYS) {
     order_by_counting(keys, count, sorted);
   } else {
@@ -175,6 +191,10 @@ __attribute__((noinline)) VECTORISED static void sort_block(const sequence *s) {
   }
 
   uint32_t mask = (1U << bits) - 1, *out = s->out;
+  if (s->sorted) {
+    move_keys(s, sorted, mask);
+    return;
+  }
   const uint32_t *positions = s->positions;
   if (positions == out) positions = memcpy(words, positions, (size_t)count * sizeof *words);
   int64_t i = 0;

@@ -126,6 +126,14 @@ static void deal_keys(const void *closure, int64_t begin, int64_t end, void *loc
 #pragma GCC unroll 4
       for (int64_t i = 0; i < count; i++)
         targets[i] = places[d.bucket_of_bin[(keys[i] - d.least) >> d.shift]]++;
+      if (d.whole.sorted) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++) {
+          __builtin_prefetch((char *)(d.keys + targets[i]) + PREFETCH_BYTES, 1, 2);
+          d.keys[targets[i]] = keys[i];
+        }
+        continue;
+      }
 #pragma GCC unroll 4
       for (int64_t i = 0; i < count; i++) {
         uint32_t place = targets[i];
@@ -145,7 +153,9 @@ static void sort_bucket(const deal *d, int64_t bucket, bool is_in_task) {
   int64_t start = d->starts[bucket], count = d->starts[bucket + 1] - start;
   int64_t wanted = rp_min(count, d->whole.wanted - start);
   if (wanted <= 0 || (count <= d->largest_task) != is_in_task || d->context->is_stopped) return;
-  sequence s = {d->keys + start, d->positions + start, count, wanted, d->whole.out + start};
+  sequence s = {d->keys + start, NULL, count, wanted};
+  if (d->whole.sorted) s.sorted = d->whole.sorted + start;
+  else s.positions = d->positions + start, s.out = d->whole.out + start;
   sort_sequence(d->context, s, false);
 }
 
@@ -157,14 +167,16 @@ static void sort_buckets(const void *closure, int64_t begin, int64_t end, void *
 static void deal_and_sort(deal *d) {
   rp_context *context = d->context;
   int64_t count = d->whole.count, wanted = d->whole.wanted;
-  bool is_out_free = wanted == count && d->whole.out != d->whole.positions;
-  int64_t words = (d->parts + 1) * d->buckets + 1 + (is_out_free ? 0 : count);
-  size_t bytes = (size_t)count * sizeof(key) + (size_t)words * sizeof(uint32_t);
-  d->keys = context->allocate(context, bytes);
-  if (!d->keys) return;
-  d->places = (uint32_t *)(d->keys + count);
+  bool needs_positions = !d->whole.sorted && (wanted < count || d->whole.out == d->whole.positions);
+  int64_t own_keys = d->whole.sorted && d->whole.sorted != d->whole.keys ? 0 : count;
+  int64_t words = (d->parts + 1) * d->buckets + 1 + (needs_positions ? count : 0);
+  size_t bytes = (size_t)own_keys * sizeof(key) + (size_t)words * sizeof(uint32_t);
+  key *memory = context->allocate(context, bytes);
+  if (!memory) return;
+  d->keys = own_keys ? memory : d->whole.sorted;
+  d->places = (uint32_t *)(memory + own_keys);
   d->starts = d->places + d->parts * d->buckets;
-  d->positions = is_out_free ? d->whole.out : d->starts + d->buckets + 1;
+  d->positions = needs_positions ? d->starts + d->buckets + 1 : d->whole.out;
   d->largest_task = d->parts > 1 ? rp_max(count / d->parts, 8 * PART_KEYS) : count;
 
   context->routine_for(context, count_keys, d, d->parts, count);
@@ -174,7 +186,7 @@ static void deal_and_sort(deal *d) {
   while (d->starts[buckets] < wanted) buckets++;
   context->routine_for(context, sort_buckets, d, buckets, wanted * SORT_NS_PER_KEY);
   for (int64_t bucket = 0; bucket < buckets; bucket++) sort_bucket(d, bucket, false);
-  context->release(context, d->keys, bytes);
+  context->release(context, memory, bytes);
 }
 
 static void sort_sequence(rp_context *context, sequence s, bool may_sample) {

@@ -82,3 +82,23 @@ def test_other_readers_still_get_the_whole_sort(read):
     x = next(rows_of((1000,), np.float32)).round()
     found = jax.jit(lambda x: read(jnp.sort(x)))(x)
     assert_array_equal(found, read(jnp.asarray(np.sort(x))))
+
+
+@pytest.mark.parametrize(
+    "dtype", [np.float16, np.float32, np.float64, np.int8, np.uint32, np.int64]
+)
+@pytest.mark.parametrize("shape, axis", [((40_003,), 0), ((300, 17), 0)])
+def test_a_sort_of_values_alone_keeps_their_bits(shape, axis, dtype, optimised):
+    """Zeros of both signs are tied, and so are all NaNs. Each must stay in its turn."""
+    cases = [
+        x.astype(dtype)
+        for x in rows_of(shape, np.float32 if np.dtype(dtype).kind == "f" else np.int32)
+    ]
+    bits = f"u{cases[0].itemsize}"
+    noise = np.random.default_rng(0).integers(0, 256, cases[0].nbytes, np.uint8)
+    with jax.enable_x64():
+        f = jax.jit(lambda x: jnp.sort(x, axis))
+        for x in [*cases, noise.view(dtype).reshape(shape)]:
+            expected = np.take_along_axis(x, np.asarray(jnp.argsort(x, axis)), axis)
+            assert_array_equal(np.asarray(f(x)).view(bits), expected.view(bits))
+        assert "sort_keys" in optimised(f, x)

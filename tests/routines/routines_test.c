@@ -125,12 +125,18 @@ static void test_sort(int64_t length, int64_t count, int64_t key_bytes, int patt
   }
   rp_argsort(&context, &(rp_argsort_call){rows, length, count, key_bytes, position_bytes,
                                           key_bytes ? keys : NULL, positions, less_entry, entries});
+  char *sorted = key_bytes && count == length ? zeros(rows * length, key_bytes) : NULL;
+  if (sorted)
+    rp_argsort(&context, &(rp_argsort_call){rows, length, length, key_bytes, 0, keys, sorted});
   for (int64_t row = 0; row < rows; row++) {
     qsort(entries + row * length, (size_t)length, sizeof *entries, compare_entries);
     for (int64_t i = 0; i < count; i++)
       wrong += memcmp(positions + (row * count + i) * position_bytes,
                       &entries[row * length + i].position, (size_t)position_bytes) != 0;
   }
+  for (int64_t i = 0; sorted && i < rows * length; i++)
+    wrong += memcmp(sorted + i * key_bytes, &entries[i].key, (size_t)key_bytes) != 0;
+  free(sorted);
   CHECK_MESSAGE(!wrong, "first %d of %d, %d-byte keys, pattern %d", (int)count, (int)length,
                 (int)key_bytes, pattern);
   free(entries);

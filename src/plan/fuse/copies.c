@@ -85,6 +85,7 @@ static size_t buffered_operands(const inserter *self, const rp_node *node) {
   case RP_OP_ARGSORT_BY:
   case RP_OP_CALL:
   case RP_OP_CUSTOM_CALL:
+  case RP_OP_SORT_KEYS:
   case RP_OP_FFT_ALONG: return node->operands.count;
   default: return 0;
   }
