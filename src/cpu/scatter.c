@@ -117,6 +117,21 @@ static rp_ref staged_position(const scatter_emitter *self, const stage *strip, r
   return load_item(self->f, self->s->position->element, strip->positions, i, later);
 }
 
+// Memory would otherwise be idle while a strip is applied.
+void rp_prefetch_later_strip(rp_emitter *emitter, rp_exprs staged, int along) {
+  for (size_t i = 0; i < staged.count; i++) {
+    const rp_expr *load = staged.at[i];
+    if (load->kind != RP_EXPR_LOAD || load->index.max < RP_FEWEST_PREFETCHED_UPDATES ||
+        rp_index_scale(load->index, along) != 1 ||
+        rp_index_depends(load->index) != rp_variable_bit(along) ||
+        !rp_index_is_linear_in(load->index, along))
+      continue;
+    rp_loop_access access = rp_emit_access(emitter, &load->address, load->element, load->index);
+    access.offset_bytes += RP_PREFETCHED_UPDATES * rp_element_bytes(load->element);
+    rp_emit_prefetch(emitter->f, load->element, access);
+  }
+}
+
 // Leaves the bitwise OR and AND of the positions in `signs`.
 static void fill_stage(scatter_emitter *self, const stage *strip, rp_ref start, rp_ref *signs) {
   const scatter *s = self->s;
@@ -128,6 +143,7 @@ static void fill_stage(scatter_emitter *self, const stage *strip, rp_ref start, 
   rp_ref wanted = rp_loop_binary(f, RP_LOOP_ADD, start, loop.position);
   rp_ref bound = bind_vector(self, wanted);
   rp_ref i = bound == wanted ? loop.position : rp_loop_binary(f, RP_LOOP_SUB, bound, start);
+  rp_prefetch_later_strip(self->emitter, s->staged, s->count - 1);
   rp_ref positions = rp_loop_splat(f, rp_emit(self->emitter, s->owned_position), s->lanes);
   store_item(f, s->position->element, strip->positions, i, positions);
   signs[0] = rp_loop_binary(f, RP_LOOP_OR, signs[0], positions);

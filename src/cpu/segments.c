@@ -13,6 +13,7 @@ enum { ELEMENT, BOUND }; // The variables.
 typedef struct {
   rp_body *body;
   const rp_expr *element, *bound;
+  rp_exprs staged;
   rp_address totals;
   rp_op op;
   int64_t length, segments, segments_per_task;
@@ -63,6 +64,7 @@ static void stage_from(segment_emitter *self, rp_ref wanted, rp_ref *staged) {
   rp_bind_lanes(self->emitter, ELEMENT,
                 rp_loop_binary(f, RP_LOOP_ADD, staged[FIRST], loop.position), 0, r->stage_lanes,
                 r->stage_lanes);
+  rp_prefetch_later_strip(self->emitter, r->staged, ELEMENT);
   rp_emit_store(f, r->element->element,
                 rp_loop_splat(f, rp_emit(self->emitter, r->element), r->stage_lanes),
                 (rp_loop_access){self->stage, loop.position});
@@ -151,12 +153,12 @@ void rp_lower_reduce_segments(rp_lowerer *self, const rp_node *node) {
                  .segments = rp_type_count(totals->type)};
   r.element = element_along(r.body, x, ELEMENT);
   r.bound = element_along(r.body, node->operands.at[1], BOUND);
-  rp_exprs staged = rp_reachable(&r.body->graph, (rp_exprs){&r.element, 1});
+  r.staged = rp_reachable(&r.body->graph, (rp_exprs){&r.element, 1});
   int vector_bytes = self->target->vector_bytes,
       most_lanes = vector_bytes / (int)rp_element_bytes(x->type.element);
   r.strip = rp_min(r.length, RP_STAGED_UPDATES);
   r.stage_lanes = (int)rp_min(
-      rp_max_lanes(&r.body->graph, staged, rp_variable_bit(ELEMENT), vector_bytes), most_lanes);
+      rp_max_lanes(&r.body->graph, r.staged, rp_variable_bit(ELEMENT), vector_bytes), most_lanes);
   if (r.strip % r.stage_lanes) r.stage_lanes = 1;
   r.lanes = (int)rp_min(most_lanes, RP_SEGMENT_CHAINS);
 

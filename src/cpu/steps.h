@@ -3,6 +3,7 @@
 
 #include "cpu/tasks.h"
 #include "ir/lapack.h"
+#include "kernel/emit.h"
 #include "kernel/steps.h"
 
 // lower.c
@@ -32,6 +33,8 @@ void rp_lower_dense_problem(rp_lowerer *self, const rp_node *node, rp_dense_prob
 
 // scatter.c
 void rp_lower_scatter(rp_lowerer *self, const rp_node *node);
+// While a strip is staged: prefetches for a later one what the `staged` loads read in order.
+void rp_prefetch_later_strip(rp_emitter *emitter, rp_exprs staged, int along);
 
 // segments.c
 void rp_lower_reduce_segments(rp_lowerer *self, const rp_node *node);
