@@ -7,21 +7,27 @@ static const rp_expr *with_constant(rp_graph *graph, rp_op op, const rp_expr *x,
   return rp_expr_op(graph, op, NULL, x->element, operands);
 }
 
+bool rp_are_adjacent_loads(rp_graph *graph, const rp_expr *const *parts, int count) {
+  const rp_expr *first = parts[0];
+  if (first->kind != RP_EXPR_LOAD || rp_element_bits(first->element) % 8) return false;
+  // Equal expressions are one, so this also tells that no part has a guard.
+  for (int i = 0; i < count; i++)
+    if (parts[i] != rp_expr_load(graph, first->element, first->address,
+                                 rp_index_shift(graph, first->index, i), INT64_MAX,
+                                 first->depends & RP_VOLATILE) ||
+        parts[i]->operand_count)
+      return false;
+  return true;
+}
+
 // One load of all the parts, as an unsigned integer. Null unless they are adjacent and aligned.
 static const rp_expr *load_together(rp_graph *graph, const rp_expr *const *parts, int count) {
   const rp_expr *first = parts[0];
   int bits = rp_element_bits(first->element);
-  if (first->kind != RP_EXPR_LOAD ||
-      (!rp_is_integer(first->element) && first->element != RP_BF16) || bits % 8 ||
-      bits * count > 32)
+  if ((!rp_is_integer(first->element) && first->element != RP_BF16) || bits * count > 32 ||
+      !rp_are_adjacent_loads(graph, parts, count))
     return NULL;
   bool is_volatile = first->depends & RP_VOLATILE;
-  // Equal expressions are one, so this also tells that no part has a guard.
-  for (int i = 0; i < count; i++)
-    if (parts[i] != rp_expr_load(graph, first->element, first->address,
-                                 rp_index_shift(graph, first->index, i), INT64_MAX, is_volatile) ||
-        parts[i]->operand_count)
-      return NULL;
   rp_index rest, index = rp_index_divide(graph, first->index, count, &rest);
   if (rest.count || rest.constant) return NULL;
   return rp_expr_load(graph, bits * count == 32 ? RP_I32 : RP_U16, first->address, index, INT64_MAX,

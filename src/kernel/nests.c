@@ -116,9 +116,10 @@ static int terms_per_point(const rp_node *node) {
   return (int)(rp_element_bytes(sum) / rp_element_bytes(terms));
 }
 
-static const rp_expr *factor_at(rp_body *body, const rp_node *node, size_t side,
+static const rp_expr *factor_at(rp_kernel *kernel, const rp_node *node, size_t side,
                                 const rp_point *point) {
   enum { MOST_TERMS = 4 };
+  rp_body *body = kernel->body;
   int count = terms_per_point(node);
   if (count == 1) return operand_element(body, node, side, point);
   rp_graph *graph = &body->graph;
@@ -132,16 +133,17 @@ static const rp_expr *factor_at(rp_body *body, const rp_node *node, size_t side,
     terms[i] = rp_expr_select(graph, rp_expr_in_range(graph, *last, size), term,
                               rp_expr_constant(graph, term->element, 0));
   }
-  return terms[0]->element == RP_BF16 ? rp_expr_bfloat_pair(graph, terms)
-                                      : rp_expr_word(graph, terms, count);
+  if (terms[0]->element == RP_BF16) return rp_expr_bfloat_pair(graph, terms);
+  if (!side) kernel->matmul.is_left_in_memory = rp_are_adjacent_loads(graph, terms, count);
+  return rp_expr_word(graph, terms, count);
 }
 
 static void describe_matmul(rp_kernel *kernel, const rp_point *point, const void *data) {
   const rp_nest *nest = data;
   rp_body *body = kernel->body;
   const rp_value *result = nest->matmul->results.at[0];
-  kernel->matmul.left = factor_at(body, nest->matmul, 0, point);
-  kernel->matmul.right = factor_at(body, nest->matmul, 1, point);
+  kernel->matmul.left = factor_at(kernel, nest->matmul, 0, point);
+  kernel->matmul.right = factor_at(kernel, nest->matmul, 1, point);
   kernel->matmul.left_terms = nest->matmul->operands.at[0]->type.element;
   kernel->matmul.right_terms = nest->matmul->operands.at[1]->type.element;
   point = rp_point_of(body, point->at, rp_rank(result));

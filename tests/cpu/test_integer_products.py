@@ -32,7 +32,8 @@ def wide(x):
 
 @pytest.mark.parametrize("types", PAIRS)
 @pytest.mark.parametrize(
-    "shape", [(29, 64, 83), (7, 1103, 40), (10, 70, 300), (70, 3, 9), (300, 2500, 5)]
+    "shape",
+    [(29, 64, 83), (7, 1103, 40), (10, 70, 300), (300, 133, 12), (70, 3, 9), (300, 2500, 5)],
 )
 def test_every_layout(shape, types):
     sizes = dict(zip("mknbj", (*shape, 2, 3), strict=True))

@@ -6,6 +6,7 @@
 #include "cpu/matmul/prefetch.h"
 #include "cpu/steps.h"
 #include "cpu/tuning.h"
+#include "kernel/strided.h"
 #include "loop/counted.h"
 #include "plan/memory/storage.h"
 
@@ -290,7 +291,13 @@ static rp_ref left_element(rp_matmul_task *self, int i) {
         self->f, plan->element, 1,
         packed_access(self, &self->left, plan->left_column, i * left_row_stride(plan)));
   rp_bind(self->emitter, self->t->row, self->first_row, i);
-  return rp_emit(self->emitter, self->t->left);
+  const rp_expr *left = self->t->left, *first = self->t->left_load;
+  if (left == first || !self->t->kernel->matmul.is_left_in_memory)
+    return rp_emit(self->emitter, left);
+  rp_loop_access access =
+      rp_emit_access(self->emitter, &first->address, first->element, first->index);
+  return rp_emit_load(self->f, plan->element, 1,
+                      rp_without_index(self->f, access, rp_element_bytes(first->element)));
 }
 
 static void multiply_step(rp_matmul_task *self) {

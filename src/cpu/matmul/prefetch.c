@@ -180,7 +180,8 @@ static void prefetch_left(rp_matmul_task *self) {
   const rp_tiling *t = self->t;
   const rp_expr *left = t->left_load;
   if (t->packs_left || t->streamed_left || !is_large(left, CACHED_BYTES) || left->operand_count ||
-      rp_index_scale(left->index, rp_last_reduced(t)) != 1 || t->group_columns == t->panel_columns)
+      rp_index_scale(left->index, rp_last_reduced(t)) != rp_loads_per_step(t, left) ||
+      t->group_columns == t->panel_columns)
     return;
   rp_loop *f = self->f;
   int64_t share =
@@ -203,7 +204,8 @@ static void prefetch_next_tile(rp_matmul_task *self, int steps) {
   rp_bind(self->emitter, self->t->row, self->first_row, 0);
   rp_loop_access access =
       rp_emit_access(self->emitter, &load->address, load->element, self->matmul->next_tile);
-  int64_t bytes = (int64_t)steps * self->t->tile_rows * rp_element_bytes(load->element);
+  int64_t bytes = (int64_t)steps * self->t->tile_rows * rp_loads_per_step(self->t, load) *
+                  rp_element_bytes(load->element);
   for (; bytes > 0; bytes -= RP_MATMUL_LINE_BYTES, access.offset_bytes += RP_MATMUL_LINE_BYTES)
     rp_emit_prefetch(self->f, load->element, access);
 }

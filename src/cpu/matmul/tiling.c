@@ -155,6 +155,11 @@ static bool runs_along(const rp_expr *expr, int variable) {
          rp_index_scale(expr->index, variable) == 1 && rp_index_is_linear_in(expr->index, variable);
 }
 
+static bool has_adjacent_terms(const rp_tiling *t, const rp_expr *load) {
+  return !load->operand_count && rp_index_is_linear_in(load->index, rp_last_reduced(t)) &&
+         rp_index_scale(load->index, rp_last_reduced(t)) == rp_loads_per_step(t, load);
+}
+
 static bool has_aliased_columns(const rp_tiling *t) {
   return t->left_column_bytes && t->left_column_bytes % CACHE_WAY_BYTES == 0;
 }
@@ -332,6 +337,23 @@ static rp_tiling cut_for_threads(const rp_tiling *whole, const rp_target *target
   return best;
 }
 
+static void choose_left_reading(rp_tiling *t) {
+  const rp_expr *load = t->left_load;
+  bool is_computed = t->left->kind == RP_EXPR_OP && !t->kernel->matmul.is_left_in_memory;
+  t->packs_left =
+      t->left_column_bytes && t->group_columns / t->panel_columns >=
+                                  (has_aliased_columns(t) ? 2 : PANELS_THAT_REPAY_PACKING);
+  // A word that is put together from several loads would be too slow in a tile's loop.
+  if (is_computed && t->terms > 1) {
+    t->packs_left = load && runs_along(load, t->row);
+    t->unpacks_left = !t->packs_left;
+  }
+  if (t->packs_left || !load || !has_adjacent_terms(t, load)) return;
+  t->unpacks_left = is_computed;
+  if (rp_size_of(t, t->column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)
+    t->streamed_left = load;
+}
+
 static int64_t elements_of(const rp_tiling *t, rp_variable_role without) {
   int64_t count = 1;
   for (int v = 0; v <= rp_last_reduced(t); v++)
@@ -383,18 +405,6 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   t.cost_ns = estimate_cost(&t, target);
   threads = t.cost_ns < RP_THREADED_COST_NS ? 1 : (int)rp_min(threads, t.cost_ns / RP_FORK_NS);
   t = cut_for_threads(&t, target, threads);
-  t.packs_left =
-      t.left_column_bytes && t.group_columns / t.panel_columns >=
-                                 (has_aliased_columns(&t) ? 2 : PANELS_THAT_REPAY_PACKING);
-  // A word that is put together from several loads would be too slow in a tile's loop.
-  const rp_expr *load = t.left_load;
-  if (t.left->kind == RP_EXPR_OP && t.terms > 1) {
-    t.packs_left = load && runs_along(load, t.row);
-    t.unpacks_left = !t.packs_left;
-  }
-  if (t.packs_left || !load || !runs_along(load, rp_last_reduced(&t))) return t;
-  t.unpacks_left = t.left->kind == RP_EXPR_OP;
-  if (rp_size_of(&t, t.column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)
-    t.streamed_left = load;
+  choose_left_reading(&t);
   return t;
 }

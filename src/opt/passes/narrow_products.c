@@ -126,12 +126,19 @@ static rp_value *add_term(rp_builder *b, const rp_node *product, rp_value *const
                          rp_build_binary(b, RP_OP_MULTIPLY, factors[0], factors[1]));
 }
 
-// Padding would copy the right operand, which with few rows takes as long as the product. It needs
-// none if its columns are adjacent.
-static bool should_add_last_terms(rp_arena *arena, const rp_node *product, int64_t depth) {
+// Beside a thin operand, a padded copy of the other takes as long as the product. Returns the side
+// of such a one if it needs no copy, and otherwise -1. The right needs adjacent columns for that. A
+// tile reads the left's integers at any address.
+static int side_to_keep(rp_arena *arena, const rp_node *product, int64_t depth) {
+  enum { TERMS_PER_COLUMN = 4 };
   rp_multiplicand x = multiplicand_of(arena, product, 0), y = multiplicand_of(arena, product, 1);
-  return rp_dims_has(y.free, densest_dimension(arena, y)) && depth >= RP_SHORTEST_INNER_DEPTH &&
-         free_count(arena, x) < rp_min(depth, free_count(arena, y));
+  int64_t rows = free_count(arena, x), columns = free_count(arena, y);
+  if (depth < RP_SHORTEST_INNER_DEPTH) return -1;
+  if (rows < rp_min(depth, columns))
+    return rp_dims_has(y.free, densest_dimension(arena, y)) ? 1 : -1;
+  return rp_is_integer(x.value->type.element) && columns < rp_min(depth / TERMS_PER_COLUMN, rows)
+             ? 0
+             : -1;
 }
 
 // The terms that a lane holds must be whole. So a lone contracted dimension is padded with zeros,
@@ -142,13 +149,14 @@ static rp_value *multiply_narrow(rp_builder *b, const rp_node *product, rp_value
   int64_t depth = narrow[0]->type.shape.at[dot->lhs_contracting.at[0]];
   int64_t terms = rp_element_bytes(element) / rp_element_bytes(narrow[0]->type.element);
   int64_t rest = dot->lhs_contracting.count > 1 ? 0 : depth % terms;
-  bool adds_last = rest && should_add_last_terms(b->arena, product, depth);
+  int kept = rest ? side_to_keep(b->arena, product, depth) : -1;
+  bool adds_last = kept >= 0;
   rp_value *whole[] = {narrow[0], narrow[1]};
   for (size_t side = 0; rest && side < 2; side++) {
     int64_t d = contracted_by(dot, side).at[0];
     rp_value *zero = rp_build_bits(b, rp_scalar_type(whole[side]->type.element), 0);
-    // The left operand's rows must start at whole lanes in either case.
-    if (!adds_last || !side)
+    // Even one that is then cut short gains rows that start at whole lanes.
+    if ((int)side != kept)
       whole[side] = rp_build_pad_in_dim(b, whole[side], zero, d, 0, terms - rest);
     if (adds_last) whole[side] = rp_build_slice_in_dim(b, whole[side], d, 0, depth - rest, 1);
   }
@@ -188,6 +196,25 @@ static rp_value *multiply_integers(rp_builder *b, const rp_node *node) {
       rp_dims_product(rp_dims_pick(b->arena, narrow[0]->type.shape, dot->lhs_contracting));
   int64_t rest = rp_wrapping_sum(0, depth, forms[0].offset * forms[1].offset);
   return rest ? rp_build_binary(b, RP_OP_ADD, sum, constant_like(b, sum, rest)) : sum;
+}
+
+// Weights whose terms are adjacent would be padded as a right operand, if their rows are not whole
+// lanes. On the left they are read in place.
+static bool should_swap(rp_arena *arena, const rp_node *product) {
+  enum { TERMS_PER_LANE = 4 };
+  rp_multiplicand x = multiplicand_of(arena, product, 0), y = multiplicand_of(arena, product, 1);
+  int64_t last = y.contracting.at[y.contracting.count - 1];
+  return rp_are_weights(arena, y, x) && densest_dimension(arena, y) == last &&
+         y.value->type.shape.at[last] % TERMS_PER_LANE;
+}
+
+static rp_value *multiply_either_way(rp_builder *b, const rp_node *node) {
+  if (!should_swap(b->arena, node)) return multiply_integers(b, node);
+  rp_type type = rp_result_type(node);
+  rp_value *wide = rp_build_swapped_dot(b, node->operands.at[0], node->operands.at[1],
+                                        node->attrs->dot, type.element);
+  rp_value *narrow = multiply_integers(b, rp_view_base(wide)->node);
+  return narrow ? rp_build_view(b, narrow, wide->node->attrs->view, type.shape) : NULL;
 }
 
 // The bf16 tensor whose elements `x` holds, rearranged or among zeros. Null if there is none.
@@ -240,12 +267,16 @@ static bool may_be_narrow(const rp_node *node) {
 static bool copy_narrowed(rp_builder *b, const rp_node *node, rp_value **results) {
   if (!may_be_narrow(node)) return false;
   bool is_float = rp_is_float(rp_result_type(node).element);
-  results[0] = is_float ? multiply_bfloats(b, node) : multiply_integers(b, node);
+  results[0] = is_float ? multiply_bfloats(b, node) : multiply_either_way(b, node);
   return results[0];
 }
 
 static bool compose_views(rp_builder *b, const rp_node *node, rp_value **results) {
-  if (node->op != RP_OP_VIEW || !rp_made_by(node->operands.at[0], RP_OP_VIEW)) return false;
+  if (node->op != RP_OP_VIEW) return false;
+  const rp_value *x = node->operands.at[0];
+  bool changes_nothing = rp_type_equal(x->type, rp_result_type(node)) &&
+                         rp_only_reshapes(b->arena, x, node->attrs->view, x->type.shape);
+  if (!changes_nothing && !rp_made_by(x, RP_OP_VIEW)) return false;
   results[0] = rp_simplify_view(b, node);
   return true;
 }
