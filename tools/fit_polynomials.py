@@ -9,7 +9,7 @@ relative error of the function that it serves.
 import subprocess
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import mpmath as mp
@@ -266,6 +266,16 @@ def gamma_tables() -> list[str]:
             long_terms=27,
         ),
     ]
+    by_name = {fit.name: fit for fit in fits}
+    for name, source, count in [
+        ("rough_lgamma_near", "lgamma_near", 15),
+        ("rough_digamma_near", "digamma_near", 18),
+        ("rough_digamma_far", "digamma_far", 6),
+        ("rough_cotangent", "cotangent_of_half_turns", 13),
+    ]:
+        fits.append(replace(by_name[source], name=name, counts=(count,), long_terms=0))
+    meaning = "lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1/x^2) / x."
+    fits.append(Fit("rough_lgamma_far", meaning, 0, 1 / 12.25, (7,), stirling_rest, mp.sqrt))
     return [
         sum_table("twelfth_pieces", "1/12", Real(1) / 12),
         sum_table("ln2_pieces", "log(2)", +mp.ln2),

@@ -24,7 +24,7 @@ rp_ref rp_math_cos(rp_loop *f, rp_ref x);
 rp_ref rp_math_tan(rp_loop *f, rp_ref x);
 rp_ref rp_math_atan2(rp_loop *f, rp_ref y, rp_ref x);
 
-// These take only F64, and are within little more than half an ulp.
+// These compute in F64, and are within little more than half an ulp.
 rp_ref rp_math_lgamma(rp_loop *f, rp_ref x);
 rp_ref rp_math_digamma(rp_loop *f, rp_ref x);
 

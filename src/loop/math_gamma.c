@@ -63,8 +63,10 @@ static rp_ref rounded(rp_loop *f, rp_math_sum x) {
 }
 
 typedef rp_ref reflection(rp_loop *f, rp_ref x, rp_math_sum positive);
-static reflection *const reflections[] = {rp_math_lgamma_of_negative, rp_math_digamma_of_negative};
-enum { LGAMMA, DIGAMMA, FUNCTION_COUNT };
+enum { LGAMMA, DIGAMMA, ROUGH_LGAMMA, ROUGH_DIGAMMA, FUNCTION_COUNT };
+static reflection *const reflections[] = {rp_math_lgamma_of_negative, rp_math_digamma_of_negative,
+                                          rp_math_rough_lgamma_of_negative,
+                                          rp_math_rough_digamma_of_negative};
 
 // A function of the address of a reflection's three operands. The result replaces the first.
 static int build_reflection(rp_loop_program *program, int variant) {
@@ -82,7 +84,7 @@ static int build_reflection(rp_loop_program *program, int variant) {
 static rp_ref call_reflection(rp_loop *f, int function, rp_ref x, rp_math_sum positive) {
   if (rp_loop_vector_bytes(f) == RP_NO_VECTORS) return reflections[function](f, x, positive);
   rp_loop_access memory = {.base = rp_loop_scratch(f)}, access = memory;
-  rp_ref operands[] = {x, positive.high, positive.low};
+  rp_ref operands[] = {x, positive.high, positive.low ? positive.low : x};
   for (int i = 0; i < 3; i++, access.offset_bytes += lanes_of(f, x) * (int64_t)sizeof(double))
     rp_loop_store(f, operands[i], access);
   int variant = lanes_of(f, x) * FUNCTION_COUNT + function;
@@ -92,7 +94,7 @@ static rp_ref call_reflection(rp_loop *f, int function, rp_ref x, rp_math_sum po
 
 static rp_ref reflected_where(rp_loop *f, rp_ref mask, int function, rp_ref x,
                               rp_math_sum positive) {
-  rp_ref result = rounded(f, positive);
+  rp_ref result = positive.low ? rounded(f, positive) : positive.high;
   rp_loop_if(f, any_lane(f, mask), true);
   rp_ref mended = choose(f, mask, call_reflection(f, function, x, positive), result);
   rp_loop_else(f, &mended, 1);
@@ -100,15 +102,28 @@ static rp_ref reflected_where(rp_loop *f, rp_ref mask, int function, rp_ref x,
   return result;
 }
 
-rp_ref rp_math_lgamma(rp_loop *f, rp_ref operand) {
-  rp_ref x = in_vector(f, operand);
-  rp_math_sum positive = lgamma_of_positive(f, magnitude(f, x));
-  return shaped_like(f, operand, reflected_where(f, below(f, x, -0x1p-70), LGAMMA, x, positive));
+static rp_ref wide_lgamma(rp_loop *f, rp_ref x, bool is_rough) {
+  rp_ref a = magnitude(f, x);
+  rp_math_sum positive = is_rough ? as_sum(rp_math_rough_lgamma(f, a)) : lgamma_of_positive(f, a);
+  return reflected_where(f, below(f, x, -0x1p-70), is_rough ? ROUGH_LGAMMA : LGAMMA, x, positive);
 }
 
-rp_ref rp_math_digamma(rp_loop *f, rp_ref operand) {
-  rp_ref x = in_vector(f, operand);
+static rp_ref wide_digamma(rp_loop *f, rp_ref x, bool is_rough) {
   rp_ref is_reflected = bit_or(f, below(f, x, -0x1p-70), is_number(f, x, 0));
-  rp_math_sum positive = digamma_of_positive(f, choose(f, is_reflected, negated(f, x), x));
-  return shaped_like(f, operand, reflected_where(f, is_reflected, DIGAMMA, x, positive));
+  rp_ref a = choose(f, is_reflected, negated(f, x), x);
+  rp_math_sum positive = is_rough ? as_sum(rp_math_rough_digamma(f, a)) : digamma_of_positive(f, a);
+  return reflected_where(f, is_reflected, is_rough ? ROUGH_DIGAMMA : DIGAMMA, x, positive);
 }
+
+// F32 is computed in F64, by halves if that does not fit a register.
+static rp_ref in_f64(rp_loop *f, rp_ref x, rp_ref (*function)(rp_loop *, rp_ref, bool)) {
+  if (lanes_of(f, x) * (int)sizeof(double) > rp_loop_vector_bytes(f)) {
+    rp_ref low = in_f64(f, rp_loop_half(f, x, 0), function);
+    return rp_loop_join(f, low, in_f64(f, rp_loop_half(f, x, 1), function));
+  }
+  rp_ref result = function(f, in_vector(f, rp_loop_convert(f, x, RP_LOOP_F64)), !is_wide(f, x));
+  return rp_loop_convert(f, shaped_like(f, x, result), kind_of(f, x));
+}
+
+rp_ref rp_math_lgamma(rp_loop *f, rp_ref x) { return in_f64(f, x, wide_lgamma); }
+rp_ref rp_math_digamma(rp_loop *f, rp_ref x) { return in_f64(f, x, wide_digamma); }

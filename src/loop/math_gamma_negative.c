@@ -55,16 +55,6 @@ static void reciprocal_gamma_at(rp_loop *f, rp_ref x, rp_ref is_wanted, rp_ref *
   rp_loop_end(f);
 }
 
-// `usual`, or in the lanes of `mask` what is computed between these two calls.
-static void begin_mending(rp_loop *f, rp_ref mask) { rp_loop_if(f, any_lane(f, mask), false); }
-
-static rp_ref end_mending(rp_loop *f, rp_ref mask, rp_ref mended, rp_ref usual) {
-  mended = choose(f, mask, mended, usual);
-  rp_loop_else(f, &mended, 1);
-  rp_loop_end_if(f, &usual, 1);
-  return usual;
-}
-
 // 1 / gamma(x) may be within an ulp of 1, so its logarithm needs over twice the precision.
 static rp_ref lgamma_near_zero(rp_loop *f, rp_ref x, rp_ref is_wanted) {
   rp_ref parts[BOTH];

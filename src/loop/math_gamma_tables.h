@@ -231,3 +231,44 @@ static const rp_long_polynomial cotangent_of_half_turns = {
                           -0x1.4a6e2e22ccfc8p-54, -0x1.9354cbcafec38p-54, -0x1.65605b3f996a4p-52,
                           -0x1.1e75690dd35a0p-52, 0x1.14025f653e3a6p-49,  -0x1.9607ea9addd20p-48,
                           -0x1.4f4d444ecdf78p-47, -0x1.dde7d90292ec8p-46, 0x1.444147b362368p-48}}};
+
+// lgamma(2 + x) = x P(x).
+// Error: 2^-47.1 on [-0.5, 0.5].
+static const rp_polynomial rough_lgamma_near[] = {
+    {15, (const double[]){0x1.b0ee6072093eap-2, 0x1.4a34cc4a614b8p-2, -0x1.13e001a562558p-4,
+                          0x1.51322ac4e8dcfp-6, -0x1.e404fbf3f3ce3p-8, 0x1.7add7296f05dfp-9,
+                          -0x1.38ac6e607714ap-10, 0x1.0b358ae309b51p-11, -0x1.d3f623588b730p-13,
+                          0x1.a17ef9de9b9aap-14, -0x1.79a1f2bf7b02ep-15, 0x1.51268b3129211p-16,
+                          -0x1.3143eb1233093p-17, 0x1.6b336a84d58edp-18, -0x1.692300e5b23a7p-19}}};
+
+// digamma(x) = (x - root) P(x - 3/2).
+// Error: 2^-45.3 on [-0.5, 0.5].
+static const rp_polynomial rough_digamma_near[] = {
+    {18, (const double[]){0x1.e6f0cbb8736a2p-1, -0x1.b1cb63005eef2p-2, 0x1.eca189b88f3f2p-3,
+                          -0x1.2feeeb98821d1p-3, 0x1.8512e5d8cc8f1p-4, -0x1.fb44206e20465p-5,
+                          0x1.4de99305f2e56p-5, -0x1.b9f89a0d32e76p-6, 0x1.25681a785356fp-6,
+                          -0x1.86393f9a0f2ffp-7, 0x1.036da0d5e6eb0p-7, -0x1.59ab0c3cfb914p-8,
+                          0x1.d5b11500b461ap-9, -0x1.3855a5f4b7e3ap-9, 0x1.591d87a2dcaa1p-10,
+                          -0x1.d35514479719bp-11, 0x1.332025b1a2360p-10, -0x1.91e089c0dad0dp-11}}};
+
+// digamma(x) = log(x) - 1 / (2 x) - P(1/x^2) / x^2.
+// Error: 2^-45.9 on [0, 0.0625].
+static const rp_polynomial rough_digamma_far[] = {
+    {6, (const double[]){0x1.555555544632ep-4, -0x1.111106633506dp-7, 0x1.040737c454aa8p-8,
+                         -0x1.0f47177687d9ap-8, 0x1.c0d59cf0db76ep-8, -0x1.5aa41c7f87f5fp-7}}};
+
+// pi cot(pi x) = 1 / x + x P(x^2).
+// Error: 2^-49.0 on [0, 0.25].
+static const rp_polynomial rough_cotangent[] = {
+    {13, (const double[]){-0x1.a51a6625307e0p+1, -0x1.151322ac794f3p+1, -0x1.0470984fae294p+1,
+                          -0x1.010b3572cdb20p+1, -0x1.004165e3d39f3p+1, -0x1.000a52cd1bb4cp+1,
+                          -0x1.0066e54696279p+1, -0x1.f7409c5e80a94p+0, -0x1.219bbb8797cfbp+1,
+                          -0x1.46ce9b0e2a1cep-1, -0x1.a8ed9072723adp+2, 0x1.ea6efb5f961f8p+2,
+                          -0x1.85f9d9d4362acp+3}}};
+
+// lgamma(x) = (x - 1/2) log(x) - x + log(2 pi) / 2 + P(1/x^2) / x.
+// Error: 2^-48.3 on [0, 0.08163].
+static const rp_polynomial rough_lgamma_far[] = {
+    {7, (const double[]){0x1.5555555552b2ep-4, -0x1.6c16c0ceae38ep-9, 0x1.a018ab95360d4p-11,
+                         -0x1.37c072f5681dbp-11, 0x1.aeac798e7a9c2p-11, -0x1.935447a94994ap-10,
+                         0x1.23f2a2064e795p-9}}};

@@ -223,7 +223,7 @@ static void check_float(rp_element element) {
   CHECK_OPS(element, RP_OP_ATAN2, RP_OP_CBRT, RP_OP_CEIL, RP_OP_COSINE, RP_OP_EXP, RP_OP_EXP2,
             RP_OP_LOG2, RP_OP_EXPM1, RP_OP_FLOOR, RP_OP_FMA, RP_OP_LOG, RP_OP_LOG1P, RP_OP_LOGISTIC,
             RP_OP_ROUND_AWAY, RP_OP_ROUND_EVEN, RP_OP_RSQRT, RP_OP_SINE, RP_OP_SQRT, RP_OP_TAN,
-            RP_OP_TANH);
+            RP_OP_TANH, RP_OP_LGAMMA, RP_OP_DIGAMMA);
   check_op(RP_OP_IS_FINITE, NULL, element, RP_I1);
   static const int formats[][2] = {{1, 0}, {2, 1},  {4, 3},   {5, 10}, {5, 4},
                                    {8, 7}, {8, 23}, {11, 51}, {30, 60}};

@@ -186,8 +186,11 @@ def test_angles_nearest_to_a_multiple_of_a_right_angle(dtype):
 
 
 def assert_rounded_well(op, exact, points):
-    for x, found in zip(points, run(op, [np.array(points)]), strict=True):
-        assert abs(float(found) - exact(x)) < 0.53 * np.spacing(abs(found)), x
+    for dtype in np.float64, np.float32:
+        xs = np.array([x for x in points if abs(x) < 1e30 or dtype == np.float64], dtype)
+        xs = xs[(xs > 0) | (xs % 1 != 0)]
+        for x, found in zip(xs.tolist(), run(op, [xs]), strict=True):
+            assert abs(float(found) - exact(x)) < 0.53 * float(np.spacing(abs(found))), x
 
 
 def test_lgamma_is_rounded_well_near_its_negative_zeros():

@@ -205,6 +205,7 @@ def on_the_host():
 def special_functions():
     x = np.linspace(-3.3, 40, 300)
     agrees(lambda x: (lax.lgamma(x), lax.digamma(x)), x, tolerance=1e-10)
+    agrees(lambda x: (lax.lgamma(x), lax.digamma(x)), x.astype(np.float32))
 
 
 def callbacks():

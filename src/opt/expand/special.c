@@ -206,16 +206,13 @@ static term expand_function(rp_builder *b, rp_op op, term x, term y) {
   case RP_OP_ERFC: return build_erfc(b, x);
   case RP_OP_ERF_INV: return build_erf_inv(b, x);
   case RP_OP_BESSEL_I1E: return build_bessel_i1e(b, x);
-  case RP_OP_DIGAMMA:
-  case RP_OP_LGAMMA: return rp_build_unary(b, op, x);
   case RP_OP_POLYGAMMA: return build_polygamma(b, x, y);
   default: return build_zeta(b, x, y);
   }
 }
 
 static rp_element working_element(rp_op op, rp_element element) {
-  bool needs_f64 = op == RP_OP_BESSEL_I1E || op == RP_OP_DIGAMMA || op == RP_OP_LGAMMA ||
-                   op == RP_OP_POLYGAMMA || op == RP_OP_ZETA;
+  bool needs_f64 = op == RP_OP_BESSEL_I1E || op == RP_OP_POLYGAMMA || op == RP_OP_ZETA;
   return needs_f64 || element == RP_F64 ? RP_F64 : RP_F32;
 }
 
@@ -250,9 +247,7 @@ static term build_next_after(rp_builder *b, const rp_node *node, term x, term y)
   return choose(b, is_nan(b, x), x, choose(b, is_nan(b, y), y, rp_build_bitcast(b, next, element)));
 }
 
-// The gamma functions are core ops for f64 alone.
-static bool is_special_function(rp_op op, term x) {
-  if (op == RP_OP_DIGAMMA || op == RP_OP_LGAMMA) return !is_f64(x);
+static bool is_special_function(rp_op op) {
   return rp_op_is(op, RP_ELEMENTARY) && !rp_op_is(op, RP_CORE);
 }
 
@@ -264,7 +259,7 @@ static term expand(rp_builder *b, const rp_node *node, term x, term y) {
   case RP_OP_NEXT_AFTER: return build_next_after(b, node, x, y);
   default: break;
   }
-  if (!is_special_function(node->op, x)) return NULL;
+  if (!is_special_function(node->op)) return NULL;
   rp_element working = working_element(node->op, x->type.element);
   term first = rp_build_convert(b, x, working);
   term result = expand_function(b, node->op, first, rp_build_convert(b, y, working));
