@@ -52,6 +52,7 @@ const rp_pass rp_passes[] = {
     {"select-for-sorts", rp_select_for_sorts, .is_optional = true},
     {"sort-values-alone", rp_sort_values_alone, .is_optional = true},
     {"reduce-by-segments", rp_reduce_by_segments, .is_optional = true},
+    {"integer-extremes", rp_scatter_extremes_as_integers, .is_optional = true},
     {"block-products", rp_block_products},
     {"block-scatters", rp_block_scatters},
     {"block-reductions", rp_block_reductions},

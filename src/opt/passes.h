@@ -86,6 +86,9 @@ void rp_sort_values_alone(rp_module *module);
 // Turns a scatter whose indices come from the starts of segments into a reduction of each.
 void rp_reduce_by_segments(rp_module *module);
 
+// Makes a scatter of many maxima or minima of floats compare integers.
+void rp_scatter_extremes_as_integers(rp_module *module);
+
 // These cut long sums into blocks. The first two build reductions, which the last may cut again.
 void rp_block_products(rp_module *module);
 void rp_block_scatters(rp_module *module);

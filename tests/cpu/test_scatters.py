@@ -113,6 +113,22 @@ def test_rows_that_share_their_indices_or_have_their_own(shape):
         assert_array_equal(jax.jit(lambda x, u: x.at[..., shared].add(u))(x, updates), expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("how", ["min", "max"])
+def test_extremes_heed_nans_and_the_signs_of_zeros(how, dtype):
+    values = np.array([np.nan, -np.nan, -np.inf, -2, -1, -0.0, 0.0, 1, 2, np.inf], dtype)
+    # Each place gets a pair of updates, to each start. The last ones get none.
+    start, first, second = (x.ravel() for x in np.meshgrid(values, values, values))
+    indices = np.tile(np.arange(len(start), dtype=np.int32), 4)
+    x, updates = np.r_[start, values], np.r_[first, second, second, first]
+    with jax.enable_x64():
+        found = np.asarray(jax.jit(lambda *a: scatter(how, *a))(x, indices, updates))
+        combine = getattr(lax, how)
+        expected = np.r_[combine(combine(start, first), second), values]
+    assert_array_equal(found, expected)
+    assert_array_equal(np.signbit(found[found == 0]), np.signbit(expected[found == 0]))
+
+
 def test_overlapping_windows_keep_their_order():
     rng = np.random.default_rng(3)
     starts, updates = np.sort(rng.integers(0, 9000, 20_000)), rng.random((20_000, 33), np.float32)

@@ -7,6 +7,9 @@
 #include "opt/shapes.h"
 #include "opt/simplify/simplify.h"
 
+// These decide only for exact ops, so they change no bit.
+enum { FEWEST_UPDATES_PER_PLACE = 2, NARROW_WINDOW = 4, CACHED_RESULT_BYTES = 1 << 20 };
+
 // Blocks of `size` along one dimension of the updates, and its counterpart in the indices.
 typedef struct {
   int64_t in_updates, in_indices, size;
@@ -45,7 +48,14 @@ static cut choose_cut(const rp_node *node) {
   int64_t wanted = rp_max(RP_LONGEST_CHAIN / RP_FEWEST_BLOCKS,
                           rp_saturating_multiply(places, RP_UPDATES_PER_PLACE));
   if (is_exact) wanted = rp_max(wanted, windows / rp_max(RP_SHARED_BLOCKS / batches, 1));
-  if (windows <= rp_saturating_multiply(RP_FEWEST_BLOCKS, wanted)) return longest;
+  if (windows <= rp_saturating_multiply(RP_FEWEST_BLOCKS, wanted)) {
+    // Threads could not share narrow updates to a result in the cache in any other way.
+    bool is_cached = rp_type_bytes(rp_result_type(node)) <= CACHED_RESULT_BYTES;
+    int64_t each = windows / rp_max(places, 1) / FEWEST_UPDATES_PER_PLACE;
+    if (is_exact && is_cached && each >= 2 && rp_dims_product(updates) / windows <= NARROW_WINDOW)
+      longest.size = length / (each >= 8 ? 4 : 2);
+    return longest;
+  }
   // Threads share a few blocks evenly if their number is a power of two.
   int64_t blocks = RP_FEWEST_BLOCKS;
   while (blocks * wanted < windows) blocks *= 2;
