@@ -31,8 +31,14 @@ static rp_ref divide_by_magnitude(rp_loop *f, rp_ref x, uint64_t width, uint64_t
     rp_ref bias = with(f, RP_LOOP_SHR, sign, width - shift);
     return with(f, RP_LOOP_SAR, rp_loop_binary(f, RP_LOOP_ADD, x, bias), shift);
   }
-  // The factor's top bit is set, so as a signed number it falls short by 2^width.
   uint64_t factor = (uint64_t)(((unsigned __int128)1 << (width + shift)) / divisor) + 1;
+  // A CPU's register holds the whole product, which saves an addition and x86's fixed registers.
+  if (width == 32 && rp_loop_type_of(f, x).lanes == 1 && rp_loop_vector_bytes(f) != RP_NO_VECTORS) {
+    rp_ref product = with(f, RP_LOOP_MUL, rp_loop_convert(f, x, RP_LOOP_I64), factor);
+    rp_ref floor = rp_loop_convert(f, with(f, RP_LOOP_SAR, product, width + shift), RP_LOOP_I32);
+    return rp_loop_binary(f, RP_LOOP_SUB, floor, sign);
+  }
+  // The factor's top bit is set, so as a signed number it falls short by 2^width.
   rp_ref high = rp_loop_binary(f, RP_LOOP_ADD, with(f, RP_LOOP_MUL_HIGH, x, factor), x);
   return rp_loop_binary(f, RP_LOOP_SUB, with(f, RP_LOOP_SAR, high, shift), sign);
 }
