@@ -279,11 +279,14 @@ static rp_ref total_of_lanes(loop_emitter *self, int part, size_t i) {
     }
   rp_ref total = running_values(self, part, 0)[i];
   bool is_and = accumulator->lane_op == RP_OP_AND;
-  if (accumulator->next->element == RP_I1 && (is_and || accumulator->lane_op == RP_OP_OR)) {
+  // With parted lanes, each lane of the vector is a result of its own.
+  bool is_across = summed_lanes(self->loops) > 1;
+  if (is_across && accumulator->next->element == RP_I1 &&
+      (is_and || accumulator->lane_op == RP_OP_OR)) {
     total = rp_loop_unary(f, RP_LOOP_ANY, is_and ? rp_loop_unary(f, RP_LOOP_NOT, total) : total);
     if (is_and) total = rp_loop_unary(f, RP_LOOP_NOT, total);
   }
-  while (rp_loop_type_of(f, total).lanes > 1)
+  while (is_across && rp_loop_type_of(f, total).lanes > 1)
     total = combine(f, accumulator, rp_loop_half(f, total, 0), rp_loop_half(f, total, 1));
   return combine(f, accumulator, rp_emit(self->emitter, accumulator->initial), total);
 }
