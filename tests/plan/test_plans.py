@@ -253,8 +253,8 @@ def test_few_rows_times_a_wide_matrix_stay_one_kernel(dump):
 
 
 def test_slices_of_state_fuse_into_their_sum(dump):
-    def body(i, x):
-        return (x.at[7].set(sum(0.1 * x[k] for k in range(8))),)
+    def body(i, x):  # With a constant row, the loop would carry only that one.
+        return (x.at[i % 8].set(sum(0.1 * x[k] for k in range(8))),)
 
     assert scratch_bytes(dump(loop(body), SQUARE)) <= SQUARE[0].nbytes
 
