@@ -361,15 +361,14 @@ static int64_t elements_of(const rp_tiling *t, rp_variable_role without) {
   return count;
 }
 
-// The time to read an operand, which has no variable of the role `without`.
+// The time to read an operand that outgrows a core's cache. It has no variable of role `without`.
 static int64_t reading_ns(const rp_tiling *t, const rp_target *target, const rp_expr *load,
                           rp_variable_role without) {
   if (!load) return 0;
   int64_t bytes = rp_saturating_multiply(
       rp_min(elements_of(t, without), load->index.max / rp_loads_per_step(t, load)),
       rp_loads_per_step(t, load) * rp_element_bytes(load->element));
-  bool is_cached = bytes <= target->l2_bytes / GROUPS_IN_CACHE;
-  return bytes / (is_cached ? RP_CACHED_BYTES_PER_NS : RP_SHARED_BYTES_PER_NS);
+  return bytes > target->l2_bytes / GROUPS_IN_CACHE ? bytes / RP_SHARED_BYTES_PER_NS : 0;
 }
 
 // With few rows or columns, reading the other operand takes longer than the arithmetic.
@@ -377,8 +376,9 @@ static int64_t estimate_cost(const rp_tiling *t, const rp_target *target) {
   enum { STEPS_PER_RESULT = 8 }; // The fixed cost of a result, in steps of the contraction.
   int64_t steps = rp_saturating_multiply(elements_of(t, RP_ROLE_REDUCED) / t->lanes + 1,
                                          t->depth + STEPS_PER_RESULT);
-  return rp_max(steps / RP_OPS_PER_NS, rp_max(reading_ns(t, target, t->right_load, RP_ROLE_ROW),
-                                              reading_ns(t, target, t->left_load, RP_ROLE_COLUMN)));
+  return rp_saturating_add(steps / RP_OPS_PER_NS,
+                           rp_max(reading_ns(t, target, t->right_load, RP_ROLE_ROW),
+                                  reading_ns(t, target, t->left_load, RP_ROLE_COLUMN)));
 }
 
 rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads) {
