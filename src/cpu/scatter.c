@@ -20,8 +20,9 @@ typedef struct {
   // A window's position, or -1 if it is dropped. The second also drops those outside the range that
   // the placeholders `least` and `most` give.
   const rp_expr *position, *owned_position, *least, *most;
-  rp_exprs staged; // All that staging computes.
-  int lanes;       // In which positions are found.
+  rp_exprs staged;    // All that staging computes.
+  int lanes;          // In which updates are staged.
+  int position_lanes; // In which their positions alone are found.
   bool is_staged;
   const rp_expr **items; // By result: what staging stores for each update, or null.
   int window_lanes;      // That hold a staged update.
@@ -459,6 +460,9 @@ static void emit_pass(const scatter *s, rp_frame *frame) {
   emit_parts(&self, begin, end, 0);
   rp_loop_else(f, NULL, 0);
 
+  scatter measured = *s;
+  measured.lanes = s->position_lanes;
+  s = &measured;
   self = start_emitting(s, frame, rp_loop_i64(f, 0), rp_loop_i64(f, 0));
   self.emit_row = measure_row;
   self.carried_count = RP_COUNT_OF(self.carried);
@@ -511,6 +515,13 @@ static int count_window_lanes(const scatter *s, rp_exprs exprs, const rp_target 
   return size_of(s, s->count) <= most ? rp_lanes_for(size_of(s, s->count), most) : 0;
 }
 
+static int count_lanes(const scatter *s, rp_exprs exprs, const rp_target *target) {
+  int along = s->count - 1, bytes = target->vector_bytes;
+  if (size_of(s, along) < RP_SHORTEST_STAGED_ROW) return 1;
+  return (int)rp_min(rp_max_lanes(&s->kernel->body->graph, exprs, rp_variable_bit(along), bytes),
+                     bytes / rp_element_bytes(s->position->element));
+}
+
 static void choose_staging(scatter *s, const rp_target *target) {
   rp_graph *graph = &s->kernel->body->graph;
   size_t count = s->kernel->stores.count;
@@ -524,8 +535,7 @@ static void choose_staging(scatter *s, const rp_target *target) {
   rp_exprs applied = rp_reachable(graph, roots);
   s->is_grouped = applied.count * RP_GROUPED_UPDATES <= RP_UNROLLED_OPS;
   s->window_lanes = count_window_lanes(s, applied, target);
-  bool has_long_rows = size_of(s, along) >= RP_SHORTEST_STAGED_ROW;
-  s->is_staged = has_long_rows && s->window_lanes;
+  s->is_staged = size_of(s, along) >= RP_SHORTEST_STAGED_ROW && s->window_lanes;
 
   s->items = RP_NEW_ARRAY(graph->arena, const rp_expr *, count);
   roots = (rp_exprs){0};
@@ -540,10 +550,8 @@ static void choose_staging(scatter *s, const rp_target *target) {
     if (s->body->updates[k]->depends & rp_variable_bit(along)) s->items[k] = s->body->updates[k];
   }
   s->staged = rp_reachable(graph, roots);
-  s->lanes = has_long_rows
-                 ? rp_max_lanes(graph, s->staged, rp_variable_bit(along), target->vector_bytes)
-                 : 1;
-  s->lanes = (int)rp_min(s->lanes, target->vector_bytes / rp_element_bytes(s->position->element));
+  s->position_lanes = count_lanes(s, rp_reachable(graph, (rp_exprs){&s->position, 1}), target);
+  s->lanes = count_lanes(s, s->staged, target);
   s->is_staged &= s->lanes > 1;
 }
 

@@ -69,7 +69,7 @@ enum {
   // Staging prefetches this far ahead in arrays of that length. It saves 15 to 30% on a Zen 5.
   RP_PREFETCHED_UPDATES = 512,
   RP_FEWEST_PREFETCHED_UPDATES = 1 << 16,
-  RP_RUN_UPDATES = 4, // One test finds this many more updates of a run.
+  RP_RUN_UPDATES = 8, // One test finds this many more updates of a run.
   // What a segment takes beside its elements, and the fewest strips of those for a task.
   RP_SEGMENT_NS = 4,
   RP_STRIPS_PER_TASK = 16,
