@@ -38,6 +38,7 @@ def apply_step(xp, rng, x, shift, indices):
     ]
     if x.ndim > 1:
         steps += [lambda: x.max(axis), lambda: set_column(x, rng.integers(x.shape[-1]))]
+        steps += [lambda: (x > 0).sum(axis, np.int32).astype(x.dtype)]
     if x.size < MOST_ELEMENTS:
         widths = [tuple(rng.integers(min(n, 3), size=2).tolist()) for n in x.shape]
         steps += [
@@ -49,29 +50,59 @@ def apply_step(xp, rng, x, shift, indices):
     return steps[rng.integers(len(steps))]()
 
 
-def random_array(rng):
-    rank, count = rng.choice([2, 2, 3, 3, 4]), rng.choice([300, 5000, 20_000, 40_000])
+def apply_chain(xp, seed, x, *rest):
+    rng = np.random.default_rng([seed, 1])
+    for _ in range(rng.integers(1, 5)):
+        x = apply_step(xp, rng, x, *rest)
+    return x
+
+
+def random_array(rng, count):
+    rank = rng.choice([2, 2, 3, 3, 4])
     even = int(count ** (1 / rank))
-    shape = [rng.choice([2, 3, 4, 6, 10, rng.integers(2, 2 * even)]) for _ in range(rank - 1)]
+    shape = [rng.choice([2, 3, 4, 6, 10, rng.integers(2, 2 * even + 1)]) for _ in range(rank - 1)]
     shape.append(count // math.prod(shape) + rng.integers(2, 7))
     values = rng.integers(-100, 100, rng.permutation(shape))
     dtype = TYPES[rng.integers(len(TYPES))]
     return values > 90 if dtype is np.bool_ else values.astype(dtype)
 
 
+def check(program, seed, counts):
+    rng = np.random.default_rng(seed)
+    indices = rng.integers(1 << 20, size=MOST_ELEMENTS, dtype=np.int32)
+    arguments = random_array(rng, rng.choice(counts)), np.int32(rng.integers(-300, 300)), indices
+    with jax.enable_x64():
+        result = jax.jit(lambda *x: program(jnp, seed, *x))(*arguments)
+    np.testing.assert_array_equal(result, program(np, seed, *arguments), f"seed {seed}")
+
+
 @pytest.mark.parametrize("group", range(GROUPS))
 def test_chains_of_movement(group):
     for seed in range(20 * group, 20 * group + 20):
+        check(apply_chain, seed, [300, 5000, 20_000, 40_000])
 
-        def chain(xp, x, *rest, seed=seed):
-            choices = np.random.default_rng([seed, 1])
-            for _ in range(choices.integers(1, 5)):
-                x = apply_step(xp, choices, x, *rest)
-            return x
 
-        rng = np.random.default_rng(seed)
-        indices = rng.integers(1 << 20, size=MOST_ELEMENTS, dtype=np.int32)
-        arguments = random_array(rng), np.int32(rng.integers(-300, 300)), indices
-        with jax.enable_x64():
-            result = jax.jit(chain, static_argnums=0)(jnp, *arguments)
-        np.testing.assert_array_equal(result, chain(np, *arguments), f"seed {seed}")
+@pytest.mark.parametrize("group", range(GROUPS))
+def test_chains_in_a_hot_loop(group):
+    """There small kernels are unrolled whole, and choose their vectors anew."""
+
+    def iterate(xp, seed, x, shift, indices):
+        if np.issubdtype(x.dtype, np.floating):
+            x = x.astype(np.int32)
+
+        rows, columns = np.random.default_rng(seed).choice([3, 8, 16, 20, 32], 2)
+        matrix = indices[: rows * columns].reshape(rows, columns)
+
+        def step(i, x):
+            y = apply_chain(xp, seed, x, shift + i, indices)
+            z = (matrix ^ xp.resize(x, matrix.shape[1])).sum(1, np.int32).astype(x.dtype)
+            return x ^ xp.resize(y, x.shape) ^ xp.resize(z, x.shape)
+
+        if xp is jnp:
+            return jax.lax.fori_loop(0, 40, step, x)
+        for i in range(40):
+            x = step(i, x)
+        return x
+
+    for seed in range(20 * group, 20 * group + 20):
+        check(iterate, seed, [16, 60, 200, 500])
