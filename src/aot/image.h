@@ -5,8 +5,9 @@
 
 #include <stdint.h>
 
-// Generated code depends on the runtime's ABI, which may change with any release.
-#define RP_IMAGE_VERSION "redpoll " RP_VERSION
+// Generated code depends on the runtime's ABI, which may change with any release. Count up the last
+// number with each change to base/abi.h, so that builds of one version tell each other apart.
+#define RP_IMAGE_VERSION "redpoll " RP_VERSION ", ABI 2"
 
 typedef struct {
   int64_t size_bytes;
