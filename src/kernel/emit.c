@@ -326,6 +326,13 @@ static rp_ref emit_nearby_gather(rp_emitter *self, const rp_expr *load, rp_strid
                           locate(self, &load->address, load->element, &bound, false));
 }
 
+// Only with the widest vectors is the instruction quicker than a load for each lane.
+static bool gathers_words(const rp_emitter *self, const rp_expr *load) {
+  return rp_element_bytes(load->element) < 4 && self->lanes == RP_MAX_LANES &&
+         !load->operand_count && !(load->depends & RP_VOLATILE) && load->index.max >= 4 &&
+         !self->graph->has_wide_indices;
+}
+
 static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
   rp_loop *f = self->f;
   bound_index bound = bind_index(self, load->index);
@@ -349,6 +356,9 @@ static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
   }
   rp_ref gathered = bound.lane_atoms ? emit_nearby_gather(self, load, vector, bound) : 0;
   if (gathered) return gathered;
+  if (bound.lane_atoms && gathers_words(self, load))
+    return rp_gather_from_words(f, vector, rp_frame_access(self->frame, &load->address),
+                                bound_value(self, &bound, RP_LOOP_I32), load->index.max + 1);
   bool is_regular = vector.stride && !bound.lane_atoms;
   if (mask && is_regular && bound.count && is_costly_to_mask(self, load, vector.stride)) {
     bound.lane_stride = 0;

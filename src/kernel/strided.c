@@ -157,6 +157,31 @@ rp_ref rp_load_permuted(rp_loop *f, rp_strided vector, rp_ref picks, int length,
   return result;
 }
 
+static rp_ref with_word(rp_loop *f, rp_loop_op op, rp_ref x, int64_t value) {
+  return rp_loop_binary(f, op, x,
+                        rp_loop_constant(f, (rp_loop_type){RP_LOOP_I32, 1}, (uint32_t)value));
+}
+
+rp_ref rp_gather_from_words(rp_loop *f, rp_strided vector, rp_loop_access array, rp_ref positions,
+                            int64_t count) {
+  int64_t bytes = rp_element_bytes(vector.element), packing = WORD_BYTES / bytes;
+  int64_t whole = count / packing, rest = count % packing;
+  rp_ref numbers = with_word(f, RP_LOOP_SHR, positions, packing / 2);
+  rp_loop_access access = array;
+  access.index = rest ? with_word(f, RP_LOOP_UMIN, numbers, whole - 1) : numbers;
+  access.count = idle_from(vector.active, vector.lanes);
+  rp_ref words = rp_loop_load(f, (rp_loop_type){RP_LOOP_I32, vector.lanes}, access);
+  if (rest) { // The last elements come from the word that ends with them.
+    array.offset_bytes += count * bytes - WORD_BYTES;
+    rp_ref last = with_word(f, RP_LOOP_SHR, rp_loop_load(f, (rp_loop_type){RP_LOOP_I32, 1}, array),
+                            8 * bytes * (packing - rest));
+    words = rp_loop_select(f, with_word(f, RP_LOOP_LT, numbers, whole), words, last);
+  }
+  rp_ref above = with_word(f, RP_LOOP_AND, rp_loop_unary(f, RP_LOOP_NOT, positions), packing - 1);
+  rp_ref tops = rp_loop_binary(f, RP_LOOP_SHL, words, with_word(f, RP_LOOP_MUL, above, 8 * bytes));
+  return rp_emit_top_element(f, vector.element, tops);
+}
+
 static rp_ref lanes_within(rp_loop *f, rp_strided vector, rp_ref position, int64_t count) {
   rp_loop_type type = {vector.index_kind, vector.lanes};
   rp_ref positions = rp_loop_binary(f, RP_LOOP_ADD, rp_lane_steps(f, type, vector.stride),

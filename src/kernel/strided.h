@@ -45,6 +45,11 @@ static inline int rp_max_permuted_vectors(int lanes) { return (int)rp_min(lanes 
 rp_ref rp_load_permuted(rp_loop *f, rp_strided vector, rp_ref picks, int length,
                         rp_loop_access access);
 
+// Gathers narrow elements with the words that hold them, as no instruction gathers less.
+// `positions` are I32, and below `count`, which is at least a word's. Ignores the stride.
+rp_ref rp_gather_from_words(rp_loop *f, rp_strided vector, rp_loop_access array, rp_ref positions,
+                            int64_t count);
+
 // Lane 0 is element `position`, an I64, of the `count` that start at `array`. Lanes outside them
 // are unspecified.
 rp_ref rp_load_strided_within(rp_loop *f, rp_strided vector, rp_loop_access array, rp_ref position,

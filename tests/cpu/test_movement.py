@@ -66,6 +66,13 @@ def test_lookups_in_short_rows_and_small_tables(dtype, length):
         check(lookups, noise((101, length), dtype), at)
 
 
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint8, np.int16, np.float16])
+def test_lookups_of_narrow_elements_up_to_the_last(dtype):
+    at = np.arange(-1, -290, -1, np.int32)
+    tables = [noise(length, dtype) for length in range(300, 304)]
+    check(lambda _, at, *tables: [x[at] for x in tables], at, *tables)
+
+
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.float64])
 @pytest.mark.parametrize("shape", [(3, 115, 83), (2, 9, 33, 41), (6, 16, 200), (12, 37, 40)])
 def test_transposes_into_short_rows(dtype, shape):
