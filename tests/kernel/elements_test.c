@@ -114,11 +114,20 @@ static void report(const test_case *c, int64_t i, const char *what, int lanes, u
       (unsigned long long)expected);
 }
 
+// Next to a zero of digamma the evaluator's long doubles cancel, and it is the less accurate of the
+// two. tests/loop/test_accuracy.py holds those points to mpmath's values.
+static bool is_within_evaluators_error(const test_case *c, uint64_t expected, uint64_t actual) {
+  return c->op.op == RP_OP_DIGAMMA && c->op.result == RP_F64 &&
+         fabs(rp_float_from_bits(RP_F64, expected) - rp_float_from_bits(RP_F64, actual)) < 0x1p-58;
+}
+
 static bool matches_evaluator(const test_case *c, const void *out, const uint64_t *expected) {
   double ulps = !rp_op_is(c->op.op, RP_ELEMENTARY) ? 0 : rp_is_narrow_float(c->op.result) ? 1 : 2;
   for (int64_t i = 0; i < c->count; i++) {
     uint64_t actual = stored_bits(c->op.result, out, i);
-    if (agree(c, expected[i], actual, ulps) || may_flush(c, i, expected[i])) continue;
+    if (agree(c, expected[i], actual, ulps) || may_flush(c, i, expected[i]) ||
+        is_within_evaluators_error(c, expected[i], actual))
+      continue;
     report(c, i, "against the evaluator", 1, expected[i], actual);
     return false;
   }
