@@ -124,11 +124,11 @@ rp_shard_placement *rp_choose_placements(rp_partitioner *p, const rp_node *node,
   for (size_t i = 0; i < f->factors.count; i++) {
     if (!cut->axes[i].count || cut->freedom[i] == RP_CUT_EVENLY) continue;
     const rp_factor_use *leader = NULL; // The last tensor that has the factor.
-    for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++)
+    for (const rp_factor_use *use = f->uses.at; use && use < f->uses.at + f->uses.count; use++)
       if (use->factor == i && (!leader || use->tensor > leader->tensor)) leader = use;
     if (!leader) continue;
     rp_shard_span span = choose_span(p, node, cut, leader);
-    for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++)
+    for (const rp_factor_use *use = f->uses.at; use && use < f->uses.at + f->uses.count; use++)
       if (use->factor == i) at[use->tensor].spans[use->dim] = span;
   }
   return at;

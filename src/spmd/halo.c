@@ -98,7 +98,7 @@ static bool find_runs(halo *h) {
 static rp_value *send_round(const halo *h, rp_value *piece, int64_t round) {
   RP_LIST(int64_t) pairs = {0};
   bool travels = false;
-  for (const run *r = h->runs.at; r < h->runs.at + h->runs.count; r++) {
+  for (const run *r = h->runs.at; r && r < h->runs.at + h->runs.count; r++) {
     if (r->round != round) continue;
     travels |= r->source != r->target;
     for (size_t group = 0; group < h->groups.ids.count; group += h->places) {
@@ -129,7 +129,7 @@ static rp_value *join_pieces(halo *h) {
   int64_t done = 0;
   for (int64_t round = 0; round * shard < lead + h->to.size; round++) {
     int64_t first = h->to.size, end = 0;
-    for (run *r = h->runs.at; r < h->runs.at + h->runs.count; r++) {
+    for (run *r = h->runs.at; r && r < h->runs.at + h->runs.count; r++) {
       r->round = (lead + r->target_offset) / shard;
       if (r->round != round) continue;
       first = rp_min(first, r->target_offset);
@@ -152,7 +152,7 @@ static int64_t assign_rounds(halo *h) {
   uint64_t *sends = RP_NEW_ARRAY(h->arena, uint64_t, h->places);
   uint64_t *gets = RP_NEW_ARRAY(h->arena, uint64_t, h->places);
   int64_t last = 0;
-  for (run *r = h->runs.at; r < h->runs.at + h->runs.count && last <= MOST_PERMUTES; r++) {
+  for (run *r = h->runs.at; r && r < h->runs.at + h->runs.count && last <= MOST_PERMUTES; r++) {
     r->round = r->source != r->target;
     while ((sends[r->source] | gets[r->target]) >> r->round & 1) r->round++;
     sends[r->source] |= UINT64_C(1) << r->round;
@@ -167,7 +167,7 @@ static rp_value *overlay_round(const halo *h, rp_value *result, int64_t round) {
   rp_dims taken = rp_dims_new(h->arena, h->places), put = rp_dims_new(h->arena, h->places);
   rp_dims firsts = rp_dims_new(h->arena, h->places), ends = rp_dims_new(h->arena, h->places);
   int64_t longest = 0;
-  for (const run *r = h->runs.at; r < h->runs.at + h->runs.count; r++) {
+  for (const run *r = h->runs.at; r && r < h->runs.at + h->runs.count; r++) {
     if (r->round != round) continue;
     taken.at[r->source] = r->source_offset;
     put.at[r->target] = (round ? 0 : r->source_offset) - r->target_offset;

@@ -218,7 +218,7 @@ static void build_slice(part *p) {
 // What lies beyond the end of a shard must add nothing to a reduction.
 static void mask_reduced_factors(part *p, const rp_shard_placement *at) {
   const rp_factoring *f = &p->cut->factoring;
-  for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++) {
+  for (const rp_factor_use *use = f->uses.at; use && use < f->uses.at + f->uses.count; use++) {
     if (f->factors.at[use->factor].kind != RP_FACTOR_REDUCED || !p->cut->axes[use->factor].count ||
         p->cut->freedom[use->factor] == RP_CUT_EVENLY)
       continue;

@@ -16,7 +16,7 @@ typedef struct {
 
 static bool has_halos(const windowed *w, size_t tensor, int64_t d) {
   const rp_factoring *f = &w->cut->factoring;
-  for (const rp_factor_use *use = f->uses.at; use < f->uses.at + f->uses.count; use++)
+  for (const rp_factor_use *use = f->uses.at; use && use < f->uses.at + f->uses.count; use++)
     if (use->tensor == tensor && (int64_t)use->dim == d)
       return w->cut->freedom[use->factor] == RP_CUT_WITH_HALOS && w->cut->axes[use->factor].count;
   return false;
