@@ -34,10 +34,7 @@ rp_ref rp_emit_load(rp_loop *f, rp_element element, int lanes, rp_loop_access ac
 
 void rp_emit_prefetch(rp_loop *f, rp_element element, rp_loop_access access) {
   access.width = stored_width(element);
-  // A prefetch counts in lanes of at most four bytes.
-  if (access.index && rp_element_bytes(element) == 8)
-    access.index = rp_loop_binary(f, RP_LOOP_MUL, access.index, rp_loop_i64(f, 2));
-  rp_loop_prefetch(f, access);
+  rp_loop_prefetch(f, rp_element_bytes(element) == 8 ? RP_LOOP_I64 : RP_LOOP_I32, access);
 }
 
 rp_ref rp_emit_top_element(rp_loop *f, rp_element element, rp_ref word) {

@@ -106,9 +106,8 @@ void rp_loop_store(rp_loop *f, rp_ref value, rp_loop_access access) {
   if (inst.count) rp_loop_remember_store(f, rp_loop_append(f, inst));
 }
 
-// With no type to go by, an index counts lanes of four bytes, or of the narrow width.
-void rp_loop_prefetch(rp_loop *f, rp_loop_access access) {
+void rp_loop_prefetch(rp_loop *f, rp_loop_kind kind, rp_loop_access access) {
   access.count = 0;
   access.mask = 0;
-  rp_loop_append(f, describe(f, RP_LOOP_PREFETCH, (rp_loop_type){RP_LOOP_I32, 1}, access));
+  rp_loop_append(f, describe(f, RP_LOOP_PREFETCH, (rp_loop_type){kind, 1}, access));
 }

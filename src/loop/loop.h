@@ -201,8 +201,8 @@ typedef struct {
 
 rp_ref rp_loop_load(rp_loop *f, rp_loop_type type, rp_loop_access access);
 void rp_loop_store(rp_loop *f, rp_ref value, rp_loop_access access);
-// A hint; the address need not be valid.
-void rp_loop_prefetch(rp_loop *f, rp_loop_access access);
+// A hint; the address need not be valid. An index counts lanes of `kind`.
+void rp_loop_prefetch(rp_loop *f, rp_loop_kind kind, rp_loop_access access);
 
 // A loop repeats until its one exit is taken:
 //

@@ -426,7 +426,8 @@ static void add_statements(generator *g, int count) {
     else if (choice == 4) pass_through_stack(g);
     else if (choice == 5) add_call(g);
     else if (choice == 6)
-      rp_loop_prefetch(g->f, random_access(g, (rp_loop_type){RP_LOOP_I32, 1}, LOOP_INPUT));
+      rp_loop_prefetch(g->f, RP_LOOP_I32,
+                       random_access(g, (rp_loop_type){RP_LOOP_I32, 1}, LOOP_INPUT));
     else if (choice > 11) add(g, make(g, random_type(g)));
     else {
       rp_ref x = bits_of(g, type);

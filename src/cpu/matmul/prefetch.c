@@ -169,7 +169,7 @@ static void prefetch_next_panels(rp_matmul_task *self, int steps) {
       access.index = rp_loop_binary(f, RP_LOOP_ADD, access.index,
                                     rp_with_constant(f, RP_LOOP_MUL, run, gap_bytes));
     }
-    rp_loop_prefetch(f, access);
+    rp_loop_prefetch(f, RP_LOOP_I32, access);
   }
 }
 
