@@ -17,6 +17,11 @@ def export(tmp_path, function, *arguments):
     return path
 
 
+def count_products(text, kind):
+    """The first term of a chain needs no addition."""
+    return text.count(f"fma.{kind}") + text.count(f"mul.{kind}")
+
+
 def products(a, bs):
     def step(p, b):
         q = (p @ b) @ b.T + a
@@ -42,7 +47,7 @@ def test_a_tiny_product_is_one_multiply_add_for_each_row_and_term(tmp_path, side
 
     path = export(tmp_path, chain, np.ones((side, side)), np.ones((100, side, side)))
     text = run(COMMAND, "dump", path, "--stage", "loop", "--isa", "avx2")
-    assert text.count("fma.") == text.count("fma.f64x4") == side * side
+    assert count_products(text, "f") == count_products(text, "f64x4") == side * side
 
 
 @pytest.mark.parametrize("offset, clamps", [(0, 0), (1, 1), (-1, 1)])
@@ -66,10 +71,12 @@ def small_kernels(matrix, start, inputs):
     scaled = jnp.cumsum(matrix, axis=0)
 
     def step(state, x):
-        rows = jnp.tanh(scaled @ state + x)
+        sums = scaled @ state + x
+        rows = jnp.tanh(sums)
         options = state + matrix
         state = (rows @ matrix + options.max(axis=0)) / 8 + jnp.roll(state, 1) / 4
-        picked = matrix[rows.argmax()][state.argmin()]
+        # Not of the rows: where tanh saturates, its last bit would decide.
+        picked = matrix[sums.argmax()][state.argmin()]
         return state, (options.argmax(axis=0), options.min(axis=1), rows.sum(), picked)
 
     return lax.scan(step, start, inputs)
@@ -94,7 +101,7 @@ def test_a_small_matrix_is_gathered_before_its_loop(tmp_path):
     path = export(tmp_path, iterate, np.ones((12, 12)), np.ones(12))
     text = run(COMMAND, "dump", path, "--stage", "loop", "--isa", "avx2")
     last_loop = text.rpartition("  loop\n")[2].partition("end_loop")[0]
-    assert last_loop.count("fma.f64x4") == 12 * 3
+    assert count_products(last_loop, "f64x4") == 12 * 3
     assert "load" not in last_loop
 
 
@@ -145,8 +152,10 @@ def test_joined_vectors_are_worked_on_apart(tmp_path, first, second):
 def test_a_counted_loop_tests_last_and_polls_only_if_long(tmp_path, trips, polls):
     path = export(tmp_path, lambda x: lax.fori_loop(0, trips, lambda _, x: x * x + 1, x), 1.0)
     text = run(COMMAND, "dump", path, "--stage", "loop")
-    assert text.partition("end_loop")[0].split()[-2] == "exit_unless"
-    assert text.count("load.i32") == polls
+    last = text.partition("end_loop")[0].strip().splitlines()[-1].split()
+    assert last[0] == "exit_unless"
+    assert last.count("+") == polls  # The flag's address.
+    assert "load.i32" not in text
 
 
 def test_a_sum_stays_with_its_products_when_their_batch_moves(tmp_path):
