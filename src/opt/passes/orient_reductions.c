@@ -3,6 +3,7 @@
 #include "ir/visit.h"
 #include "opt/passes.h"
 #include "opt/shapes.h"
+#include "opt/simplify/products.h"
 #include "opt/simplify/simplify.h"
 
 enum { SEARCH_DEPTH = 5, FEWEST_ELEMENTS = 4096, SHORTEST_SIDE = 8 };
@@ -27,6 +28,9 @@ static bool find_order(rp_arena *arena, const rp_value *x, int depth, rp_dims *o
   for (int64_t d = 0; d < (int64_t)rp_rank(x->node->operands.at[0]); d++)
     if (rp_dims_has(sources, d)) own.at[own.count++] = rp_dims_find(sources, d);
   if (own.count != sources.count || (order->count && !rp_dims_equal(*order, own))) return false;
+  // What is viewed may itself be computed from a transpose.
+  rp_multiplicand whole = {(rp_value *)x};
+  if (!rp_dims_equal(own, rp_memory_order(arena, whole))) return false;
   *order = own;
   return true;
 }
