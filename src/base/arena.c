@@ -1,8 +1,16 @@
 #include "base/arena.h"
 
 #include "base/memory.h"
+#include "base/pages.h"
 
-enum { ALIGNMENT = 16, FIRST_BLOCK_BYTES = 16 << 10, LARGEST_BLOCK_BYTES = 96 << 10 };
+enum {
+  ALIGNMENT = 16,
+  FIRST_BLOCK_BYTES = 16 << 10,
+  // Below malloc's mmap threshold, since fresh pages cost more than compiling.
+  HEAP_BLOCK_BYTES = 96 << 10,
+  // An arena of this size gets fresh pages anyway. Huge ones save their faults and TLB misses.
+  HUGE_BLOCK_BYTES = 4 * RP_HUGE_PAGE_BYTES,
+};
 #define MAX_ALLOCATION_BYTES (SIZE_MAX / 4)
 
 struct rp_arena_block {
@@ -45,8 +53,9 @@ void rp_fail(rp_arena *arena, rp_error_code code, const char *format, ...) {
   rp_throw(arena, status);
 }
 
-static char *add_block(rp_arena *arena, size_t bytes) {
-  struct rp_arena_block *block = rp_malloc(sizeof *block + bytes);
+static char *add_block(rp_arena *arena, size_t bytes, bool is_zeroed) {
+  size_t whole_bytes = sizeof(struct rp_arena_block) + bytes;
+  struct rp_arena_block *block = is_zeroed ? rp_calloc(1, whole_bytes) : rp_malloc(whole_bytes);
   if (!block) rp_throw(arena, rp_out_of_memory());
   block->previous = arena->blocks;
   arena->blocks = block;
@@ -54,29 +63,44 @@ static char *add_block(rp_arena *arena, size_t bytes) {
   return block->bytes;
 }
 
-void *rp_arena_reserve(rp_arena *arena, size_t count, size_t item_bytes) {
+static void grow(rp_arena *arena) {
+  if (arena->total_bytes < HUGE_BLOCK_BYTES) {
+    size_t bytes = arena->total_bytes < HEAP_BLOCK_BYTES ? FIRST_BLOCK_BYTES : HEAP_BLOCK_BYTES;
+    arena->next = add_block(arena, bytes, false);
+    arena->free_bytes = bytes;
+    return;
+  }
+  char *start = add_block(arena, HUGE_BLOCK_BYTES + RP_HUGE_PAGE_BYTES, false);
+  arena->next = start + -(uintptr_t)start % RP_HUGE_PAGE_BYTES;
+  arena->free_bytes = HUGE_BLOCK_BYTES;
+  rp_pages_prefer_huge(arena->next, HUGE_BLOCK_BYTES);
+}
+
+static void *allocate(rp_arena *arena, size_t count, size_t item_bytes, bool is_zeroed) {
   size_t bytes;
   if (__builtin_mul_overflow(count, item_bytes, &bytes) || bytes > MAX_ALLOCATION_BYTES)
     rp_throw(arena, rp_out_of_memory());
   bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
 
+  // Much of a large table by value id is for values that are gone. In a block of its own, those
+  // pages are never touched.
+  if (bytes > HEAP_BLOCK_BYTES) return add_block(arena, bytes, is_zeroed);
   if (bytes >= arena->free_bytes) {
-    if (bytes > FIRST_BLOCK_BYTES / 2) return add_block(arena, bytes);
-    // Blocks stay below malloc's mmap threshold, since fresh pages cost more than compiling.
-    size_t block_bytes =
-        arena->total_bytes < LARGEST_BLOCK_BYTES ? FIRST_BLOCK_BYTES : LARGEST_BLOCK_BYTES;
-    arena->next = add_block(arena, block_bytes);
-    arena->free_bytes = block_bytes;
+    if (bytes > FIRST_BLOCK_BYTES / 2) return add_block(arena, bytes, is_zeroed);
+    grow(arena);
   }
   char *items = arena->next;
   arena->next += bytes;
   arena->free_bytes -= bytes;
-  return items;
+  return is_zeroed ? memset(items, 0, bytes) : items;
+}
+
+void *rp_arena_reserve(rp_arena *arena, size_t count, size_t item_bytes) {
+  return allocate(arena, count, item_bytes, false);
 }
 
 void *rp_arena_array(rp_arena *arena, size_t count, size_t item_bytes) {
-  void *items = rp_arena_reserve(arena, count, item_bytes);
-  return memset(items, 0, count * item_bytes);
+  return allocate(arena, count, item_bytes, true);
 }
 
 void *rp_arena_copy(rp_arena *arena, const void *items, size_t count, size_t item_bytes) {

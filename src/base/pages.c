@@ -24,10 +24,16 @@ void *rp_pages_map(size_t size_bytes, size_t huge_page_bytes) {
   if (before) munmap(start, before);
   start += before;
   munmap(start + size_bytes, huge_page_bytes - before);
-#ifdef MADV_HUGEPAGE
-  madvise(start, size_bytes, MADV_HUGEPAGE);
-#endif
+  rp_pages_prefer_huge(start, size_bytes);
   return start;
+}
+
+void rp_pages_prefer_huge(void *pages, size_t size_bytes) {
+#ifdef MADV_HUGEPAGE
+  madvise(pages, size_bytes, MADV_HUGEPAGE);
+#else
+  (void)pages, (void)size_bytes;
+#endif
 }
 
 void rp_pages_unmap(void *pages, size_t size_bytes) { munmap(pages, size_bytes); }

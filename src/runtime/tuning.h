@@ -49,7 +49,6 @@ enum {
   RP_CACHED_BLOCK_BYTES = 64 << 10,
   RP_CACHED_BLOCKS = 4096,
   RP_CACHE_SLACK_BYTES = 64 << 20,
-  RP_HUGE_PAGE_BYTES = 2 << 20,
 
   // A client's array of this size is used where it lies, if it may be. Below it a copy takes a few
   // microseconds, and leaves the client free to write its array again.
