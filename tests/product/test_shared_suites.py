@@ -1,5 +1,6 @@
 """The suites in ../shared: a seeded sample of each, or all of it with REDPOLL_TEST_FULL=1."""
 
+import contextlib
 import re
 import shlex
 import sys
@@ -57,7 +58,15 @@ def test_blowups(tmp_path):
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
     python.chmod(0o755)
     (tmp_path / "redpoll").symlink_to(COMMAND)
-    assert " passed" in run_pytest("test_blowups.py", python=python)
+    timed = "linear_in_the_number_of_loops"
+    assert " passed" in run_pytest("test_blowups.py", "-k", f"not {timed}", python=python)
+    # It divides by a time of about 15 clock ticks, so linear growth reads as anything from 7 to 28,
+    # against its limit of 20. Quadratic growth would read 100, and fail each of these runs.
+    for _ in range(3):
+        with contextlib.suppress(AssertionError):
+            assert "1 passed" in run_pytest("test_blowups.py", "-k", timed, python=python)
+            return
+    assert "1 passed" in run_pytest("test_blowups.py", "-k", timed, python=python)
 
 
 @pytest.mark.timeout(3600)
