@@ -2,6 +2,7 @@
 
 #include "cpu/interior.h"
 #include "cpu/interleave.h"
+#include "cpu/lookahead.h"
 #include "cpu/scalars.h"
 #include "cpu/transpose.h"
 #include "cpu/tuning.h"
@@ -187,8 +188,38 @@ static void emit_points(loop_emitter *self, int lane_part) {
   }
 }
 
+// The vectors from part `start` on take turns at all that does not wait for a running value.
+static void emit_jammed_lanes(loop_emitter *self, strip lanes, int start, int count) {
+  const rp_vector_loops *loops = self->loops;
+  rp_emitter *outer = self->emitter, *copies[RP_MAX_UNROLL];
+  for (int i = 0; i < count; i++) {
+    copies[i] = self->emitter = rp_emitter_copy(outer);
+    bind_part(self, loops->lane_variable, lanes, start + i, loops->lanes);
+    bind_strip_part(self, 0);
+    if (i) copies[i - 1]->follower = copies[i];
+  }
+  for (size_t i = 0; i < loops->exprs.count; i++) {
+    const rp_expr *expr = loops->exprs.at[i];
+    if (expr->kind == RP_EXPR_OP && expr->depends & rp_variable_bit(loops->lane_variable) &&
+        !(expr->depends & RP_VOLATILE))
+      rp_emit(copies[0], expr);
+  }
+  for (int i = 0; i < count; i++) {
+    self->emitter = copies[i];
+    self->emitter->follower = NULL;
+    emit_points(self, (start + i) % loops->lane_parts);
+  }
+  self->emitter = outer;
+}
+
 static void emit_lane_strip(loop_emitter *self, strip lanes) {
   const rp_vector_loops *loops = self->loops;
+  if (loops->jammed_vectors > 1) {
+    int parts = (int)rp_ceil_div(lanes.width, loops->lanes);
+    for (int part = 0; part < parts; part += loops->jammed_vectors)
+      emit_jammed_lanes(self, lanes, part, (int)rp_min(loops->jammed_vectors, parts - part));
+    return;
+  }
   for (int part = 0; (int64_t)part * summed_lanes(loops) < lanes.width; part++) {
     if (!starts_words(self, part, lanes.width)) {
       bind_part(self, loops->lane_variable, lanes, part, summed_lanes(loops));
@@ -517,6 +548,8 @@ static void emit_loops(loop_emitter *self, int variable) {
         loops->streamed->depends & rp_variable_bit(variable))
       points =
           (strip){rp_with_constant(f, RP_LOOP_UDIV, loop.position, step), 0, step, whole / step};
+    if (!self->interior.sides && !has_parts(loops, variable))
+      rp_prefetch_gathered_rows(self->emitter, loops, variable, loop.position);
     if (has_interior) emit_edge_or_side(self, variable, points, starts);
     else emit_iteration(self, variable, points);
     rp_counted_end(&loop, NULL, 0);

@@ -280,21 +280,31 @@ static const rp_expr *find_streamed_load(const rp_vector_loops *loops, int along
   return largest;
 }
 
+// How many copies of a long body may take turns.
+static int jammed_copies(const rp_vector_loops *loops, const rp_target *target, int64_t ops) {
+  if (ops > RP_MAX_JAMMED_OPS || count_points(loops) < RP_MIN_JAMMED_POINTS) return 1;
+  int registers = 2 * ops <= RP_MAX_JAMMED_OPS ? RP_REGISTERS_PER_PART : RP_REGISTERS_PER_LONG_PART;
+  return (int)rp_min(RP_MAX_UNROLL, target->vector_registers / registers);
+}
+
 static void choose_lane_parts(rp_vector_loops *loops, const rp_target *target) {
   int v = loops->lane_variable;
   int64_t size = loops->kernel->variables.at[v].size;
   loops->lanes = rp_lanes_for(size, max_lanes(loops, target, v));
-  int64_t copies = RP_UNROLLED_OPS / count_ops(loops, rp_variable_bit(v), v, loops->lanes);
+  int64_t ops = count_ops(loops, rp_variable_bit(v), v, loops->lanes);
+  int64_t copies = RP_UNROLLED_OPS / ops;
   loops->lane_parts = loops->kernel->is_order_free
                           ? power_of_two_below(rp_min(copies, RP_MAX_UNROLL))
                           : RP_REDUCTION_LANES / loops->lanes;
   loops->streamed = find_streamed_load(loops, v);
-  if (loops->streamed && copies > 1) copies = rp_max(copies, RP_MAX_REDUCTION_UNROLL);
   // Each accumulator waits for its last addition, so several rows at once hide that latency.
-  int64_t chains = rp_min(loops->lane_parts, rp_ceil_div(size, loops->lanes)) *
-                   (int64_t)loops->kernel->accumulators.count;
-  loops->strip_parts =
-      power_of_two_below(rp_min(rp_min(copies, RP_MAX_REDUCTION_UNROLL) / chains, RP_MAX_UNROLL));
+  int64_t sums = (int64_t)loops->kernel->accumulators.count;
+  int64_t chains = rp_min(loops->lane_parts, rp_ceil_div(size, loops->lanes)) * sums;
+  int64_t wanted = rp_min(copies, RP_MAX_REDUCTION_UNROLL);
+  if (loops->streamed && 2 * ops <= RP_UNROLLED_OPS * sums) wanted = target->vector_registers / 2;
+  loops->strip_parts = power_of_two_below(rp_min(wanted / chains, RP_MAX_UNROLL));
+  if (loops->strip_parts == 1 && 2 * ops > RP_UNROLLED_OPS * sums)
+    loops->jammed_vectors = power_of_two_below(jammed_copies(loops, target, ops));
 }
 
 static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
@@ -303,19 +313,16 @@ static void choose_strip_parts(rp_vector_loops *loops, const rp_target *target,
   int64_t ops = count_ops(loops, rp_variables_from(v), v, loops->lanes);
   int64_t limit = RP_MAX_UNROLL,
           vectors = rp_ceil_div(loops->kernel->variables.at[v].size, loops->lanes);
-  if (loops->kernel->accumulators.count)
-    limit = rp_min(RP_MAX_REDUCTION_UNROLL,
-                   target->vector_registers / 2 / (int)loops->kernel->accumulators.count);
   // A strip down the columns of a large matrix should take several cache lines of each row.
   bool streams =
       loops->kernel->accumulators.count && loops->lanes > 1 && find_streamed_load(loops, v);
+  if (loops->kernel->accumulators.count)
+    limit = target->vector_registers / 2 / (int)loops->kernel->accumulators.count;
+  if (!streams) limit = rp_min(limit, RP_MAX_REDUCTION_UNROLL);
   limit = rp_max(rp_min(limit, (streams ? RP_MAX_UNROLL : 1) * RP_UNROLLED_OPS / ops), 1);
-  loops->is_jammed = limit == 1 && !loops->kernel->accumulators.count && ops <= RP_MAX_JAMMED_OPS &&
-                     count_points(loops) >= RP_MIN_JAMMED_POINTS;
-  if (loops->is_jammed)
-    limit = rp_min(RP_MAX_UNROLL, target->vector_registers / (2 * ops <= RP_MAX_JAMMED_OPS
-                                                                  ? RP_REGISTERS_PER_PART
-                                                                  : RP_REGISTERS_PER_LONG_PART));
+  int copies = jammed_copies(loops, target, ops);
+  loops->is_jammed = limit == 1 && !loops->kernel->accumulators.count && copies > 1;
+  if (loops->is_jammed) limit = copies;
   // The strips at the edges are slower, so they should be a small share.
   if (rp_find_interior(loops).sides) limit = rp_max(rp_min(limit, vectors / RP_STRIPS_PER_EDGE), 1);
   if (demand) {
@@ -340,6 +347,7 @@ static void pack(rp_vector_loops *loops) {
   loops->packing = rp_choose_packing(loops);
   if (loops->packing == 1) return;
   loops->is_jammed = false;
+  loops->jammed_vectors = 0;
   loops->streamed = NULL;
   if (loops->lane_variable >= 0) loops->lane_parts = loops->packing;
   else
@@ -461,7 +469,8 @@ rp_vector_loops rp_vectorise_as(const rp_kernel *kernel, const rp_target *target
 int64_t rp_loop_step(const rp_vector_loops *loops, int variable) {
   if (variable == loops->transposed_variable) return loops->lanes;
   if (variable == loops->lane_variable)
-    return (int64_t)(loops->has_parted_lanes ? 1 : loops->lanes) * loops->lane_parts;
+    return (loops->has_parted_lanes ? 1 : loops->lanes) *
+           rp_max(loops->lane_parts, loops->jammed_vectors);
   if (loops->row_length && variable >= loops->strip_variable)
     return variable == loops->strip_variable
                ? (int64_t)loops->strip_parts * loops->lanes / loops->row_length

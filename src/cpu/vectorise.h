@@ -19,6 +19,8 @@ typedef struct {
   // lie end to end in its parts, so that short rows fill vectors.
   int64_t row_length;
   bool is_jammed; // The parts of a strip take turns, an expression each.
+  // If above 1, so do this many vectors along the lane variable, until they are accumulated.
+  int jammed_vectors;
   // The load of a large matrix that is summed, or null. It is prefetched. With lanes, the parts of
   // a strip lie far apart in it: memory serves a few long streams best.
   const rp_expr *streamed;

@@ -6,7 +6,7 @@
 
 typedef struct {
   const rp_nest *nest;
-  rp_dims positions; // Of the nest's dimensions among the kernel's, if they are in another order.
+  rp_dims positions; // Of the nest's dimensions among the kernel's.
 } ordered_nest;
 
 static void describe_reduction(rp_kernel *kernel, const rp_node *reduce, const rp_point *point) {
@@ -49,7 +49,7 @@ static void describe_roots(rp_kernel *kernel, const rp_nest *nest, size_t first,
 
 static void describe_nest(rp_kernel *kernel, const rp_point *point, const void *data) {
   const ordered_nest *self = data;
-  if (self->positions.at) point = rp_point_pick(kernel->body, point, self->positions);
+  if (self->nest->reduction) point = rp_point_pick(kernel->body, point, self->positions);
   describe_roots(kernel, self->nest, 0, point);
 }
 
@@ -64,29 +64,33 @@ static rp_description with_prefix(rp_description description, const rp_nest *nes
   return description;
 }
 
+// The nest's dimensions in the order of their loops, which has the reduced ones last.
+static rp_dims loop_order(rp_arena *arena, const rp_nest *nest) {
+  rp_dims reduced = nest->reduction ? rp_reduction_order(arena, nest->reduction) : (rp_dims){0};
+  return rp_dims_join(arena, rp_dims_others(arena, nest->shape.count, reduced), reduced);
+}
+
 rp_description rp_describe_nest(rp_arena *arena, const rp_nest *nest) {
+  rp_dims order = loop_order(arena, nest);
   ordered_nest *data = RP_NEW(arena, ordered_nest);
-  data->nest = nest;
-  return with_prefix((rp_description){nest->shape, describe_nest, data}, nest, data->positions);
+  *data = (ordered_nest){nest, rp_dims_new(arena, order.count)};
+  for (size_t i = 0; i < order.count; i++) data->positions.at[order.at[i]] = (int64_t)i;
+  rp_description description = {rp_dims_pick(arena, nest->shape, order), describe_nest, data};
+  return with_prefix(description, nest, data->positions);
 }
 
 rp_kernel *rp_build_nest_kernel(const rp_kernel_context *context, const rp_nest *nest,
                                 size_t row_rank) {
   rp_arena *arena = context->plan->arena;
-  size_t rank = nest->shape.count;
-  rp_dims reduced = nest->reduction ? rp_reduction_order(arena, nest->reduction) : (rp_dims){0};
-  rp_dims order = rp_dims_join(arena, rp_dims_others(arena, rank, reduced), reduced);
+  rp_dims order = loop_order(arena, nest);
+  size_t kept = order.count - (nest->reduction ? nest->reduction->attrs->dimensions.count : 0);
   int64_t lanes = nest->reduction ? rp_lane_dimension(nest->reduction) : -1;
-
-  ordered_nest data = {nest, rp_dims_new(arena, rank)};
-  rp_variable_role *roles = RP_NEW_ARRAY(arena, rp_variable_role, rank);
-  for (size_t i = 0; i < rank; i++) {
-    data.positions.at[order.at[i]] = (int64_t)i;
-    if (i < rank - reduced.count) roles[i] = i < row_rank ? RP_ROLE_GIVEN : RP_ROLE_FREE;
+  rp_variable_role *roles = RP_NEW_ARRAY(arena, rp_variable_role, order.count);
+  for (size_t i = 0; i < order.count; i++) {
+    if (i < kept) roles[i] = i < row_rank ? RP_ROLE_GIVEN : RP_ROLE_FREE;
     else roles[i] = order.at[i] == lanes ? RP_ROLE_LANES : RP_ROLE_REDUCED;
   }
-  rp_description description = {rp_dims_pick(arena, nest->shape, order), describe_nest, &data};
-  return rp_build_kernel(context, with_prefix(description, nest, data.positions), roles);
+  return rp_build_kernel(context, rp_describe_nest(arena, nest), roles);
 }
 
 // Spreads the coordinates from `first` on over an operand's `dimensions`.

@@ -9,7 +9,7 @@ typedef RP_LIST(rp_description) rp_descriptions;
 
 // nests.c
 
-// Of a nest that has neither a reduction nor a matmul.
+// Of a nest that has no matmul. Its reduced dimensions come last.
 rp_description rp_describe_nest(rp_arena *arena, const rp_nest *nest);
 // Kept dimensions come first, of which the first `row_rank` are given, then the reduced ones.
 rp_kernel *rp_build_nest_kernel(const rp_kernel_context *context, const rp_nest *nest,

@@ -27,7 +27,7 @@ typedef struct {
   bool is_for_oversized;
   bool is_indexed; // At positions that are known only as the program runs.
   bool is_in_summed_product;
-  bool is_in_window; // By an unrolled sum of products of rows, through only views and slices.
+  bool is_in_window; // By a sum of products of rows in a window, through only views and slices.
   bool is_streamed;  // By a matmul with few columns, which can unpack its left operand as it reads.
   bool is_copied_in_loop, is_read_in_loop; // Whole, in one that the value was made outside of.
   // One more than a dimension whose coordinate every reader knows as it is compiled, or zero.
@@ -382,6 +382,14 @@ static bool sums_whole_rows(const rp_node *node) {
          !rp_dims_has(node->attrs->dimensions, (int64_t)shape.count - 1);
 }
 
+// Whether it sums products along long rows, as a convolution does with one output feature.
+static bool sums_along_rows(const rp_node *node) {
+  if (node->op != RP_OP_REDUCE || !rp_summed_product(node)) return false;
+  rp_dims shape = node->operands.at[0]->type.shape;
+  return rp_lane_dimension(node) + 1 == (int64_t)shape.count && node->attrs->dimensions.count > 1 &&
+         shape.at[shape.count - 1] >= RP_SHORTEST_WINDOWED_ROW;
+}
+
 static bool is_unrolled(const rp_node *reduce, const demand *wanted) {
   int64_t terms = rp_reduced_count(reduce);
   bool is_window = sums_whole_rows(reduce) && wanted->reader_count == 1 && !wanted->repeats;
@@ -485,7 +493,7 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   wanted.parted = parted_dimension(node, k, &wanted, is_fused) + 1;
   wanted.is_by_address |= wanted.is_in_window && wanted.repeats && node->op == RP_OP_PAD;
   wanted.is_in_window =
-      (is_fused && sums_whole_rows(node)) ||
+      (is_fused ? sums_whole_rows(node) : sums_along_rows(node)) ||
       (wanted.is_in_window &&
        (wanted.is_summed_product || node->op == RP_OP_VIEW || node->op == RP_OP_DYNAMIC_SLICE));
   wanted.is_summed_product = node->op == RP_OP_REDUCE && k == 0 && rp_summed_product(node);

@@ -44,6 +44,22 @@ static bool is_stored(const estimator *self, const rp_value *value) {
          (self->share < 1 && rp_along(self->tiler, value)->is_exported);
 }
 
+// Whether the value is a product that goes straight into its epilogue, as it would not if that
+// stored a tile of a larger value.
+static bool is_finished_in_place(const estimator *self, const rp_value *value) {
+  enum { MOST_EPILOGUE_OPS = 16 };
+  if (!self->region || self->share < 1 || !rp_made_by(value, RP_OP_DOT_GENERAL)) return false;
+  for (int i = 0; i < MOST_EPILOGUE_OPS; i++) {
+    const rp_tile_facts *facts = rp_facts_of(self->tiler, value);
+    if (facts->uses.count != 1 || facts->uses.at[0].region ||
+        !rp_op_is(facts->uses.at[0].node->op, RP_ELEMENTWISE))
+      return false;
+    value = facts->uses.at[0].node->results.at[0];
+    if (is_stored(self, value)) return rp_along(self->tiler, value)->is_exported;
+  }
+  return false;
+}
+
 static rp_processor processor_of(const estimator *self) {
   return (rp_processor){self->tiler->options.processor.target,
                         self->kernel_threads * self->tiles_at_once};
@@ -109,7 +125,9 @@ static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
                    2 * (takes_columns ? bytes / part.share : bytes) >
                        (double)self->tiler->options.processor.target->l1_bytes;
   double packing_ns = is_packed ? bytes / RP_PACKED_BYTES_PER_NS : 0;
-  if (rp_facts_of(self->tiler, stored)->is_fused || updates_in_place(node, k)) return packing_ns;
+  if (rp_facts_of(self->tiler, stored)->is_fused || updates_in_place(node, k) ||
+      is_finished_in_place(self, stored))
+    return packing_ns;
   bytes = fmin(bytes, (double)rp_type_bytes(stored->type));
   if (node->op == RP_OP_DYNAMIC_SLICE || node->op == RP_OP_GATHER) {
     const rp_value *taken = node->results.at[0];
@@ -139,7 +157,7 @@ static double writing_ns(estimator *self, const rp_node *node, size_t k) {
   const rp_value *result = node->results.at[k];
   rp_work_part part = part_of(self, result, dim_of(self, node, node->operands.count + k));
   double bytes = (double)rp_type_bytes(result->type) * part.share;
-  if (updates_in_place(node, k)) bytes = 0;
+  if (updates_in_place(node, k) || is_finished_in_place(self, result)) bytes = 0;
   double moved_bytes = node->op == RP_OP_DOT_GENERAL ? bytes * exposed_by_matmul : bytes;
   if (!self->region) return outside_ns(self, result, moved_bytes, part);
   if (!rp_along(self->tiler, result)->is_exported) {

@@ -1,0 +1,79 @@
+"""Kernels that overlap the work of several rows, or of several vectors of one."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+from numpy.testing import assert_allclose, assert_array_equal
+from support import COMMAND, run
+
+
+def integers(*shape, dtype=np.float32):
+    return np.random.default_rng(sum(shape)).integers(-5, 5, shape).astype(dtype)
+
+
+def dump(tmp_path, function, *arguments, stage):
+    path = tmp_path / "rows.mlir"
+    path.write_text(jax.jit(function).lower(*arguments).as_text())
+    return run(COMMAND, "dump", path, "--stage", stage, "--isa", "avx512", REDPOLL_THREADS=2)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("shape", [(167, 53, 33), (4099, 65), (2111, 127), (601, 513), (40, 50)])
+def test_softmax_across_batches_and_tails(shape, dtype):
+    x = np.random.default_rng(0).normal(size=shape).astype(dtype)
+    weights = np.exp(x - x.max(-1, keepdims=True), dtype=np.float64)
+    with jax.enable_x64():
+        result = jax.jit(jax.nn.softmax)(x)
+    assert_allclose(result, weights / weights.sum(-1, keepdims=True), rtol=16 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("length", [17, 64, 100, 203])
+def test_a_costly_sum_has_the_bits_of_its_stored_terms(length):
+    x = np.random.default_rng(0).normal(size=(77, length)).astype(np.float32)
+    fused = jax.jit(lambda x: jnp.tanh(x).sum(1))(x)
+    assert_array_equal(fused, jnp.tanh(x).sum(1))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8, jnp.bfloat16])
+@pytest.mark.parametrize("rows", [2, 3, 4])
+def test_a_few_rows_times_weights(rows, dtype):
+    x, w = integers(rows, 301), integers(523, 301, dtype=dtype)
+    assert_array_equal(jax.jit(lambda x, w: x @ w.T)(x, w), x @ w.T.astype(np.float32))
+
+
+@pytest.mark.parametrize("channels", [16, 37])
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16])
+def test_one_output_feature_reads_no_padded_copy(tmp_path, channels, stride, dtype):
+    def convolve(x, w):
+        layouts = ("NHWC", "HWIO", "NHWC")
+        return lax.conv_general_dilated(
+            x, w, (stride, stride), [(1, 2), (2, 0)], None, None, layouts,
+            preferred_element_type=np.float32,
+        )  # fmt: skip
+
+    x, w = integers(2, 11, 13, channels), integers(3, 3, channels, 1)
+    padded = np.pad(x, [(0, 0), (1, 2), (2, 0), (0, 0)])
+    windows = np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))
+    expected = np.einsum("nhwcij,ijco->nhwo", windows[:, ::stride, ::stride], w)
+    assert_array_equal(jax.jit(convolve)(x.astype(dtype), w.astype(dtype)), expected)
+    assert "pad ->" not in dump(tmp_path, convolve, x, w, stage="plan")
+
+
+@pytest.mark.parametrize("width", [4, 40])
+def test_rows_of_a_large_table_are_prefetched(tmp_path, width):
+    def take(table, indices):
+        return jnp.take(table, indices, axis=0, mode="clip")
+
+    table = integers(70_000, width)
+    indices = np.random.default_rng(0).integers(0, 80_000, 1001, np.int32)
+    assert_array_equal(jax.jit(take)(table, indices), table.take(indices, 0, mode="clip"))
+    assert "prefetch" in dump(tmp_path, take, table, indices, stage="loop")
+    assert "prefetch" not in dump(tmp_path, take, table[:1000], indices, stage="loop")
+
+
+def test_a_product_keeps_its_epilogue_rather_than_be_tiled(tmp_path):
+    a, b = integers(1562, 8), integers(8, 2685)
+    assert "while" not in dump(tmp_path, lambda a, b: a @ b + b[0], a, b, stage="plan")
