@@ -282,7 +282,12 @@ static void emit_reduction(loop_emitter *self, int variable) {
   int64_t whole = size / step * step;
   hoist(self, variable);
   rp_ref length = prefix_length(self, variable);
-  if (loops->unrolled_in) {
+  if (loops->reduces_columns && variable == last_variable(loops)) {
+    for (int64_t at = 0; at < size; at++) { // In one scope, which keeps the rows that it loads.
+      rp_bind(self->emitter, variable, 0, at);
+      emit_points(self, 0);
+    }
+  } else if (loops->unrolled_in) {
     for (int64_t at = 0; at < whole; at += step) emit_terms(self, variable, (strip){0, at, step});
   } else if (whole) {
     rp_ref end = length ? rp_with_constant(f, RP_LOOP_MIN, length, whole) : rp_loop_i64(f, whole);

@@ -39,6 +39,8 @@ enum {
   // large.
   RP_MAX_JOINED_PARTS = 4,
   RP_FEWEST_JOINED_POINTS = 16 << 10,
+  // The columns of short rows share their loads in a body of up to this size, once unrolled.
+  RP_MAX_COLUMN_EXPRS = 256,
   // A store of at most this many elements from registers is not a loop.
   RP_UNROLLED_POINTS = 16,
 

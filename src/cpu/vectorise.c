@@ -77,6 +77,40 @@ static int64_t row_load_ops(const rp_vector_loops *loops, const rp_expr *load) {
   return SHUFFLED_OPS * rp_min(rp_min(as_one, loops->lanes), rp_min(by_rows, by_columns));
 }
 
+static bool takes_column(const rp_vector_loops *loops, const rp_expr *load, int variable,
+                         int lanes) {
+  return load->kind == RP_EXPR_LOAD && !load->operand_count && !(load->depends & RP_VOLATILE) &&
+         rp_index_is_linear_in(load->index, variable) &&
+         rp_splits_rows(&load->address, load->element, rp_index_scale(load->index, variable), lanes,
+                        loops->vector_bytes);
+}
+
+// Its share of the work of taking the rows apart, or zero if it is no column of short rows.
+static int64_t column_ops(const rp_vector_loops *loops, const rp_expr *load, int variable,
+                          int active) {
+  if (active & (active - 1) || loops->unrolled_in || loops->exprs.count > RP_MAX_COLUMN_EXPRS ||
+      !takes_column(loops, load, variable, active))
+    return 0;
+  int64_t length = rp_index_scale(load->index, variable), columns = 0;
+  int last = (int)loops->kernel->variables.count - 1;
+  for (size_t i = 0; i < load->index.count; i++) {
+    const rp_expr *atom = load->index.terms[i].atom;
+    bool is_unrolled =
+        loops->reduces_columns && atom->kind == RP_EXPR_VARIABLE && atom->number == last;
+    if (!is_unrolled && load->index.terms[i].scale % length) return 0;
+  }
+  for (size_t i = 0; i < loops->exprs.count; i++) {
+    const rp_expr *other = loops->exprs.at[i];
+    columns += other->kind == RP_EXPR_LOAD && other->address.slot == load->address.slot &&
+               other->depends == load->depends &&
+               other->index.constant / length == load->index.constant / length;
+  }
+  if (loops->reduces_columns && rp_index_scale(load->index, last) % length)
+    columns *= loops->kernel->variables.at[last].size;
+  return rp_min(rp_ceil_div(rp_splitting_ops(length, loops->vector_bytes), rp_min(columns, length)),
+                SHUFFLED_OPS * length);
+}
+
 static int64_t load_ops(const rp_vector_loops *loops, const rp_expr *load, int variable,
                         int active) {
   if (is_hoisted(loops, load)) return 1;
@@ -85,6 +119,7 @@ static int64_t load_ops(const rp_vector_loops *loops, const rp_expr *load, int v
   int64_t span = (active - 1) * magnitude(rp_index_scale(load->index, variable));
   int64_t ops =
       permuted_ops(load, rp_variable_bit(variable), span, rp_lanes_for(active, RP_MAX_LANES));
+  if (!ops) ops = column_ops(loops, load, variable, active);
   return ops ? ops
              : access_ops(load->index, variable, active,
                           rp_max_shuffled_stride(loops->vector_bytes, active));
@@ -385,6 +420,30 @@ static rp_vector_loops plain_loops(const rp_kernel *kernel, const rp_target *tar
   return loops;
 }
 
+// Runs a reduction of short rows along vectors of rows, if that pays.
+static bool choose_columns(rp_vector_loops *loops, const rp_target *target) {
+  const rp_kernel *kernel = loops->kernel;
+  int v = loops->strip_variable, last = (int)kernel->variables.count - 1;
+  rp_variable terms = kernel->variables.at[last];
+  if (terms.role != RP_ROLE_REDUCED || terms.has_prefix || kernel->stores.count ||
+      terms.size * (int64_t)loops->exprs.count > RP_MAX_COLUMN_EXPRS)
+    return false;
+  int lanes = max_lanes(loops, target, v);
+  bool has_rows = false;
+  for (size_t i = 0; i < loops->exprs.count; i++) {
+    const rp_expr *load = loops->exprs.at[i];
+    has_rows |= takes_column(loops, load, v, lanes) &&
+                rp_index_scale(load->index, last) % rp_index_scale(load->index, v);
+  }
+  if (!has_rows || kernel->variables.at[v].size < 2L * lanes) return false;
+  rp_vector_loops split = *loops;
+  split.reduces_columns = true;
+  choose_strip_variable(&split, target);
+  if (split.strip_variable != v || split.lanes != lanes) return false;
+  *loops = split;
+  return true;
+}
+
 rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
   rp_vector_loops loops = plain_loops(kernel, target);
   int v = loops.strip_variable;
@@ -392,8 +451,8 @@ rp_vector_loops rp_vectorise(const rp_kernel *kernel, const rp_target *target) {
     choose_lane_parts(&loops, target);
     loops.strip_parts = v < 0 ? 1 : (int)rp_min(loops.strip_parts, kernel->variables.at[v].size);
     pack(&loops);
-  } else if (v >= 0 && !choose_transposing_rows(&loops, target) &&
-             !choose_transposing(&loops, target) &&
+  } else if (v >= 0 && !choose_columns(&loops, target) &&
+             !choose_transposing_rows(&loops, target) && !choose_transposing(&loops, target) &&
              !choose_rows(&loops, target, choose_strip_variable(&loops, target))) {
     choose_strip_parts(&loops, target, NULL);
     loops.streamed = find_prefetched_columns(&loops);

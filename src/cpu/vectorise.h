@@ -28,6 +28,8 @@ typedef struct {
   const rp_frame *unrolled_in; // If not null, every loop is unrolled whole, in this frame.
   // The strip runs along vectors despite a lane variable, each of whose lanes has its own vector.
   bool has_parted_lanes;
+  // The last variable is reduced, and has no loop: it takes the columns of the strip's short rows.
+  bool reduces_columns;
   int vector_bytes;
   int64_t cost_ns;
 } rp_vector_loops;

@@ -13,6 +13,7 @@
 // beyond a value's type are unspecified.
 typedef struct {
   rp_vreg general, vector;
+  rp_vreg shorts;        // The lanes' low 16 bits side by side, if the vector was made from them.
   uint32_t epoch, block; // When it was selected.
 } rp_selected;
 

@@ -47,6 +47,7 @@ void rp_enter_scope(rp_emitter *self) { self->depth++; }
 
 void rp_leave_scope(rp_emitter *self) {
   self->depth--;
+  rp_forget_rows(&self->loaded_rows, self->depth);
   rp_forget(self, 0);
 }
 
@@ -333,6 +334,24 @@ static bool gathers_words(const rp_emitter *self, const rp_expr *load) {
          !self->graph->has_wide_indices;
 }
 
+// Zero unless the lanes are one column of whole short rows. At a constant position a load may leave
+// its loop, which is better.
+static rp_ref emit_column(rp_emitter *self, const rp_expr *load, rp_strided vector,
+                          bound_index bound) {
+  if (load->operand_count || load->depends & RP_VOLATILE || !bound.count ||
+      vector.active < vector.lanes ||
+      !rp_splits_rows(&load->address, load->element, vector.stride, vector.lanes,
+                      rp_loop_vector_bytes(self->f)))
+    return 0;
+  for (size_t i = 0; i < bound.count; i++)
+    if (bound.terms[i].scale % vector.stride) return 0;
+  int64_t column = (bound.constant % vector.stride + vector.stride) % vector.stride;
+  bound.constant -= column;
+  return rp_load_column(self->f, &self->loaded_rows, vector,
+                        locate(self, &load->address, load->element, &bound, false), (int)column,
+                        self->depth);
+}
+
 static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
   rp_loop *f = self->f;
   bound_index bound = bind_index(self, load->index);
@@ -354,7 +373,8 @@ static rp_ref emit_load(rp_emitter *self, const rp_expr *load) {
     return rp_load_pattern(f, vector, &pattern,
                            locate(self, &load->address, load->element, &bound, false));
   }
-  rp_ref gathered = bound.lane_atoms ? emit_nearby_gather(self, load, vector, bound) : 0;
+  rp_ref gathered =
+      (bound.lane_atoms ? emit_nearby_gather : emit_column)(self, load, vector, bound);
   if (gathered) return gathered;
   if (bound.lane_atoms && gathers_words(self, load))
     return rp_gather_from_words(f, vector, rp_frame_access(self->frame, &load->address),

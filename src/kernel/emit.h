@@ -5,8 +5,8 @@
 // What does not depend on them stays scalar.
 #pragma once
 
+#include "kernel/columns.h"
 #include "kernel/expr.h"
-#include "kernel/strided.h"
 
 typedef struct {
   rp_ref base; // May be zero.
@@ -35,6 +35,7 @@ typedef struct rp_emitter {
   int lanes, active;              // Lanes from `active` on are idle: they touch no memory.
   rp_row_lanes rows;              // If it has a length, the lane variable numbers its rows.
   const rp_range_answer *answers; // By expression id, or null: what range tests are known to give.
+  rp_row_cache loaded_rows;
   // In unrolled code, a load of one instruction that left its loop would only be spilled.
   bool keeps_plain_loads;
   // Emits each expression right after this one does, so that their chains of latency overlap.

@@ -77,3 +77,40 @@ def test_rows_of_a_large_table_are_prefetched(tmp_path, width):
 def test_a_product_keeps_its_epilogue_rather_than_be_tiled(tmp_path):
     a, b = integers(1562, 8), integers(8, 2685)
     assert "while" not in dump(tmp_path, lambda a, b: a @ b + b[0], a, b, stage="plan")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+@pytest.mark.parametrize("length", [2, 3, 4, 6, 7, 10, 12, 15, 16])
+def test_the_columns_of_short_rows(length, dtype):
+    def columns(x, numpy):
+        return (x.sum(1), x.argmax(1), x[:, -1] - x[:, 0], x[1:, 1] * x[:-1, 0], x[3:, ::2].min(1),
+                x.ravel()[1:-1:length], numpy.cumsum(x, 1), x.T)  # fmt: skip
+
+    x = integers(1003, length, dtype=dtype)
+    with jax.enable_x64():
+        results = jax.jit(lambda x: columns(x, jnp))(x)
+    for result, expected in zip(results, columns(x, np), strict=True):
+        assert_array_equal(result, expected)
+
+
+def test_columns_share_their_loads(tmp_path):
+    text = dump(tmp_path, lambda x: x.sum(1), integers(1024, 6), stage="loop")
+    assert text.count("load.f32") == 6
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+def test_short_scans_from_the_end(length):
+    x = integers(7, 99, length)
+    result = jax.jit(lambda x: lax.cummax(x, 2, reverse=True))(x)
+    assert_array_equal(result, np.maximum.accumulate(x[..., ::-1], 2)[..., ::-1])
+
+
+@pytest.mark.parametrize("shape", [(7, 1745, 4), (300, 5, 9), (1, 9001, 3)])
+def test_short_rows_are_reduced_as_one(tmp_path, shape):
+    def reductions(x, y):
+        return x.sum((1, 2)), (x * x).sum((1, 2)), (x - y).min((1, 2)), (x * x[0, 0]).sum()
+
+    x, y = integers(*shape), integers(shape[0], 1, 1)
+    for result, expected in zip(jax.jit(reductions)(x, y), reductions(x, y), strict=True):
+        assert_array_equal(result, expected)
+    assert "f32x16" in dump(tmp_path, lambda x: x.sum((1, 2)), x, stage="loop")

@@ -110,7 +110,8 @@ static rp_minst store_vector(rp_selector *s, const rp_inst *inst) {
   rp_vreg value = rp_x86_vector(s, inst->args[RP_ARG_VALUE]);
   rp_minst store;
   if (is_exact) {
-    if (inst->width != RP_FULL) value = rp_x86_narrow(s, value, 4 * inst->count, stored_bytes);
+    if (inst->width != RP_FULL)
+      value = rp_x86_narrow(s, inst->args[RP_ARG_VALUE], 4 * inst->count, stored_bytes);
     store = move_of(RP_X86_VMOVUPS_STORE, inst->count * stored_bytes);
     store.uses[1] = value;
   } else if (rp_x86_has_avx512(s)) {

@@ -17,7 +17,10 @@ bool rp_x86_has_conversion(bool has_avx512, int from, int to) {
          rp_x86_forms[packed_forms[from][to]].encoding != RP_X86_EVEX;
 }
 
-rp_vreg rp_x86_narrow(rp_selector *s, rp_vreg x, int size, int stored_bytes) {
+rp_vreg rp_x86_narrow(rp_selector *s, rp_ref value, int size, int stored_bytes) {
+  const rp_selected *forms = &s->values[value];
+  if (stored_bytes == 2 && forms->shorts && forms->block == s->block) return forms->shorts;
+  rp_vreg x = rp_x86_vector(s, value);
   if (rp_x86_has_avx512(s))
     return rp_x86_apply(s, stored_bytes == 1 ? RP_X86_VPMOVDB : RP_X86_VPMOVDW, size, x, 0, 0);
   uint8_t picks[32];
@@ -103,14 +106,14 @@ static rp_vreg half_to_float(rp_selector *s, const rp_inst *inst) {
   if (inst->lanes >= 4 && rp_can_reload(s, x, 2 * inst->lanes))
     rp_x86_set_address(s, &widen, 0, &s->insts[x]);
   else if (inst->lanes == 1) widen.uses[0] = rp_x86_vector(s, x);
-  else widen.uses[0] = rp_x86_narrow(s, rp_x86_vector(s, x), widen.size, 2);
+  else widen.uses[0] = rp_x86_narrow(s, x, widen.size, 2);
   return rp_x86_define(s, widen, RP_VECTOR);
 }
 
-static rp_vreg float_to_half(rp_selector *s, const rp_inst *inst) {
+static void float_to_half(rp_selector *s, const rp_inst *inst, rp_selected *result) {
   int size = rp_vector_size(inst);
-  rp_vreg halves = rp_x86_apply(s, RP_X86_VCVTPS2PH, size, rp_x86_vector(s, inst->args[0]), 0, 0);
-  return rp_x86_apply(s, RP_X86_VPMOVZXWD, size, halves, 0, 0);
+  result->shorts = rp_x86_apply(s, RP_X86_VCVTPS2PH, size, rp_x86_vector(s, inst->args[0]), 0, 0);
+  result->vector = rp_x86_apply(s, RP_X86_VPMOVZXWD, size, result->shorts, 0, 0);
 }
 
 void rp_x86_select_conversion(rp_selector *s, rp_ref ref) {
@@ -119,7 +122,7 @@ void rp_x86_select_conversion(rp_selector *s, rp_ref ref) {
   rp_selected *result = &s->values[ref];
   if (inst->op == RP_LOOP_BITCAST) result->vector = rp_x86_vector(s, inst->args[0]);
   else if (inst->op == RP_LOOP_HALF_TO_FLOAT) result->vector = half_to_float(s, inst);
-  else if (inst->op == RP_LOOP_FLOAT_TO_HALF) result->vector = float_to_half(s, inst);
+  else if (inst->op == RP_LOOP_FLOAT_TO_HALF) float_to_half(s, inst, result);
   else if (rp_kind_is_mask(from)) convert_mask(s, inst, result);
   else if (inst->lanes == 1) convert_scalar(s, inst, result);
   else result->vector = convert_lanes(s, inst, from, inst->kind);

@@ -40,7 +40,7 @@ rp_vreg rp_x86_select_vector(rp_selector *s, const rp_inst *inst);
 bool rp_x86_has_conversion(bool has_avx512, int from, int to);
 void rp_x86_select_conversion(rp_selector *s, rp_ref ref);
 // The low one or two bytes of each 32-bit lane, side by side.
-rp_vreg rp_x86_narrow(rp_selector *s, rp_vreg x, int size, int stored_bytes);
+rp_vreg rp_x86_narrow(rp_selector *s, rp_ref value, int size, int stored_bytes);
 
 // select_lanes.c
 // Lane i of the result is 32-bit lane picks[i] of x followed by y, or anything for -1.

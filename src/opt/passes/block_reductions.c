@@ -166,12 +166,52 @@ static rp_value *scan_in_blocks(rp_builder *b, rp_value *x, const rp_region *old
   return rp_build_slice_in_dim(b, whole, dimension, reverse ? extra : 0, length, 1);
 }
 
+// Whether `x` is read no less simply with its last two dimensions as one.
+static bool has_joinable_rows(const rp_value *x, int *budget) {
+  const rp_node *node = x->node;
+  if (!node) return true;
+  if (--*budget < 0 || node->op == RP_OP_IOTA) return false;
+  size_t last = rp_rank(x) - 1;
+  if (rp_op_is(node->op, RP_REINDEXES))
+    return rp_repeats_along(x, last) && rp_repeats_along(x, last - 1);
+  for (size_t k = 0; rp_op_is(node->op, RP_ELEMENTWISE) && k < node->operands.count; k++)
+    if (!has_joinable_rows(node->operands.at[k], budget)) return false;
+  return true;
+}
+
+// A reduction of many short rows at once would leave lanes idle, or get none.
+static bool joins_rows(const rp_node *node) {
+  enum { SEARCHED_NODES = 32 };
+  if (node->op != RP_OP_REDUCE || rp_combiner_op(node->regions[0]) == RP_OP_NONE) return false;
+  const rp_value *x = node->operands.at[0];
+  int64_t last = (int64_t)rp_rank(x) - 1;
+  rp_dims reduced = node->attrs->dimensions;
+  if (reduced.count < 2 || reduced.at[reduced.count - 1] != last ||
+      reduced.at[reduced.count - 2] != last - 1)
+    return false;
+  int64_t length = x->type.shape.at[last], rows = x->type.shape.at[last - 1];
+  return length < RP_LONG_ROW && length % RP_REDUCTION_LANES && length > 1 && rows > 1 &&
+         rows * length >= RP_LONG_ROW && rp_type_count(x->type) >= RP_LEAST_LAYOUT_GAIN &&
+         has_joinable_rows(x, &(int){SEARCHED_NODES});
+}
+
+static rp_value *join_rows(rp_builder *b, rp_value *x, bool is_product) {
+  if (is_product) {
+    rp_value *const *factors = x->node->operands.at, *first = join_rows(b, factors[0], false);
+    return rp_build_binary(b, RP_OP_MULTIPLY, first, join_rows(b, factors[1], false));
+  }
+  rp_dims shape = rp_dims_copy(b->arena, x->type.shape);
+  shape.count--;
+  shape.at[shape.count - 1] *= shape.at[shape.count];
+  return rp_build_reshape(b, x, shape);
+}
+
 static bool needs_blocks(const rp_node *node) {
   if (node->op != RP_OP_SCAN && node->op != RP_OP_REDUCE) return false;
   const rp_region *region = node->regions[0];
   if (node->op == RP_OP_SCAN)
     return is_long_scan(node->operands.at[0], node->attrs->scan.dimension, region);
-  return block_size(node->operands.at[0], node->attrs->dimensions, region) != 0;
+  return joins_rows(node) || block_size(node->operands.at[0], node->attrs->dimensions, region) != 0;
 }
 
 // Under `vmap`, a loop goes on while any member does, and the others keep their state. That test
@@ -201,10 +241,17 @@ static bool copy_in_blocks(rp_builder *b, const rp_node *node, rp_value **result
   reduction r = {b, node->regions[0], rp_combiner_op(node->regions[0])};
   const rp_value *old_input = rp_original(node)->operands.at[0];
   r.is_product = r.op == RP_OP_ADD && rp_made_by(x, RP_OP_MULTIPLY) && old_input->uses == 1;
-  return rp_replace_with(reduce_in_blocks(r, rp_values_part(node->operands, 0, count),
-                                          rp_values_part(node->operands, count, count),
-                                          node->attrs->dimensions),
-                         results);
+  rp_values inputs = rp_values_part(node->operands, 0, count);
+  rp_dims dimensions = node->attrs->dimensions;
+  if (joins_rows(node)) {
+    x = join_rows(b, x, r.is_product);
+    r.is_product = r.is_product && rp_made_by(x, RP_OP_MULTIPLY);
+    inputs.at = &x;
+    dimensions.count--;
+  }
+  return rp_replace_with(
+      reduce_in_blocks(r, inputs, rp_values_part(node->operands, count, count), dimensions),
+      results);
 }
 
 void rp_block_reductions(rp_module *module) {

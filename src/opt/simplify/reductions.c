@@ -122,12 +122,30 @@ bool rp_simplify_reduce(rp_builder *b, const rp_node *node, rp_value **results) 
   return results[0] != NULL;
 }
 
+// scan([x, y]) => [x, op(x, y)], along very short rows, whose columns then run along vectors.
+static rp_value *unroll_scan(rp_builder *b, const rp_node *node, rp_op op) {
+  enum { LONGEST_ROW = 4, FEWEST_ELEMENTS = 1024 };
+  rp_value *x = node->operands.at[0];
+  int64_t last = (int64_t)rp_rank(x) - 1, length = x->type.shape.at[last];
+  if (op == RP_OP_NONE || node->attrs->scan.dimension != last || length > LONGEST_ROW ||
+      rp_type_count(x->type) < FEWEST_ELEMENTS)
+    return NULL;
+  rp_values columns = rp_values_new(b->arena, (size_t)length);
+  rp_value *running = NULL;
+  for (int64_t i = 0; i < length; i++) {
+    int64_t at = node->attrs->scan.reverse ? length - 1 - i : i;
+    rp_value *column = rp_build_slice_in_dim(b, x, last, at, 1, 1);
+    columns.at[at] = running = running ? rp_build_binary(b, op, running, column) : column;
+  }
+  return rp_build_concatenate(b, columns, last);
+}
+
 rp_value *rp_simplify_scan(rp_builder *b, const rp_node *node) {
   rp_value *x = node->operands.at[0];
   int64_t dimension = node->attrs->scan.dimension;
   if (x->type.shape.at[dimension] == 1) return x;
   rp_op op = rp_combiner_op(node->regions[0]);
-  if (!rp_accumulates_in_f32(op, x->type.element)) return NULL;
+  if (!rp_accumulates_in_f32(op, x->type.element)) return unroll_scan(b, node, op);
   rp_value *wide = rp_build_convert(b, x, RP_F32);
   wide = rp_build_scan(b, wide, rp_build_combiner(b, op, RP_F32), dimension,
                        node->attrs->scan.reverse);
