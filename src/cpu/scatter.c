@@ -620,6 +620,12 @@ static int count_leading_free(const scatter *s) {
   return count;
 }
 
+static int64_t misses_ns(int64_t result_bytes, int64_t updates) {
+  if (result_bytes <= RP_CACHED_SCATTER_BYTES) return 0;
+  return result_bytes <= RP_SHARED_CACHE_BYTES ? updates / RP_SHARED_HITS_PER_NS
+                                               : rp_saturating_multiply(updates, RP_MISS_NS);
+}
+
 void rp_lower_scatter(rp_lowerer *self, const rp_node *node) {
   int threads = self->options.threads;
   const rp_kernel *kernel = rp_build_scatter_kernel(&self->kernels, node, threads);
@@ -634,13 +640,12 @@ void rp_lower_scatter(rp_lowerer *self, const rp_node *node) {
   }
   choose_loops(&s, self->target, describe_positions(&s));
 
-  bool is_staged = s.is_staged,
-       is_cached = rp_type_bytes(node->results.at[0]->type) <= RP_CACHED_SCATTER_BYTES;
+  bool is_staged = s.is_staged;
   int64_t find_ns = is_staged ? rp_saturating_add(s.loops.cost_ns / s.lanes, updates / 2)
                               : rp_saturating_multiply(updates, RP_MISPREDICTED_NS);
   int64_t apply_ns =
       rp_saturating_add(is_staged && !has_windows(&s) ? updates / 2 : s.loops.cost_ns,
-                        is_cached ? 0 : rp_saturating_multiply(updates, RP_MISS_NS));
+                        misses_ns(rp_type_bytes(node->results.at[0]->type), updates));
   int64_t cost_ns = rp_saturating_add(is_staged ? find_ns : 0, apply_ns);
 
   // Indices that are falsely called unique only race for elements of the result.

@@ -76,6 +76,7 @@ enum {
   // What an update loses to a branch on its position, and to a result larger than this.
   RP_MISPREDICTED_NS = 4,
   RP_MISS_NS = 2,
+  RP_SHARED_HITS_PER_NS = 2, // If the cache that cores share still holds it.
   RP_CACHED_SCATTER_BYTES = 1 << 21,
   // Staging prefetches this far ahead in arrays of that length. It saves 15 to 30% on a Zen 5.
   RP_PREFETCHED_UPDATES = 512,

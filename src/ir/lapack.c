@@ -67,9 +67,11 @@ static bool read_solve(const rp_node *call, rp_dense_problem *p) {
   char half = rp_lapack_option(call, "uplo", "LU"), diagonal = rp_lapack_option(call, "diag", "NU");
   p->is_lower = half == 'L';
   p->has_unit_diagonal = diagonal == 'U';
+  int64_t most_rows =
+      p->columns <= RP_FEW_SOLVED_COLUMNS ? RP_LONGEST_CHAIN : RP_COMPILED_TRIANGLE_SIDE;
   return half && diagonal && rp_lapack_option(call, "side", "L") &&
          rp_lapack_option(call, "trans_x", "N") && last_size(triangle) == p->rows &&
-         column_count(triangle) == p->rows && p->rows <= RP_COMPILED_TRIANGLE_SIDE;
+         column_count(triangle) == p->rows && p->rows <= most_rows;
 }
 
 static bool read_cholesky(const rp_node *call, rp_dense_problem *p) {

@@ -146,6 +146,7 @@ enum {
   RP_COMPILED_SIDE = 64,
   RP_COMPILED_REFLECTED_ELEMENTS = 1 << 14,
   RP_COMPILED_TRIANGLE_SIDE = 128, // For Cholesky and solves, which keep tiles in registers.
+  RP_FEW_SOLVED_COLUMNS = 4, // These read a larger triangle once, where LAPACK would pack it first.
   // Complex matrices and orthogonal factorisations take more code, which only a large batch repays.
   RP_LONE_SIDE = 4,
   RP_BATCHED_SIDE = 6,

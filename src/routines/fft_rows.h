@@ -12,7 +12,7 @@ enum {
   SPLIT_MIN = 8192,       // From this one, a vector of signals outgrows the cache. It decides bits.
   TASK_ELEMENTS = 4096,
   POINT_NS = 8,      // For a vector of them, through all stages.
-  SHARED_NS = 12000, // Less work is done before its data could reach another core.
+  SHARED_NS = 24000, // Less work is done before its data could reach another core.
 };
 
 static void spread(workspace *space, rp_task_function *kernel, const void *job, int64_t tasks,

@@ -84,7 +84,15 @@ def test_cholesky(dtype, side):
 
 
 @pytest.mark.parametrize(
-    "dtype, side, count", [(np.float32, 19, 1), (np.float64, 127, 11), (np.float64, 1, 9)]
+    "dtype, side, count",
+    [
+        (np.float32, 19, 1),
+        (np.float64, 127, 11),
+        (np.float64, 1, 9),
+        (np.float32, 129, 1),
+        (np.float64, 192, 4),
+        (np.float32, 333, 3),
+    ],
 )
 def test_triangular_solve(dtype, side, count):
     for left, lower, transposes, is_unit in itertools.product([False, True], repeat=4):

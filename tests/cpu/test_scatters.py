@@ -141,3 +141,15 @@ def test_overlapping_windows_keep_their_order():
 
 if __name__ == "__main__":
     check_orders()
+
+
+@pytest.mark.parametrize("start", [0, 1, 2 + 2j])
+@pytest.mark.parametrize("window", [(), (3,)])
+def test_complex_updates_of_a_large_constant(start, window):
+    rng = np.random.default_rng(0)
+    places = rng.integers(0, 70_000, 5000)
+    updates = (rng.integers(-9, 9, (5000, *window, 2)) @ [1, 1j]).astype(np.complex64)
+    expected = np.full((70_000, *window), start, np.complex64)
+    scatter = jax.jit(lambda i, z: jnp.full(expected.shape, start, z.dtype).at[i].add(z))
+    np.add.at(expected, places, updates)
+    assert_array_equal(scatter(places, updates), expected)

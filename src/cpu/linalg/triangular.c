@@ -1,9 +1,10 @@
 // Triangular solves and Cholesky's factorisation. Both look left: a tile of the result stays in
 // registers while all that is already known is taken from it.
 #include "cpu/linalg/dense.h"
+#include "ir/numerics.h"
 #include "loop/math_ops.h"
 
-enum { MAX_TILE_VECTORS = 16 };
+enum { MAX_TILE_VECTORS = 16, LOOPED_TILE_ROWS = 64 };
 
 typedef struct {
   rp_ref matrix;
@@ -26,10 +27,10 @@ static rp_loop_access rows_of(const rp_dense *d, const tile *t, rp_ref matrix, i
   return rp_dense_access(d, matrix, 0, column * d->problem.rows + row, t->end_row - row);
 }
 
-static tile load_tile(const rp_dense *d, rp_ref matrix, int64_t first_row, int64_t first_column,
-                      int columns) {
-  tile t = {matrix, first_row, rp_min(first_row + tile_height(d, columns), d->problem.rows),
-            first_column, .columns = columns};
+static tile load_tile(const rp_dense *d, rp_ref matrix, int64_t first_row, int64_t height,
+                      int64_t first_column, int columns) {
+  tile t = {matrix, first_row, rp_min(first_row + height, d->problem.rows), first_column,
+            .columns = columns};
   t.vectors = (int)rp_ceil_div(t.end_row - first_row, d->lanes);
   for (int j = 0; j < columns; j++)
     for (int v = 0; v < t.vectors; v++)
@@ -44,15 +45,18 @@ static rp_ref less_product(rp_loop *f, rp_ref from, rp_ref x, rp_ref y) {
 // Step k takes column k of `left` times factor (k, j) from the tile's column j.
 typedef struct {
   rp_ref left, factors;
-  int64_t first, count, direction;
+  int64_t first;
+  rp_ref count;
+  int64_t direction;
   int64_t step_stride, column_stride; // Of the factors.
 } products;
 
 static void subtract_products(const rp_dense *d, tile *t, products p) {
-  if (!p.count) return;
   rp_loop *f = d->f;
+  uint64_t count;
+  if (rp_loop_is_constant(f, p.count, &count) && !count) return;
   size_t size = (size_t)t->vectors * (size_t)t->columns;
-  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, p.count), 1, t->at, size);
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), p.count, 1, t->at, size);
   rp_ref left = rp_dense_advance(d, p.left, loop.position, p.direction * d->problem.rows);
   rp_ref factors = rp_dense_advance(d, p.factors, loop.position, p.direction * p.step_stride);
   rp_ref column[MAX_TILE_VECTORS] = {0};
@@ -104,19 +108,43 @@ static void substitute(const rp_dense *d, tile *t, rp_ref triangle, int v) {
   for (int j = 0; j < t->columns; j++) rp_loop_store(f, solved[j], rows_of(d, t, t->matrix, j, v));
 }
 
-void rp_emit_solve(const rp_dense *d) {
-  rp_ref triangle = rp_loop_parameter(d->f, 0), matrix = rp_loop_parameter(d->f, 1);
+// Solves `height` rows, after the `solved` that come first in the order of substitution.
+static void solve_tile(const rp_dense *d, rp_ref solved, int64_t height) {
+  rp_loop *f = d->f;
+  rp_ref triangle = rp_loop_parameter(f, 0), matrix = rp_loop_parameter(f, 1);
   bool is_lower = d->problem.is_lower;
-  int columns = (int)d->problem.columns;
-  int64_t n = d->problem.rows, height = tile_height(d, columns), tiles = rp_ceil_div(n, height);
-  for (int64_t i = 0; i < tiles; i++) {
-    tile t = load_tile(d, matrix, (is_lower ? i : tiles - 1 - i) * height, 0, columns);
-    subtract_products(d, &t,
-                      is_lower ? (products){triangle, matrix, 0, t.first_row, 1, 1, n}
-                               : (products){triangle, matrix, n - 1, n - t.end_row, -1, 1, n});
-    for (int v = 0; v < t.vectors; v++)
-      substitute(d, &t, triangle, is_lower ? v : t.vectors - 1 - v);
+  int64_t n = d->problem.rows;
+  rp_ref row = is_lower ? solved : sub(f, rp_loop_i64(f, n - height), solved);
+  tile t = load_tile(d, rp_dense_advance(d, matrix, row, 1), 0, height, 0, (int)d->problem.columns);
+  subtract_products(d, &t,
+                    (products){rp_dense_advance(d, triangle, row, 1), matrix, is_lower ? 0 : n - 1,
+                               solved, is_lower ? 1 : -1, 1, n});
+  for (int v = 0; v < t.vectors; v++)
+    substitute(d, &t, rp_dense_advance(d, triangle, row, n + 1), is_lower ? v : t.vectors - 1 - v);
+}
+
+// The tile that is not whole comes last in memory, so that the others start at whole vectors.
+static void solve_unrolled(const rp_dense *d, int64_t height) {
+  int64_t n = d->problem.rows, first = d->problem.is_lower ? height : (n - 1) % height + 1;
+  for (int64_t solved = 0, rows; solved < n; solved += rows) {
+    rows = rp_min(solved ? height : first, n - solved);
+    solve_tile(d, rp_loop_i64(d->f, solved), rows);
   }
+}
+
+void rp_emit_solve(const rp_dense *d) {
+  rp_loop *f = d->f;
+  int64_t n = d->problem.rows, height = tile_height(d, (int)d->problem.columns);
+  if (n <= RP_COMPILED_TRIANGLE_SIDE) {
+    solve_unrolled(d, height);
+    return;
+  }
+  height = rp_min(height, LOOPED_TILE_ROWS);
+  int64_t first = (n - 1) % height + 1;
+  solve_tile(d, rp_loop_i64(f, 0), first);
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, first), rp_loop_i64(f, n), height, NULL, 0);
+  solve_tile(d, loop.position, height);
+  rp_counted_end(&loop, NULL, 0);
 }
 
 // What the tile on the diagonal finds, for those below it.
@@ -177,8 +205,8 @@ void rp_emit_cholesky(const rp_dense *d) {
   for (int64_t first = 0; first < n; first += RP_TILE_COLUMNS) {
     int columns = (int)rp_min(n - first, RP_TILE_COLUMNS);
     for (int64_t row = first; row < n; row += tile_height(d, columns)) {
-      tile t = load_tile(d, matrix, row, first, columns);
-      subtract_products(d, &t, (products){matrix, matrix, 0, first, 1, n, 1});
+      tile t = load_tile(d, matrix, row, tile_height(d, columns), first, columns);
+      subtract_products(d, &t, (products){matrix, matrix, 0, rp_loop_i64(f, first), 1, n, 1});
       factor_tile(d, &t, &block);
     }
   }

@@ -72,9 +72,17 @@ static rp_value *packed_source(rp_value *x) {
              : NULL;
 }
 
+static bool has_one_part_throughout(rp_value *x) {
+  uint64_t re, im;
+  return rp_splat_bits(part_of(x, 0), &re) && rp_splat_bits(part_of(x, 1), &im) && re == im;
+}
+
 static rp_value *packed(rp_builder *b, rp_value *x) {
   if (!is_complex(x)) return x;
   if (packed_source(x)) return packed_source(x);
+  if (has_one_part_throughout(x) && !rp_is_empty(x))
+    return rp_build_splat(b, rp_build_keeping(b, part_of(x, 0), (rp_dims){0}),
+                          packed_type(b->arena, x->type).shape);
   rp_dims shape = rp_dims_join(b->arena, x->type.shape, RP_DIMS(1));
   rp_value *re = rp_build_reshape(b, part_of(x, 0), shape);
   rp_value *im = rp_build_reshape(b, part_of(x, 1), shape);
@@ -215,8 +223,11 @@ static rp_value *copy_packed(rp_builder *b, const rp_node *node) {
   bool keeps_packing = op == RP_OP_DYNAMIC_UPDATE_SLICE || op == RP_OP_SCATTER ||
                        op == RP_OP_RESHAPE || op == RP_OP_SLICE || op == RP_OP_CONCATENATE;
   if (!keeps_packing || !is_complex(node->operands.at[0])) return NULL;
+  // A scatter into zeros would miss the cache in both planes.
+  bool starts_packed = op == RP_OP_SCATTER && has_one_part_throughout(node->operands.at[0]) &&
+                       rp_type_count(rp_result_type(node)) >= RP_SHARED_ELEMENTS;
   for (size_t i = 0; i < (op == RP_OP_CONCATENATE ? node->operands.count : 1); i++)
-    if (!packed_source(node->operands.at[i])) return NULL;
+    if (!starts_packed && !packed_source(node->operands.at[i])) return NULL;
 
   rp_values operands = passed(b, node->operands, PACKED);
   rp_attrs attrs = *node->attrs;
