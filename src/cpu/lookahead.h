@@ -4,7 +4,7 @@
 
 #include "cpu/vectorise.h"
 
-// At the top of a variable's loop: if that picks rows of a large table, prefetches a later one. The
-// emitter's bindings stay as they are.
-void rp_prefetch_gathered_rows(const rp_emitter *emitter, const rp_vector_loops *loops,
-                               int variable, rp_ref position);
+// At the top of a variable's loop. If that picks rows of a large table, or elements from each of
+// its rows, this prefetches a later row. The emitter's bindings stay as they are.
+void rp_prefetch_gathers(const rp_emitter *emitter, const rp_vector_loops *loops, int variable,
+                         rp_ref position);

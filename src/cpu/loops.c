@@ -553,8 +553,7 @@ static void emit_loops(loop_emitter *self, int variable) {
         loops->streamed->depends & rp_variable_bit(variable))
       points =
           (strip){rp_with_constant(f, RP_LOOP_UDIV, loop.position, step), 0, step, whole / step};
-    if (!self->interior.sides && !has_parts(loops, variable))
-      rp_prefetch_gathered_rows(self->emitter, loops, variable, loop.position);
+    if (!self->interior.sides) rp_prefetch_gathers(self->emitter, loops, variable, loop.position);
     if (has_interior) emit_edge_or_side(self, variable, points, starts);
     else emit_iteration(self, variable, points);
     rp_counted_end(&loop, NULL, 0);

@@ -52,6 +52,7 @@ enum {
   // A gather of rows from a table of this size prefetches the row of this many indices later.
   RP_LEAST_PREFETCHED_TABLE_BYTES = 1 << 20,
   RP_PREFETCHED_ROWS = 24,
+  RP_SHORTEST_PREFETCHED_ROW_BYTES = 512, // For a gather along rows. The hardware follows the rest.
 
   // A kernel that runs this often, with at most this many points and instructions, has no loops.
   // Its values then pass to the next kernel in registers, and it gathers steady operands only once.

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "base/abi.h"
-#include "routines/sort_block.h"
+#include "routines/sort_counting.h"
 
 enum {
   MOST_BIN_BITS = 16,
@@ -190,7 +190,7 @@ static void deal_and_sort(deal *d) {
 }
 
 static void sort_sequence(rp_context *context, sequence s, bool may_sample) {
-  if (s.count <= BLOCK_KEYS) {
+  if (s.count <= BLOCK_KEYS && !may_count(&s)) {
     sort_block(&s);
     return;
   }
@@ -204,6 +204,14 @@ static void sort_sequence(rp_context *context, sequence s, bool may_sample) {
   }
   if (range.least == range.most) {
     keep_order(&s);
+    return;
+  }
+  if (can_count(&s, range)) {
+    sort_by_counting(context, s, range, d.parts);
+    return;
+  }
+  if (s.count <= BLOCK_KEYS) {
+    sort_block(&s);
     return;
   }
   int bin_bits = (int)rp_min(bit_length((uint64_t)s.count / KEYS_PER_BIN), MOST_BIN_BITS);

@@ -114,3 +114,14 @@ def test_short_rows_are_reduced_as_one(tmp_path, shape):
     for result, expected in zip(jax.jit(reductions)(x, y), reductions(x, y), strict=True):
         assert_array_equal(result, expected)
     assert "f32x16" in dump(tmp_path, lambda x: x.sum((1, 2)), x, stage="loop")
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+def test_gathers_along_the_rows_of_a_large_table(dtype):
+    table = integers(2100, 601, dtype=dtype)
+    indices = np.random.default_rng(0).integers(0, 601, (2100, 333))
+    with jax.enable_x64():
+        assert_array_equal(jnp.take(table, indices[0], 1), table[:, indices[0]])
+        assert_array_equal(
+            jnp.take_along_axis(table, indices, 1), np.take_along_axis(table, indices, 1)
+        )

@@ -102,3 +102,15 @@ def test_a_sort_of_values_alone_keeps_their_bits(shape, axis, dtype, optimised):
             expected = np.take_along_axis(x, np.asarray(jnp.argsort(x, axis)), axis)
             assert_array_equal(np.asarray(f(x)).view(bits), expected.view(bits))
         assert "sort_keys" in optimised(f, x)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint64])
+@pytest.mark.parametrize("span", [2, 255, 1024, 1025])
+@pytest.mark.parametrize("shape", [(9, 256), (3, 2049), (100_003,)])
+def test_values_that_lie_close_together_are_counted(shape, span, dtype):
+    most = np.iinfo(dtype).max
+    x = most - np.random.default_rng(span).integers(0, span, shape).astype(dtype)
+    with jax.enable_x64():
+        np.testing.assert_array_equal(jnp.sort(x), np.sort(x))
+        x[..., -1] = 0  # Then only a bucket of them does.
+        np.testing.assert_array_equal(jnp.sort(x), np.sort(x))
