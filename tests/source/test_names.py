@@ -15,7 +15,7 @@ SHORTHANDS = [
 # Their includer chooses a type, and all that they define is private to it.
 TEMPLATES = [
     *(f"routines/fft_{part}.h" for part in ("stages", "moves", "batch", "tables", "rows")),
-    *(f"routines/sort_{part}.h" for part in ("block", "buckets", "select")),
+    *(f"routines/sort_{part}.h" for part in ("block", "buckets", "counting", "select")),
 ]
 
 

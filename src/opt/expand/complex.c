@@ -215,6 +215,15 @@ static rp_value *copy_part(rp_builder *b, const rp_node *node, int part) {
   return copy_real(b, node, operands, node->attrs, part_type(rp_result_type(node)));
 }
 
+// A scatter into zeros would miss the cache in both planes. One with few indices stays in planes,
+// where a loop can update only the places concerned.
+static bool is_better_packed(const rp_node *scatter) {
+  enum { MOST_ELEMENTS_PER_INDEX = 64 };
+  int64_t count = rp_type_count(rp_result_type(scatter));
+  return has_one_part_throughout(scatter->operands.at[0]) && count >= RP_SHARED_ELEMENTS &&
+         rp_type_count(scatter->operands.at[1]->type) >= count / MOST_ELEMENTS_PER_INDEX;
+}
+
 // Changing a part of a packed value leaves it packed, so that the rest need not move. Null for
 // other ops. Other views need no such rule, as those of the two parts join again.
 static rp_value *copy_packed(rp_builder *b, const rp_node *node) {
@@ -223,9 +232,7 @@ static rp_value *copy_packed(rp_builder *b, const rp_node *node) {
   bool keeps_packing = op == RP_OP_DYNAMIC_UPDATE_SLICE || op == RP_OP_SCATTER ||
                        op == RP_OP_RESHAPE || op == RP_OP_SLICE || op == RP_OP_CONCATENATE;
   if (!keeps_packing || !is_complex(node->operands.at[0])) return NULL;
-  // A scatter into zeros would miss the cache in both planes.
-  bool starts_packed = op == RP_OP_SCATTER && has_one_part_throughout(node->operands.at[0]) &&
-                       rp_type_count(rp_result_type(node)) >= RP_SHARED_ELEMENTS;
+  bool starts_packed = op == RP_OP_SCATTER && is_better_packed(node);
   for (size_t i = 0; i < (op == RP_OP_CONCATENATE ? node->operands.count : 1); i++)
     if (!starts_packed && !packed_source(node->operands.at[i])) return NULL;
 
