@@ -11,14 +11,17 @@ enum {
   SPLIT_IF_FEW_MIN = 256, // From this length, splitting a signal beats leaving lanes idle.
   SPLIT_MIN = 8192,       // From this one, a vector of signals outgrows the cache. It decides bits.
   TASK_ELEMENTS = 4096,
-  POINT_NS = 8,      // For a vector of them, through all stages.
-  SHARED_NS = 24000, // Less work is done before its data could reach another core.
+  POINT_NS = 8, // For a vector of them, through all stages.
+  // Less work is done before its data could reach a second core. Several cores fetch their parts
+  // side by side, so they gain from less.
+  SHARED_NS = 24000,
+  MOST_FETCHING_CORES = 3,
 };
 
 static void spread(workspace *space, rp_task_function *kernel, const void *job, int64_t tasks,
                    int64_t cost_ns) {
-  space->context->routine_for(space->context, kernel, job, tasks,
-                              cost_ns < SHARED_NS ? 0 : cost_ns);
+  bool is_shared = cost_ns * rp_min(space->context->threads - 1, MOST_FETCHING_CORES) >= SHARED_NS;
+  space->context->routine_for(space->context, kernel, job, tasks, is_shared ? cost_ns : 0);
 }
 
 static bool run_batch(workspace *space, batch job) {
