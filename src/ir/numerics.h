@@ -124,8 +124,7 @@ enum {
   RP_MAX_TAP_RESIDUES = 1 << 20, // Bounds the time that finding the phases takes.
 
   // A dimension of at least the first size may move last, past rows shorter than the second, if
-  // that
-  // saves the work of this many elements.
+  // that saves the work of this many elements.
   RP_SHORTEST_BATCH = 8,
   RP_LONG_ROW = 32,
   RP_LEAST_LAYOUT_GAIN = 4096,

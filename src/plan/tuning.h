@@ -36,8 +36,7 @@ enum {
   RP_SPARSE_READ = 4,
   // A temporary is oversized if it is larger than any cache, and RP_OVERSIZED_FACTOR times larger
   // than the program's arguments and results. Rather than store it, its readers may compute it up
-  // to
-  // RP_OVERSIZED_PASSES times.
+  // to RP_OVERSIZED_PASSES times.
   RP_MIN_OVERSIZED_BYTES = 32 << 20,
   RP_OVERSIZED_FACTOR = 4,
   RP_OVERSIZED_PASSES = 4,

@@ -30,8 +30,7 @@ enum {
   RP_INTERRUPT_POLL_NS = 50 * 1000 * 1000, // The longest that a wait ignores Ctrl-C.
 
   // A permute of up to this size sends a copy, so that its device need not wait. For a larger one
-  // the
-  // copy costs more than the wait, and MPI would move it only during the wait anyway.
+  // the copy costs more than the wait, and MPI would move it only during the wait anyway.
   RP_MOST_OVERLAPPED_BYTES = 1 << 20,
   // From this size, the members of a group share the work of a sum, at the price of a barrier.
   RP_SPLIT_SUM_BYTES = 32 << 10,
