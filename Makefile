@@ -97,6 +97,8 @@ test-cross: build $(VENV)/dev.installed
 TOOLCHAINS ?= clang musl-gcc
 TOOLCHAIN_TESTS := pjrt_test random_programs_test pool_test resources_test runtime_test
 test-toolchains: $(addprefix test-with-,$(TOOLCHAINS))
+# The wheels are built with clang, whose complex arithmetic is not GCC's.
+test-with-clang: TOOLCHAIN_TESTS += functions_test
 test-with-%: $(VENV)/build.installed
 	$(CONFIGURE) -B $(BUILD)-$* -DCMAKE_C_COMPILER=$* -DCMAKE_BUILD_TYPE=None
 	$(BIN)/cmake --build $(BUILD)-$* --target redpoll_pjrt redpoll $(TOOLCHAIN_TESTS)

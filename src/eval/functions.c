@@ -133,9 +133,12 @@ static rp_number complex_expm1(rp_number z) {
   return rp_number_of(expm1l(x) * cosl(y) - 2 * half_sine * half_sine, expl(x) * sinl(y));
 }
 
+// For `1 + z`, clang adds 0 to the imaginary part, which loses the sign of a zero.
+static rp_number one_plus(rp_number z) { return rp_number_of(1 + creall(z), cimagl(z)); }
+
 static rp_number complex_log1p(rp_number z) {
   long double x = creall(z), y = cimagl(z);
-  if (!(cabsl(z) < 0.5L)) return clogl(1 + z);
+  if (!(cabsl(z) < 0.5L)) return clogl(one_plus(z));
   return rp_number_of(log1pl(fmal(y, y, 2 * x) + x * x) / 2, atan2l(y, 1 + x));
 }
 
@@ -170,7 +173,7 @@ rp_number rp_complex_function(rp_op op, rp_number x, rp_number y) {
   case RP_OP_LOG: return clogl(x);
   case RP_OP_LOG2: return clogl(x) / logl(2);
   case RP_OP_LOG1P: return complex_log1p(x);
-  case RP_OP_LOGISTIC: return 1 / (1 + cexpl(-x));
+  case RP_OP_LOGISTIC: return 1 / one_plus(cexpl(-x));
   case RP_OP_MULTIPLY: return rp_number_product(x, y);
   case RP_OP_POWER: return complex_power(x, y);
   case RP_OP_RSQRT: return 1 / csqrtl(x);
