@@ -106,7 +106,7 @@ rp_values rp_values_new(rp_arena *arena, size_t count);
 rp_values rp_values_join(rp_arena *arena, rp_values first, rp_values second);
 
 static inline rp_values rp_values_part(rp_values values, size_t first, size_t count) {
-  return (rp_values){values.at + first, count};
+  return (rp_values){first ? values.at + first : values.at, count}; // An empty list may be null.
 }
 
 // The node that makes `value` if it is an `op`, or null.

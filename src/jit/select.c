@@ -145,10 +145,10 @@ static void select_marker(rp_selector *s, rp_ref ref, rp_minst_kind kind) {
   const rp_inst *inst = &s->insts[ref];
   bool has_test = kind == RP_M_EXIT || kind == RP_M_IF;
   if (kind == RP_M_END_LOOP) {
-    rp_phi *phi = &m->phis.at[m->constructs.at[m->loop].first_phi];
+    size_t phi = m->constructs.at[m->loop].first_phi;
     for (rp_ref carry = s->loops.at[--s->loops.count] + 1; s->insts[carry].op == RP_LOOP_CARRY;
          carry++)
-      phi++->sources[1] = natural(s, s->insts[carry].args[1]);
+      m->phis.at[phi++].sources[1] = natural(s, s->insts[carry].args[1]);
   }
   rp_minst marker = has_test ? rp_select_test(s, inst->args[0]) : (rp_minst){0};
   if (kind == RP_M_EXIT && inst->args[1]) {

@@ -50,6 +50,7 @@ static void make_moves(walker *w, const rp_minst *inst) {
 }
 
 static void merge(walker *w, const rp_construct *c, int side) {
+  if (!c->phi_count) return;
   const rp_phi *phis = &w->m->phis.at[c->first_phi];
   uint32_t *names = RP_NEW_ARRAY(w->m->arena, uint32_t, c->phi_count);
   for (uint32_t i = 0; i < c->phi_count; i++) names[i] = name_of(w, phis[i].sources[side]);
