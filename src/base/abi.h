@@ -120,4 +120,6 @@ struct rp_context {
   // `keep_table` takes over memory from `allocate`, unless it returns false.
   const void *(*find_table)(rp_context *, int64_t key);
   bool (*keep_table)(rp_context *, int64_t key, void *memory, size_t size_bytes);
+
+  void *packed_weights; // The program's packer writes them, and its entry reads them.
 };

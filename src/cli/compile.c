@@ -150,6 +150,7 @@ static void compile(rp_invocation *in) {
       (rp_is_same_file(in->file, settings.output) || rp_is_same_file(in->file, header_path)))
     rp_fail_usage(in, "the output would overwrite %s", in->file);
   rp_compiler *compiler = &in->compiler;
+  compiler->runs_here = false;
   if (settings.target.name) compiler->target = settings.target;
   if (compiler->target.isa == RP_ISA_NONE) rp_fail_usage(in, "compile needs --isa here");
   // The object names only its instruction set, so it may need no extension of that.

@@ -27,7 +27,7 @@ const char *const rp_stage_names[RP_STAGE_COUNT] = {"read", "spmd", "opt", "plan
 
 rp_status rp_compiler_from_environment(rp_compiler *out) {
   static atomic_bool has_warned;
-  rp_compiler compiler = {0};
+  rp_compiler compiler = {.runs_here = true};
   rp_status status = rp_options_from_environment(&compiler.options);
   if (!status) status = rp_target_host(&compiler.target);
   if (!status && compiler.options.is_profiled) status = rp_profile_write_at_exit(rp_profile_path());
@@ -61,6 +61,13 @@ static int64_t lower_and_measure(rp_plan *plan, void *context) {
   lowering *self = context;
   const rp_options *options = &self->compiler->options;
   rp_lower_options how = {options->threads, options->is_profiled};
+  if (self->compiler->runs_here && !options->memory_limit_bytes) {
+    const rp_module *module = plan->module;
+    how.most_packed_bytes =
+        rp_packed_weights_room_bytes() / rp_max(module->replicas * module->partitions, 1);
+    // Only a client's buffers tell whether an argument is the same as last time.
+    if (self->compiler->request) how.is_constant_parameter = rp_constant_parameters(module);
+  }
   self->made = (stages){plan, rp_lower(plan, &self->compiler->target, how)};
   return rp_working_bytes(options, self->made.lowered.local_bytes);
 }
@@ -179,17 +186,37 @@ rp_plan *rp_plan_for_gpu(const rp_compiler *compiler, rp_module *module) {
   return plan_without_registers(compiler, module);
 }
 
-static rp_status load(rp_program *program, const rp_lowered *lowered, const rp_machine_code *code) {
+// Weights that are all constants are packed at once, straight from the module. Constants that
+// nothing else reads then need no copy.
+static rp_status load_constants(rp_arena *arena, rp_program *program, const rp_lowered *lowered) {
+  size_t count = program->constant_count = lowered->constants.count;
+  rp_bytes *kept = rp_arena_copy(arena, lowered->constants.at, count, sizeof *kept);
+  if (program->packer && !program->packed_parameter_count) {
+    const void **sources = RP_NEW_ARRAY(arena, const void *, count);
+    for (size_t i = 0; i < count; i++) {
+      sources[i] = kept[i].data;
+      if (!lowered->program_reads.constants[i]) kept[i].size = 0;
+    }
+    rp_status status = rp_program_pack_constants(program, sources);
+    if (status) return status;
+  }
+  return rp_program_load_constants(program, kept, count);
+}
+
+static rp_status load(rp_arena *arena, rp_program *program, const rp_lowered *lowered,
+                      const rp_machine_code *code) {
   program->scratch_bytes = (size_t)lowered->scratch_bytes;
   program->local_bytes = (size_t)lowered->local_bytes;
   program->stack_bytes = code->stack_bytes;
   program->cost_ns = lowered->cost_ns;
-  program->constant_count = lowered->constants.count;
   for (size_t i = 0; i < program->result_count; i++) program->results[i].donor = lowered->donors[i];
   rp_status status =
-      rp_program_load_constants(program, lowered->constants.at, lowered->constants.count);
+      rp_program_load_code(program, code->image, code->functions[lowered->entry].offset);
   if (status) return status;
-  return rp_program_load_code(program, code->image, code->functions[lowered->entry].offset);
+  if (lowered->packed_bytes)
+    rp_program_set_packer(program, code->functions[lowered->packer].offset,
+                          (size_t)lowered->packed_bytes, lowered->packer_reads.parameters);
+  return load_constants(arena, program, lowered);
 }
 
 typedef struct {
@@ -257,7 +284,7 @@ static void compile(rp_arena *arena, void *data) {
     else rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count, NULL);
     rp_bind_exchanges(c->program, lowered.exchanges.at, lowered.exchanges.count);
     rp_machine_code code = rp_jit_compile(lowered.program, &c->compiler->target);
-    status = load(c->program, &lowered, &code);
+    status = load(arena, c->program, &lowered, &code);
     if (!status) rp_describe_for_profile(c->program, made.plan, &lowered, &code);
   }
   if (status) rp_throw(arena, status);

@@ -14,6 +14,7 @@
 typedef struct {
   rp_target target; // With RP_ISA_NONE, the evaluator runs the module as it was read.
   rp_options options;
+  bool runs_here; // The program will run in this process, so it may pack weights ahead.
   const rp_compile_options *request; // The client's, for this compilation. May be null.
   struct rp_gpu *gpu; // If set, programs are for its devices, and `target` does not matter.
   // If set, it was compiled from the same source and request, and the new program stands in for

@@ -21,6 +21,16 @@ bool *rp_donated_parameters(const rp_module *module) {
   return is_donated;
 }
 
+bool *rp_constant_parameters(const rp_module *module) {
+  size_t count = module->main->body->parameters.count;
+  bool *is_constant = RP_NEW_ARRAY(module->arena, bool, count);
+  for (size_t i = 0; i < count; i++) {
+    const rp_attr *mark = annotation(module->main->parameter_attrs, i, "jax.const");
+    is_constant[i] = mark && (mark->kind == RP_ATTR_UNIT || mark->bits);
+  }
+  return is_constant;
+}
+
 // Parses "{1,0}", or "{1,0:E(4)}". Returns null where the choice is ours. JAX gives the width of
 // any element that is narrower than a byte, but a buffer's own layout says how it is stored.
 static int64_t *read_layout(rp_arena *arena, const rp_attr *mode, rp_type type) {

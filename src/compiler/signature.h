@@ -18,3 +18,5 @@ void rp_apply_layouts(rp_module *module, const rp_program *program);
 
 // For rp_plan_module. In the module's arena.
 bool *rp_donated_parameters(const rp_module *module);
+// Likewise, those that JAX passes in place of the arrays that a function closes over.
+bool *rp_constant_parameters(const rp_module *module);

@@ -3,6 +3,7 @@
 
 #include "base/abi.h"
 #include "cpu/affinity.h"
+#include "cpu/matmul/weights.h"
 #include "cpu/overlap.h"
 #include "cpu/scalars.h"
 #include "cpu/steps.h"
@@ -275,12 +276,14 @@ void rp_lower_block(rp_lowerer *self, const rp_block *block) {
 rp_lowered rp_lower(const rp_plan *plan, const rp_target *target, rp_lower_options options) {
   rp_lowerer *self = rp_lowerer_new(plan, target, options);
   for (size_t i = 0; i < plan->module->functions.count; i++) {
-    rp_begin_function(self, &plan->functions[i]);
+    rp_begin_function(self, &plan->functions[i],
+                      rp_format(self->arena, "%.*s", RP_SPAN(plan->functions[i].function->name)));
     rp_lower_block(self, &plan->functions[i].body);
     self->functions[i] = (rp_lowered_function){rp_loop_finish(self->frame.f, 0), self->cost_ns};
   }
 
   size_t main = rp_function_number(plan, plan->module->main);
+  rp_lower_weight_packer(self, &plan->functions[main]);
   self->out.entry = self->functions[main].number;
   self->out.cost_ns = self->functions[main].cost_ns;
   self->out.scratch_bytes = plan->functions[main].scratch_bytes;

@@ -7,6 +7,11 @@
 
 typedef RP_LIST(const rp_node *) rp_sites;
 
+// Which of the program's constants and parameters some code reads, by position.
+typedef struct {
+  bool *constants, *parameters;
+} rp_input_reads;
+
 // In the module's arena.
 typedef struct {
   rp_loop_program *program;
@@ -15,6 +20,10 @@ typedef struct {
 
   // What context->constants must point to, as aligned copies.
   RP_LIST(rp_bytes) constants;
+  // If there are any bytes of packed weights: the number of the rp_entry function that writes them.
+  int64_t packed_bytes;
+  int packer;
+  rp_input_reads packer_reads, program_reads;
   // The custom_call nodes, by site. Those that are exchanges between devices have their own sites.
   rp_sites custom_calls, exchanges;
   // The steps that the code marks, numbered from 1.
@@ -32,6 +41,10 @@ typedef struct {
   int threads; // How many the work is cut up for. Any number can run it.
   // Calls context->mark around loops, and around steps that are long enough to time.
   bool marks_steps;
+  // Up to this many bytes of weights are packed ahead (cpu/matmul/weights.h): constants, and the
+  // parameters of `main` that are marked here, if this is not null.
+  int64_t most_packed_bytes;
+  const bool *is_constant_parameter;
 } rp_lower_options;
 
 rp_lowered rp_lower(const rp_plan *plan, const rp_target *target, rp_lower_options options);

@@ -31,6 +31,8 @@ static rp_loop_access find_slot(void *lowerer, const rp_slot *slot) {
   if (self->task) return rp_frame_access(self->task, &(rp_address){slot});
   if (slot->kind == RP_SLOT_SCRATCH)
     return (rp_loop_access){.base = self->scratch, .offset_bytes = slot->at};
+  if (slot->kind == RP_SLOT_CONSTANT) self->reads->constants[slot->at] = true;
+  if (slot->kind == RP_SLOT_ARGUMENT && self->is_in_main) self->reads->parameters[slot->at] = true;
   rp_ref table = slot->kind == RP_SLOT_CONSTANT
                      ? rp_context_field(self, offsetof(rp_context, constants))
                      : self->buffers;
@@ -96,6 +98,12 @@ void rp_finish_outline(rp_lowerer *self, rp_frame *outlined, rp_ref result, rp_r
   *closure = access.base;
 }
 
+static rp_input_reads no_reads(const rp_plan *plan) {
+  return (rp_input_reads){
+      RP_NEW_ARRAY(plan->arena, bool, plan->constants.count),
+      RP_NEW_ARRAY(plan->arena, bool, plan->module->main->body->parameters.count)};
+}
+
 rp_lowerer *rp_lowerer_new(const rp_plan *plan, const rp_target *target, rp_lower_options options) {
   rp_arena *arena = plan->arena;
   rp_lowerer *self = RP_NEW(arena, rp_lowerer);
@@ -107,7 +115,10 @@ rp_lowerer *rp_lowerer_new(const rp_plan *plan, const rp_target *target, rp_lowe
       .dense_functions = RP_NEW(arena, rp_table),
       .program_allowance = RP_UNROLLED_PROGRAM_OPS,
       .kernels = {plan, register_element, address_without_slot, self},
-      .out = {.program = rp_loop_program_new(arena, target->vector_bytes)},
+      .out = {.program = rp_loop_program_new(arena, target->vector_bytes),
+              .packer_reads = no_reads(plan),
+              .program_reads = no_reads(plan)},
+      .reads = &self->out.program_reads,
       .values = RP_NEW_ARRAY(arena, rp_lowered_value, plan->module->value_count),
       .functions = RP_NEW_ARRAY(arena, rp_lowered_function, plan->module->functions.count),
   };
@@ -115,9 +126,8 @@ rp_lowerer *rp_lowerer_new(const rp_plan *plan, const rp_target *target, rp_lowe
 }
 
 // `main` is an rp_entry. Any other function also takes its table of buffers and its scratch memory.
-void rp_begin_function(rp_lowerer *self, const rp_function_plan *function) {
-  bool is_main = function->function == self->plan->module->main;
-  const char *name = rp_format(self->arena, "%.*s", RP_SPAN(function->function->name));
+void rp_begin_function(rp_lowerer *self, const rp_function_plan *function, const char *name) {
+  bool is_main = self->is_in_main = function->function == self->plan->module->main;
   rp_loop *f = rp_loop_function(self->out.program, name, is_main ? 1 : 3);
   self->frame = (rp_frame){f, .find_slot = find_slot, .back_end = self};
   self->context = rp_loop_parameter(f, 0);

@@ -28,13 +28,17 @@ typedef struct {
   rp_lower_options options;
   rp_kernel_context kernels;
   rp_lowered out;
-  int64_t open_mark;              // Of the innermost marked step.
-  rp_lowered_value *values;       // By id.
-  rp_lowered_function *functions; // In the module's order.
-  rp_table *dense_functions;      // Of linalg/batches.c.
+  int64_t open_mark;                                 // Of the innermost marked step.
+  rp_lowered_value *values;                          // By id.
+  rp_lowered_function *functions;                    // In the module's order.
+  rp_table *dense_functions;                         // Of linalg/batches.c.
+  RP_LIST(const struct rp_packed_operand *) weights; // Of matmul/weights.c, as is their table.
+  rp_table known_weights;
 
   // Of the function being lowered.
   rp_frame frame;
+  bool is_in_main;
+  const rp_input_reads *reads; // Where it notes what it reads.
   rp_frame *task;       // If that is the body of a parallel loop, how it reaches what is outside.
   bool keeps_to_thread; // The current step is not shared (cpu/affinity.h).
   rp_ref context, buffers, scratch;
@@ -53,7 +57,7 @@ typedef struct {
 rp_lowerer *rp_lowerer_new(const rp_plan *plan, const rp_target *target, rp_lower_options options);
 
 // Makes `function` the one that steps go into.
-void rp_begin_function(rp_lowerer *self, const rp_function_plan *function);
+void rp_begin_function(rp_lowerer *self, const rp_function_plan *function, const char *name);
 
 // The innermost entry for a slot, or null.
 rp_swapped_slot *rp_find_swapped(const rp_lowerer *self, const rp_slot *slot);

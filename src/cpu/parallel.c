@@ -33,7 +33,8 @@ static void enter_task(rp_lowerer *self, rp_frame *task, int64_t temporary_bytes
   self->frame.local = rp_with_constant(task->f, RP_LOOP_ADD, task->local, temporary_bytes);
   self->frame.steady_depths = task->steady_depths;
   self->task = task;
-  self->options = (rp_lower_options){.threads = 1};
+  self->options.threads = 1;
+  self->options.marks_steps = false;
   self->swapped.at = NULL;
   self->swapped.count = self->swapped.capacity = self->call_area_words = 0;
   self->out.local_bytes = 0;
@@ -70,6 +71,8 @@ void rp_lower_parallel_loop(rp_lowerer *self, const rp_step *step) {
   int64_t local_bytes = rp_saturating_add(step->local_bytes, self->out.local_bytes);
   self->out.local_bytes = rp_max(outer.out.local_bytes, local_bytes);
   outer.out = self->out;
+  outer.weights = self->weights;
+  outer.known_weights = self->known_weights;
   outer.program_allowance = self->program_allowance;
   outer.cost_ns = rp_saturating_add(outer.cost_ns, cost_ns);
   *self = outer;

@@ -201,15 +201,15 @@ RP_SERVE(Executable_GetCompiledMemoryStats) {
     if (program->results[i].donor >= 0)
       all.alias_size_in_bytes = rp_saturating_add(all.alias_size_in_bytes, bytes);
   }
-  all.generated_code_size_in_bytes = (int64_t)(program->code_bytes + program->constant_bytes);
+  int64_t kept_bytes = (int64_t)(program->constant_bytes + program->packed_bytes);
+  all.generated_code_size_in_bytes = (int64_t)program->code_bytes + kept_bytes;
   all.temp_size_in_bytes =
       rp_saturating_add((int64_t)program->scratch_bytes,
                         rp_working_bytes(&program->options, (int64_t)program->local_bytes));
   all.peak_memory_in_bytes =
       rp_saturating_add(rp_saturating_add(all.argument_size_in_bytes, all.temp_size_in_bytes),
                         all.output_size_in_bytes - all.alias_size_in_bytes);
-  all.peak_memory_in_bytes =
-      rp_saturating_add(all.peak_memory_in_bytes, (int64_t)program->constant_bytes);
+  all.peak_memory_in_bytes = rp_saturating_add(all.peak_memory_in_bytes, kept_bytes);
   all.total_size_in_bytes = all.total_allocation_bytes = all.peak_memory_in_bytes;
   memcpy(args, &all, (size_t)rp_min((int64_t)args->struct_size, sizeof all));
   return RP_OK;

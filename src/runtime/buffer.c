@@ -48,6 +48,12 @@ rp_buffer_storage *rp_buffer_storage_retain(rp_buffer_storage *storage, rp_use u
   return storage;
 }
 
+uint64_t rp_buffer_storage_version(rp_buffer_storage *storage) {
+  static _Atomic uint64_t last;
+  if (!storage->version) atomic_compare_exchange_strong(&storage->version, &(uint64_t){0}, ++last);
+  return storage->version;
+}
+
 void rp_buffer_storage_release(rp_buffer_storage *storage, rp_use use) {
   if (!storage || atomic_fetch_sub(&storage->uses, use) != use) return;
   size_t size_bytes = storage->size_bytes;

@@ -41,11 +41,14 @@ typedef struct {
   bool is_view; // Of the client's memory, which is never written.
   rp_view_deleter *deleter;
   void *deleter_argument;
+  _Atomic uint64_t version; // Zero until it is asked for, and again whenever a run writes here.
 } rp_buffer_storage;
 
 // Held once. Null on exhaustion.
 rp_buffer_storage *rp_buffer_storage_create(rp_device *device, size_t size_bytes);
 rp_buffer_storage *rp_buffer_storage_retain(rp_buffer_storage *storage, rp_use use);
+// A number that no other storage has had, nor this one with other contents.
+uint64_t rp_buffer_storage_version(rp_buffer_storage *storage);
 // Accepts null. Not under the runtime's lock, unless another reference remains.
 void rp_buffer_storage_release(rp_buffer_storage *storage, rp_use use);
 

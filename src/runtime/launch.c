@@ -28,6 +28,7 @@ typedef struct {
   atomic_bool has_begun; // Kept only if it is queued.
   rp_status outcome;
   void **addresses;
+  uint64_t *versions;
   slot *results;
   slot arguments[];
 } execution;
@@ -38,12 +39,14 @@ static execution *create_execution(const rp_launch *launch) {
   rp_program *program = launch->program;
   size_t slots = program->parameter_count + program->result_count;
   execution *e = (execution *)rp_event_create(sizeof *e + slots * (sizeof(slot) + sizeof(void *)) +
-                                              program->parameter_count * sizeof(rp_event *));
+                                              program->parameter_count * sizeof(rp_event *) +
+                                              program->packed_parameter_count * sizeof(uint64_t));
   if (!e) return NULL;
   e->program = rp_program_retain(program);
   e->results = e->arguments + program->parameter_count;
   e->addresses = (void **)(e->arguments + slots);
   e->job.inputs = (rp_event **)(e->addresses + slots);
+  e->versions = (uint64_t *)(e->job.inputs + program->parameter_count);
   e->job.run = run_execution;
   e->job.is_stopped = &e->run.context.is_stopped;
   e->job.has_effects = program->has_effects;
@@ -54,6 +57,7 @@ static execution *create_execution(const rp_launch *launch) {
   rp_run_prepare(&e->run, program, e->addresses);
   e->run.device_ordinal = launch->memories[0]->device->ordinal - rp_world_first_id();
   e->run.number = launch->number;
+  e->run.versions = e->versions;
   e->run.attachment = launch->attachment;
   return e;
 }
@@ -62,9 +66,12 @@ static rp_status bind_addresses(execution *e) {
   const rp_program *program = e->program;
   for (size_t i = 0; i < program->parameter_count + program->result_count; i++)
     e->addresses[i] = e->arguments[i].storage->data;
+  for (size_t i = 0; i < program->packed_parameter_count; i++)
+    e->versions[i] = rp_buffer_storage_version(e->arguments[program->packed_parameters[i]].storage);
   for (size_t i = 0; i < program->result_count; i++) {
     const rp_port *port = &program->results[i];
     void *result = e->results[i].storage->data;
+    if (port->donor >= 0) e->results[i].storage->version = 0;
     if (port->donor < 0 || e->addresses[port->donor] == result) continue;
     const rp_device *device = e->results[i].storage->device;
     rp_status status = rp_copy_from_device(device, &port->shape, result, device, &port->shape,

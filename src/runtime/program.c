@@ -25,6 +25,14 @@ rp_program *rp_program_retain(rp_program *program) {
   return program;
 }
 
+static size_t kept_weights_count(const rp_program *program) {
+  return program->packed_parameter_count ? rp_program_device_count(program) : 1;
+}
+
+static int64_t kept_weights_bytes(const rp_program *program) {
+  return (int64_t)(program->packed_bytes * kept_weights_count(program));
+}
+
 void rp_program_release(rp_program *program) {
   if (!program || atomic_fetch_sub(&program->references, 1) > 1) return;
   if (program->device_code) program->release_device_code(program->device_code);
@@ -32,6 +40,9 @@ void rp_program_release(rp_program *program) {
   rp_program_release(program->calls_owner);
   if (program->code) rp_pages_unmap(program->code, program->code_bytes);
   rp_deallocate(program->constant_data, program->constant_bytes);
+  for (size_t i = 0; program->packer && i < kept_weights_count(program); i++)
+    rp_packed_weights_release(program->kept_weights[i]);
+  if (program->packer) rp_packed_weights_count(-kept_weights_bytes(program));
   rp_tables_destroy(&program->tables);
   rp_free((void *)program->constants);
   rp_arena_destroy(&program->arena);
@@ -45,13 +56,32 @@ void rp_program_share_calls(rp_program *program, rp_program *owner) {
   program->needs_caller = owner->needs_caller;
 }
 
+static rp_entry *function_at(const rp_program *program, size_t offset) {
+  char *code = (char *)program->code + offset;
+  rp_entry *function;
+  memcpy((void *)&function, (void *)&code, sizeof code); // ISO C has no such cast.
+  return function;
+}
+
 rp_status rp_program_load_code(rp_program *program, rp_bytes image, size_t entry_offset) {
   rp_status status = rp_code_map(image, &program->code);
   if (status) return status;
   program->code_bytes = image.size;
-  char *code = (char *)program->code + entry_offset;
-  memcpy(&program->entry, &code, sizeof code); // ISO C has no such cast.
+  program->entry = function_at(program, entry_offset);
   return RP_OK;
+}
+
+void rp_program_set_packer(rp_program *program, size_t code_offset, size_t packed_bytes,
+                           const bool *is_packed) {
+  size_t *parameters = RP_NEW_ARRAY(&program->arena, size_t, program->parameter_count);
+  for (size_t i = 0; i < program->parameter_count; i++)
+    if (is_packed[i]) parameters[program->packed_parameter_count++] = i;
+  program->packed_parameters = parameters;
+  program->kept_weights =
+      RP_NEW_ARRAY(&program->arena, rp_packed_weights *, kept_weights_count(program));
+  program->packed_bytes = packed_bytes;
+  program->packer = function_at(program, code_offset);
+  rp_packed_weights_count(kept_weights_bytes(program));
 }
 
 static size_t aligned_size(size_t bytes) {
@@ -159,13 +189,48 @@ void rp_run_prepare(rp_run *run, const rp_program *program, void *const *buffers
   };
 }
 
+// A run that is stopped may leave them half written, so it keeps none.
+static void find_or_pack_weights(rp_run *run) {
+  const rp_program *program = run->program;
+  size_t count = program->packed_parameter_count;
+  rp_packed_weights **kept = &program->kept_weights[count ? run->number : 0];
+  bool are_known = run->versions || !count;
+  run->weights = are_known ? rp_packed_weights_find(kept, run->versions) : NULL;
+  if (run->weights) {
+    run->context.packed_weights = run->weights->data;
+    return;
+  }
+  run->weights =
+      rp_packed_weights_create(program->packed_bytes, run->versions, are_known ? count : 0);
+  if (!run->weights) {
+    fail(&run->context,
+         rp_annotate(rp_allocation_failure(program->packed_bytes), "for packed weights"));
+    return;
+  }
+  run->context.packed_weights = run->weights->data;
+  program->packer(&run->context);
+  if (are_known && !atomic_load(&run->context.is_stopped))
+    rp_packed_weights_keep(kept, run->weights);
+}
+
+rp_status rp_program_pack_constants(rp_program *program, const void *const *constants) {
+  rp_run run;
+  rp_run_prepare(&run, program, NULL);
+  run.context.constants = constants;
+  run.only_packs = true;
+  return rp_run_to_end(&run, RP_INLINE_STACK_BYTES);
+}
+
 static void *enter(void *data) {
   rp_run *run = data;
   uint64_t float_state = rp_float_state_enter(run->program->options.keep_subnormals);
   run_depth++;
   rp_profile *profile = run->program->profile;
   if (profile) rp_profile_begin(profile, &run->cursor, run->device_ordinal);
-  run->program->entry(&run->context);
+  if (run->program->packer) find_or_pack_weights(run);
+  if (!run->only_packs && (run->weights || !run->program->packer))
+    run->program->entry(&run->context);
+  rp_packed_weights_release(run->weights);
   if (profile) rp_profile_end(profile, &run->cursor);
   if (run->end_calls) run->end_calls(run);
   run_depth--;
@@ -186,6 +251,7 @@ rp_status rp_run_to_end(rp_run *run, size_t stack_bytes) {
   _Alignas(RP_BUFFER_ALIGNMENT) char small[STACK_SCRATCH_BYTES];
   size_t local_bytes = aligned_size(program->local_bytes);
   size_t bytes = (size_t)rp_saturating_add((int64_t)local_bytes, (int64_t)program->scratch_bytes);
+  if (run->only_packs) bytes = local_bytes;
   if (program->device_code) bytes = 0;
   char *memory = bytes <= sizeof small ? small : rp_allocate(bytes);
   if (!memory) return rp_annotate(rp_allocation_failure(bytes), "for temporary arrays");

@@ -1,7 +1,7 @@
 // A compiled program, and how it runs on plain memory.
 //
-// A program does not change once built, but for its routines' tables. It is reference counted, and
-// any number of threads may run it at once.
+// A program does not change once built, but for its routines' tables and its packed weights. It is
+// reference counted, and any number of threads may run it at once.
 #pragma once
 
 #include "base/abi.h"
@@ -13,6 +13,7 @@
 #include "runtime/pool.h"
 #include "runtime/profile.h"
 #include "runtime/tables.h"
+#include "runtime/weights.h"
 
 // A parameter or a result.
 typedef struct {
@@ -41,6 +42,12 @@ typedef struct rp_program {
   const void **constants;
   char *constant_data;
   size_t constant_count, constant_bytes, scratch_bytes, local_bytes, stack_bytes;
+
+  // If not null, it fills the context's `packed_weights` from constants and from these parameters.
+  rp_entry *packer;
+  size_t packed_bytes, packed_parameter_count;
+  const size_t *packed_parameters;
+  rp_packed_weights **kept_weights; // By device, or one for all if no parameter is packed.
 
   rp_tables tables;
   rp_profile *profile; // Null unless its code marks steps.
@@ -86,11 +93,21 @@ rp_status rp_program_load_code(rp_program *program, rp_bytes image, size_t entry
 // Makes aligned copies.
 rp_status rp_program_load_constants(rp_program *program, const rp_bytes *constants, size_t count);
 
+// After the code is loaded. `is_packed` has an entry for each parameter. Exhaustion unwinds to the
+// program's arena.
+void rp_program_set_packer(rp_program *program, size_t code_offset, size_t packed_bytes,
+                           const bool *is_packed);
+// Runs a packer that reads no parameter, on these constants rather than the program's.
+rp_status rp_program_pack_constants(rp_program *program, const void *const *constants);
+
 // One run. A context that the runtime passes to a program is the start of one.
 typedef struct rp_run {
   rp_context context;
   const rp_program *program;
   _Atomic(rp_status) failure;
+  const uint64_t *versions; // Of the arguments that are packed. Null if they are not known.
+  rp_packed_weights *weights;
+  bool only_packs;
   rp_pool_user pool;
   rp_profile_cursor cursor;
   struct rp_member *member; // Its place in a team, or null.

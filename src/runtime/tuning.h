@@ -54,4 +54,6 @@ enum {
   RP_BORROWED_BYTES = 256 << 10,
 
   RP_KEPT_TABLE_BYTES = 128 << 20, // In all programs. Tables past this are made for each call.
+  // All programs keep packed weights of at most the memory and swap, over this.
+  RP_PACKED_WEIGHTS_SHARE = 16,
 };

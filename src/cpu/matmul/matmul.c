@@ -4,35 +4,19 @@
 // goes through the epilogue while it is in the cache. cpu/matmul/tiling.h decides the sizes.
 #include "cpu/loops.h"
 #include "cpu/matmul/prefetch.h"
+#include "cpu/matmul/weights.h"
 #include "cpu/steps.h"
 #include "cpu/tuning.h"
 #include "kernel/strided.h"
 #include "loop/counted.h"
 #include "plan/memory/storage.h"
 
-// A copy of the matmul's kernel in which the variables of `free_bits` loop and the rest are given.
-static rp_kernel derive_kernel(const rp_matmul *self, uint64_t free_bits) {
-  const rp_kernel *whole = self->tiling.kernel;
-  rp_kernel kernel = {.body = whole->body};
-  for (int v = 0; v < (int)whole->variables.count; v++) {
-    rp_variable variable = whole->variables.at[v];
-    variable.role = free_bits & rp_variable_bit(v) ? RP_ROLE_FREE : RP_ROLE_GIVEN;
-    RP_PUSH(self->arena, kernel.variables, variable);
-  }
-  return kernel;
-}
-
-static rp_index plus_variable(const rp_matmul *self, rp_index index, int variable, int64_t scale) {
-  rp_index term = rp_index_variable(self->graph, variable, rp_size_of(&self->tiling, variable));
-  return rp_index_add(self->graph, index, term, scale);
-}
-
 // The position in a packed operand that holds `stride` elements for each step of the contraction.
 static rp_index packed_index(const rp_matmul *self, int64_t stride) {
   const rp_tiling *t = &self->tiling;
   rp_index index = rp_index_constant(0);
   for (int v = rp_last_reduced(t); v >= t->blocked; stride *= rp_size_of(t, v--))
-    index = plus_variable(self, index, v, stride);
+    index = rp_plus_variable(t, index, v, stride);
   return index;
 }
 
@@ -40,9 +24,9 @@ static rp_index panel_index(const rp_matmul *self) {
   const rp_tiling *t = &self->tiling;
   rp_index index = packed_index(self, t->panel_columns);
   for (int v = t->first_dense; t->dense_right && v <= rp_last_reduced(t); v++)
-    index = plus_variable(self, index, v,
-                          rp_index_scale(t->dense_right->index, v) * t->panel_columns -
-                              rp_index_scale(index, v));
+    index = rp_plus_variable(t, index, v,
+                             rp_index_scale(t->dense_right->index, v) * t->panel_columns -
+                                 rp_index_scale(index, v));
   return index;
 }
 
@@ -62,8 +46,8 @@ static bool stores_left(const rp_tiling *t) { return t->packs_left || t->unpacks
 static void derive_unpack(rp_matmul *self, const rp_target *target) {
   const rp_tiling *t = &self->tiling;
   int last = rp_last_reduced(t);
-  self->unpack = derive_kernel(self, rp_variable_bit(t->row) | rp_variables_from(t->blocked));
-  rp_index index = plus_variable(self, self->left_column, t->row, left_row_stride(self));
+  self->unpack = rp_derive_kernel(t, rp_variable_bit(t->row) | rp_variables_from(t->blocked));
+  rp_index index = rp_plus_variable(t, self->left_column, t->row, left_row_stride(self));
   RP_PUSH(self->arena, self->unpack.stores, (rp_store){.index = index, .value = t->left});
   int64_t length = t->blocked == last ? t->run : rp_size_of(t, last);
   if (t->kernel->variables.at[last].has_prefix) length = RP_MAX_LANES; // Which divides any prefix.
@@ -72,10 +56,10 @@ static void derive_unpack(rp_matmul *self, const rp_target *target) {
 
 static void derive_pack(rp_matmul *self, const rp_target *target, uint64_t reduced) {
   const rp_tiling *t = &self->tiling;
-  self->pack = derive_kernel(self, rp_variable_bit(t->column) | reduced);
+  self->pack = rp_derive_kernel(t, rp_variable_bit(t->column) | reduced);
   RP_PUSH(
       self->arena, self->pack.stores,
-      (rp_store){.index = plus_variable(self, self->panel_row, t->column, 1), .value = t->right});
+      (rp_store){.index = rp_plus_variable(t, self->panel_row, t->column, 1), .value = t->right});
   // The dense variables are packed as one: that which has a stride of 1 runs on past its end.
   for (int v = t->first_dense; t->dense_right && reduced && v <= rp_last_reduced(t); v++) {
     if (rp_size_of(t, v) > 1 && rp_index_scale(t->dense_right->index, v) == 1)
@@ -84,8 +68,7 @@ static void derive_pack(rp_matmul *self, const rp_target *target, uint64_t reduc
   }
   bool may_transpose =
       (t->dense_right || t->run % RP_MAX_LANES == 0 || t->run == rp_size_of(t, t->blocked)) &&
-      (t->panel_columns * t->element_bytes >= target->vector_bytes ||
-       rp_size_of(t, t->column) <= t->panel_columns);
+      rp_has_whole_vectors(t, target);
   self->pack_loops = rp_vectorise_as(
       &self->pack, target, (rp_vector_demand){t->column, t->panel_columns, may_transpose});
 }
@@ -121,9 +104,9 @@ static bool can_finish_in_registers(const rp_matmul *self) {
 static void derive_kernels(rp_matmul *self, const rp_target *target) {
   const rp_tiling *t = &self->tiling;
   self->product->kind = RP_EXPR_LOAD;
-  self->product->index = plus_variable(
-      self, plus_variable(self, rp_index_constant(0), t->column, 1), t->row, t->group_columns);
-  self->epilogue = derive_kernel(self, rp_variable_bit(t->row) | rp_variable_bit(t->column));
+  self->product->index = rp_plus_variable(
+      t, rp_plus_variable(t, rp_index_constant(0), t->column, 1), t->row, t->group_columns);
+  self->epilogue = rp_derive_kernel(t, rp_variable_bit(t->row) | rp_variable_bit(t->column));
   self->epilogue.stores = t->kernel->stores;
   if (self->has_column_prefix) self->epilogue.prefix_length = t->kernel->prefix_length;
   self->epilogue_loops =
@@ -132,7 +115,7 @@ static void derive_kernels(rp_matmul *self, const rp_target *target) {
 
   rp_exprs operands = {0};
   if (!stores_left(t)) RP_PUSH(self->arena, operands, t->left);
-  if (!t->packs_right) RP_PUSH(self->arena, operands, t->right);
+  if (!rp_reads_panels(t)) RP_PUSH(self->arena, operands, t->right);
   self->operand_exprs = rp_reachable(self->graph, operands);
   self->panel_row = panel_index(self);
   self->left_column = packed_index(self, left_stride(self));
@@ -169,11 +152,6 @@ static rp_loop_access packed_access(const rp_matmul_task *self, const rp_address
   return access;
 }
 
-static rp_loop_range run_from(rp_loop *f, rp_ref begin, int64_t length, int64_t size) {
-  rp_ref end = rp_with_constant(f, RP_LOOP_ADD, begin, length);
-  return (rp_loop_range){begin, size % length ? rp_with_constant(f, RP_LOOP_MIN, end, size) : end};
-}
-
 // A pass over the steps of the contraction that a panel holds.
 typedef struct {
   void (*emit_step)(rp_matmul_task *);
@@ -205,6 +183,20 @@ static void emit_sweep(rp_matmul_task *self, sweep how, int variable) {
   rp_counted_end(&loop, self->accumulators, how.accumulator_count);
 }
 
+// `columns` are those of the group before it.
+static rp_ref find_panel(rp_matmul_task *self, rp_ref columns) {
+  const rp_tiling *t = self->t;
+  const rp_expr *packed = self->matmul->packed_right;
+  if (!packed)
+    return rp_loop_binary(self->f, RP_LOOP_ADD,
+                          before_block(self, local_memory(self, 0), t->panel_columns),
+                          rp_with_constant(self->f, RP_LOOP_MUL, columns,
+                                           self->matmul->panel_bytes / t->panel_columns));
+  rp_bind(self->emitter, t->column, self->first_column, 0);
+  return moved(self, rp_frame_address(self->emitter->frame, &packed->address),
+               rp_emit_outer_terms(self->emitter, packed->index, rp_variables_from(t->blocked)), 1);
+}
+
 static void emit_over_panels(rp_matmul_task *self, void (*emit_panel)(rp_matmul_task *)) {
   const rp_tiling *t = self->t;
   bool is_single = t->group_columns == t->panel_columns;
@@ -215,11 +207,8 @@ static void emit_over_panels(rp_matmul_task *self, void (*emit_panel)(rp_matmul_
   if (!is_single)
     loop = rp_counted_begin(self->f, self->group.begin, end, t->panel_columns, NULL, 0);
   rp_ref columns = rp_loop_binary(self->f, RP_LOOP_SUB, loop.position, self->group.begin);
-  rp_ref offset =
-      rp_with_constant(self->f, RP_LOOP_MUL, columns, self->matmul->panel_bytes / t->panel_columns);
   self->first_column = loop.position;
-  self->panel.inner = rp_loop_binary(
-      self->f, RP_LOOP_ADD, before_block(self, local_memory(self, 0), t->panel_columns), offset);
+  self->panel.inner = find_panel(self, columns);
   if (self->row_sums) self->sums = moved(self, self->row_sums, columns, 1);
   rp_enter_scope(self->emitter);
   emit_panel(self);
@@ -232,7 +221,7 @@ static void pack_panel(rp_matmul_task *self) {
   rp_kernel *pack = &self->matmul->pack;
   pack->stores.at[0].address.inner = moved(self, self->panel.inner, self->first_column, -1);
   self->ranges[t->column] =
-      run_from(self->f, self->first_column, t->panel_columns, rp_size_of(t, t->column));
+      rp_run_from(self->f, self->first_column, t->panel_columns, rp_size_of(t, t->column));
   if (self->matmul->packs_by_rows) rp_prefetch_later_row(self);
   rp_loop_range ranges[RP_MAX_VARIABLES];
   memcpy(ranges, self->ranges, sizeof ranges);
@@ -275,7 +264,7 @@ static rp_ref right_vector(rp_matmul_task *self, int j) {
   const rp_tiling *t = self->t;
   int64_t start = (int64_t)j * t->lanes;
   int active = (int)rp_min(self->columns - start, t->lanes);
-  if (!t->packs_right) {
+  if (!rp_reads_panels(t)) {
     rp_bind_lanes(self->emitter, t->column, self->first_column, start, t->lanes, active);
     return rp_emit(self->emitter, t->right);
   }
@@ -440,7 +429,7 @@ static void unpack_left(rp_matmul_task *self) {
   const rp_tiling *t = self->t;
   plan->unpack.stores.at[0].address.inner =
       moved(self, self->left.inner, self->first_row, -left_row_stride(plan));
-  self->ranges[t->row] = run_from(self->f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
+  self->ranges[t->row] = rp_run_from(self->f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
   rp_emit_loops(self->emitter, &plan->unpack_loops, self->ranges);
 }
 
@@ -515,7 +504,7 @@ static void emit_block(rp_matmul_task *self) {
   if (!plan->finishes_in_registers && rp_when(f, self->is_last_block)) {
     plan->product->address.inner = moved(self, moved(self, self->row_sums, self->group.begin, -1),
                                          self->first_row, -t->group_columns);
-    self->ranges[t->row] = run_from(f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
+    self->ranges[t->row] = rp_run_from(f, self->first_row, t->tile_rows, rp_size_of(t, t->row));
     self->ranges[t->column] = self->group;
     rp_emit_loops(self->emitter, &plan->epilogue_loops, self->ranges);
     rp_end_when(f, self->is_last_block);
@@ -536,7 +525,7 @@ static void emit_blocks(rp_matmul_task *self, int variable) {
                            rp_with_constant(f, RP_LOOP_ADD, self->prefix_length, t->terms - 1),
                            t->terms);
   rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), end, step, NULL, 0);
-  rp_loop_range range = run_from(f, loop.position, step, size);
+  rp_loop_range range = rp_run_from(f, loop.position, step, size);
   if (has_prefix) range.end = rp_loop_binary(f, RP_LOOP_MIN, range.end, end);
   self->is_first_block = rp_loop_binary(f, RP_LOOP_AND, self->is_first_block,
                                         rp_with_constant(f, RP_LOOP_EQ, range.begin, 0));
@@ -564,10 +553,10 @@ static void bind_task(rp_matmul_task *self, rp_ref number) {
   } else {
     chunk = rp_take_coordinate(f, &number, &range, chunks);
   }
-  self->chunk = run_from(f, rp_with_constant(f, RP_LOOP_MUL, chunk, t->chunk_tiles), t->chunk_tiles,
-                         t->row_tiles);
-  self->group = run_from(f, bind_coordinates(self, &number, &range, t->column, t->group_columns),
-                         t->group_columns, rp_size_of(t, t->column));
+  self->chunk = rp_run_from(f, rp_with_constant(f, RP_LOOP_MUL, chunk, t->chunk_tiles),
+                            t->chunk_tiles, t->row_tiles);
+  self->group = rp_run_from(f, bind_coordinates(self, &number, &range, t->column, t->group_columns),
+                            t->group_columns, rp_size_of(t, t->column));
 }
 
 static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context) {
@@ -614,12 +603,13 @@ static int64_t lay_out_local_memory(rp_matmul *self) {
 void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
   rp_kernel *kernel = rp_build_matmul_kernel(&lowerer->kernels, nest);
   int threads = lowerer->task ? 1 : lowerer->options.threads;
-  rp_matmul self = {.tiling = rp_choose_tiling(kernel, lowerer->target, threads),
+  rp_matmul self = {.tiling = rp_choose_tiling(kernel, lowerer->target, threads, false),
                     .arena = lowerer->arena,
                     .graph = &kernel->body->graph};
   const rp_tiling *t = &self.tiling;
   self.product = self.graph->exprs.at[kernel->matmul.product->id];
   self.element = self.product->element;
+  rp_try_packing_ahead(lowerer, nest->matmul, threads, &self);
   self.left_lanes =
       rp_lanes_for(t->tile_rows, lowerer->target->vector_bytes / (int)t->element_bytes);
   self.prefix = nest->prefix;

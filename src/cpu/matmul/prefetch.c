@@ -9,6 +9,9 @@ enum {
   LEAST_PACKED_BYTES = 32 << 10,
   MOST_LINES_AT_ONCE = 4,
   MOST_LINES = 1 << 16,
+  // Only the last rows of tiles fetch the next panels. From earlier ones the lines would not last,
+  // and those of far rows evict the current panels: 5% of a 2,048-square product on a Zen 5.
+  PREFETCHING_TILE_ROWS = 16,
 };
 
 // `extents` says how many values each variable takes, and `scales` how far apart they are.
@@ -57,6 +60,14 @@ static rp_footprint right_footprint(const rp_tiling *t) {
   return footprint_of(load, extents, scales);
 }
 
+static rp_footprint packed_footprint(const rp_matmul *self) {
+  const rp_tiling *t = &self->tiling;
+  int64_t step_bytes = t->panel_columns * t->element_bytes;
+  return (rp_footprint){self->packed_right, t->group_columns / t->panel_columns,
+                        rp_ceil_div(t->panel_depth * step_bytes, RP_MATMUL_LINE_BYTES),
+                        t->depth * step_bytes};
+}
+
 static bool is_large(const rp_expr *load, int64_t bytes) {
   return load && load->index.max >= bytes / rp_element_bytes(load->element);
 }
@@ -74,8 +85,8 @@ static rp_index next_tile_index(const rp_matmul *self) {
 void rp_plan_prefetches(rp_matmul *self) {
   const rp_tiling *t = &self->tiling;
   if (t->streamed_left) self->next_tile = next_tile_index(self);
-  rp_footprint right = right_footprint(t);
-  if (t->packs_right && (t->tasks > 1 || rp_is_blocked(t)) &&
+  rp_footprint right = t->is_packed_ahead ? packed_footprint(self) : right_footprint(t);
+  if (rp_reads_panels(t) && (t->tasks > 1 || rp_is_blocked(t)) &&
       is_large(right.load, LEAST_PACKED_BYTES))
     self->right_block = right;
 }
@@ -141,19 +152,20 @@ static void prefetch_next_panels(rp_matmul_task *self, int steps) {
   rp_loop *f = self->f;
   int64_t panels = t->group_columns / t->panel_columns;
   int64_t run_bytes = block->run_lines * RP_MATMUL_LINE_BYTES;
-  int64_t step_bytes =
-      rp_ceil_div(block->runs * run_bytes, t->chunk_tiles * panels * t->panel_depth);
+  int64_t window = rp_min(t->chunk_tiles, PREFETCHING_TILE_ROWS);
+  int64_t step_bytes = rp_ceil_div(block->runs * run_bytes, window * panels * t->panel_depth);
   int64_t lines = rp_min(rp_ceil_div(steps * step_bytes, RP_MATMUL_LINE_BYTES), MOST_LINES_AT_ONCE);
   if (lines > 1) step_bytes = lines * RP_MATMUL_LINE_BYTES / steps;
 
-  rp_ref tile =
-      rp_loop_binary(f, RP_LOOP_ADD, rp_with_constant(f, RP_LOOP_MUL, self->tile_in_chunk, panels),
-                     panel_in_group(self));
+  rp_ref row = rp_with_constant(f, RP_LOOP_SUB, self->tile_in_chunk, t->chunk_tiles - window);
+  rp_ref tile = rp_loop_binary(f, RP_LOOP_ADD, rp_with_constant(f, RP_LOOP_MUL, row, panels),
+                               panel_in_group(self));
   rp_ref before = rp_loop_binary(
       f, RP_LOOP_SUB, rp_with_constant(f, RP_LOOP_MUL, tile, t->panel_depth),
       rp_with_constant(f, RP_LOOP_MUL, self->ranges[t->blocked].begin, t->panel_depth / t->run));
   rp_ref step = rp_loop_binary(f, RP_LOOP_ADD, before,
                                rp_emit_outer_terms(self->emitter, self->matmul->step, 0));
+  if (window < t->chunk_tiles) step = rp_with_constant(f, RP_LOOP_MAX, step, 0);
   rp_loop_access access = {.base = self->next_right, .width = RP_BYTE};
   for (int64_t i = 0; i < lines; i++) {
     access.offset_bytes = i * RP_MATMUL_LINE_BYTES;
@@ -246,8 +258,31 @@ static void prefetch_left_columns(rp_matmul_task *self, int steps) {
     rp_emit_prefetch(self->f, left->element, access);
 }
 
+// The partial sums of a long chunk outgrow the cache. Those of the next row of tiles follow these.
+static void prefetch_sums(rp_matmul_task *self, int steps) {
+  const rp_tiling *t = self->t;
+  rp_loop *f = self->f;
+  int64_t tile_bytes = t->tile_rows * t->panel_columns * t->element_bytes;
+  int64_t row_bytes = t->tile_rows * t->group_columns * t->element_bytes;
+  int64_t step_bytes = rp_ceil_div(tile_bytes, t->panel_depth);
+  if (!rp_is_blocked(t) || t->chunk_tiles * row_bytes < CACHED_BYTES ||
+      steps * step_bytes > RP_MATMUL_LINE_BYTES)
+    return;
+  rp_ref before = rp_loop_binary(f, RP_LOOP_SUB,
+                                 rp_with_constant(f, RP_LOOP_MUL, panel_in_group(self), tile_bytes),
+                                 rp_with_constant(f, RP_LOOP_MUL, self->ranges[t->blocked].begin,
+                                                  t->panel_depth / t->run * step_bytes));
+  rp_ref step = rp_emit_outer_terms(self->emitter, self->matmul->step, 0);
+  rp_loop_prefetch(f, RP_LOOP_I32,
+                   (rp_loop_access){.base = rp_loop_binary(f, RP_LOOP_ADD, self->row_sums, before),
+                                    .index = rp_with_constant(f, RP_LOOP_MUL, step, step_bytes),
+                                    .offset_bytes = row_bytes,
+                                    .width = RP_BYTE});
+}
+
 void rp_prefetch_operands(rp_matmul_task *self, int steps) {
   const rp_tiling *t = self->t;
+  prefetch_sums(self, steps);
   if (t->streamed_left) prefetch_next_tile(self, steps);
   if (t->streamed_right) prefetch_next_block(self, steps);
   if (steps > 1) prefetch_left(self);

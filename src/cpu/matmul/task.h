@@ -21,6 +21,7 @@ typedef struct {
   rp_vector_loops pack_loops, unpack_loops, epilogue_loops;
   bool packs_by_rows; // The pack kernel is of one row of a panel, rather than of the panel.
   rp_expr *product;   // What the epilogue reads.
+  const rp_expr *packed_right; // A load of a step's first element, if it was packed ahead.
   rp_exprs operand_exprs;
   int left_lanes, unroll;
   bool finishes_in_registers; // A tile goes through the epilogue before it is stored.

@@ -143,6 +143,16 @@ int64_t rp_tiling_steps(const rp_tiling *t, int variable) {
   return rp_ceil_div(rp_size_of(t, variable), step);
 }
 
+rp_kernel rp_derive_kernel(const rp_tiling *t, uint64_t free_bits) {
+  rp_kernel kernel = {.body = t->kernel->body};
+  for (int v = 0; v <= rp_last_reduced(t); v++) {
+    rp_variable variable = t->kernel->variables.at[v];
+    variable.role = free_bits & rp_variable_bit(v) ? RP_ROLE_FREE : RP_ROLE_GIVEN;
+    RP_PUSH(kernel.body->graph.arena, kernel.variables, variable);
+  }
+  return kernel;
+}
+
 static int64_t steps_of_role(const rp_tiling *t, rp_variable_role role) {
   int64_t count = 1;
   for (int v = 0; v <= rp_last_reduced(t); v++)
@@ -217,7 +227,8 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
   bool is_a_panel = rp_index_scale(load->index, rp_last_reduced(t)) <= t->panel_columns;
   bool is_small = t->depth <= target->l1_bytes / 2 / row_bytes;
   t->packs_right =
-      !runs_along(load, t->column) || !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES);
+      !t->is_packed_ahead &&
+      (!runs_along(load, t->column) || !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES));
 
   int64_t panel_row_bytes = t->panel_columns * t->element_bytes;
   // No cache keeps such a left operand from one tile to the next, so each should do more with it.
@@ -228,7 +239,7 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
   if (t->packs_right && t->row_tiles <= SEVERAL_ROW_TILES) limit = rp_min(limit, SHALLOW_PANEL);
   if (t->packs_right) find_dense_right(t, target->l2_bytes / 2 / panel_row_bytes);
   limit = rp_max(limit, t->dense_depth);
-  bool streams = !t->packs_right && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
+  bool streams = !rp_reads_panels(t) && !is_a_panel && !is_small && row_bytes >= FAR_BYTES;
   if (streams) t->streamed_right = load;
   choose_blocks(t, streams ? STREAMED_ROWS : limit);
 }
@@ -381,8 +392,10 @@ static int64_t estimate_cost(const rp_tiling *t, const rp_target *target) {
                                   reading_ns(t, target, t->left_load, RP_ROLE_COLUMN)));
 }
 
-rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads) {
+rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads,
+                           bool is_packed_ahead) {
   rp_tiling t = {.kernel = kernel,
+                 .is_packed_ahead = is_packed_ahead,
                  .left = kernel->matmul.left,
                  .right = kernel->matmul.right,
                  .element_bytes = rp_element_bytes(kernel->matmul.product->element),

@@ -33,6 +33,7 @@ typedef struct {
   int blocked;
   int64_t run, panel_depth, depth;
   bool packs_left, packs_right;
+  bool is_packed_ahead; // The right operand is (cpu/matmul/weights.h), so no task packs it.
   // If the left operand is stored by columns that lie far apart, the bytes between them. Else zero.
   int64_t left_column_bytes;
   // The contracted variables from `first_dense` on may cover `dense_depth` adjacent elements of the
@@ -53,7 +54,8 @@ typedef struct {
 } rp_tiling;
 
 // `kernel` is a matmul's.
-rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads);
+rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads,
+                           bool is_packed_ahead);
 
 static inline int64_t rp_size_of(const rp_tiling *t, int variable) {
   return t->kernel->variables.at[variable].size;
@@ -63,6 +65,28 @@ static inline int rp_last_reduced(const rp_tiling *t) {
   return (int)t->kernel->variables.count - 1;
 }
 static inline bool rp_is_blocked(const rp_tiling *t) { return t->panel_depth < t->depth; }
+
+static inline bool rp_reads_panels(const rp_tiling *t) {
+  return t->packs_right || t->is_packed_ahead;
+}
+
+// Whether a vector that packs a panel stays out of the next.
+static inline bool rp_has_whole_vectors(const rp_tiling *t, const rp_target *target) {
+  return t->panel_columns * t->element_bytes >= target->vector_bytes ||
+         rp_size_of(t, t->column) <= t->panel_columns;
+}
+
+// index + scale * variable
+static inline rp_index rp_plus_variable(const rp_tiling *t, rp_index index, int variable,
+                                        int64_t scale) {
+  rp_graph *graph = &t->kernel->body->graph;
+  return rp_index_add(graph, index, rp_index_variable(graph, variable, rp_size_of(t, variable)),
+                      scale);
+}
+
+// A copy of the kernel, without stores, in which the variables of `free_bits` loop and the rest are
+// given.
+rp_kernel rp_derive_kernel(const rp_tiling *t, uint64_t free_bits);
 
 // How many loads like `load` a step takes, each from its own row of the operand.
 static inline int rp_loads_per_step(const rp_tiling *t, const rp_expr *load) {
