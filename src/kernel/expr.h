@@ -129,6 +129,10 @@ const rp_expr *rp_expr_select(rp_graph *graph, const rp_expr *test, const rp_exp
                               const rp_expr *if_false);
 const rp_expr *rp_expr_convert(rp_graph *graph, const rp_expr *x, rp_element element);
 
+static inline bool rp_is_op(const rp_expr *expr, rp_op op) {
+  return expr->kind == RP_EXPR_OP && expr->op.op == op;
+}
+
 static inline bool rp_expr_is(const rp_expr *expr, int64_t bits) {
   return expr->kind == RP_EXPR_CONSTANT && expr->number == bits;
 }

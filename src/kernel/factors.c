@@ -38,7 +38,7 @@ static const rp_expr *load_together(rp_graph *graph, const rp_expr *const *parts
 // `inner` to their first operands.
 static bool share_op(const rp_expr *const *parts, int count, rp_op op, const rp_expr **inner) {
   for (int i = 0; i < count; i++) {
-    if (parts[i]->kind != RP_EXPR_OP || parts[i]->op.op != op) return false;
+    if (!rp_is_op(parts[i], op)) return false;
     inner[i] = parts[i]->operands[0];
     if (inner[i]->element != inner[0]->element || parts[i]->operands[1] != parts[0]->operands[1])
       return false;

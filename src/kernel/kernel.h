@@ -62,7 +62,7 @@ typedef struct {
     const rp_expr *initial; // What the sum starts from, or null for zero.
     // If these are narrower than the sum, each factor is a word that holds several of them.
     rp_element left_terms, right_terms;
-    bool is_left_in_memory; // Its word is there as it is, but perhaps not aligned.
+    bool is_left_in_memory; // Its word, unless padding, is there as it is, but perhaps not aligned.
   } matmul;
   // If set, a point at which it is false changes nothing, and where it is true, the clamps in the
   // stores' indices do nothing. No variable that it depends on runs along vectors.

@@ -120,6 +120,20 @@ static int terms_per_point(const rp_node *node) {
   return (int)(rp_element_bytes(sum) / rp_element_bytes(terms));
 }
 
+// Whether one test chooses between each term and one other value.
+static bool are_padded_alike(const rp_expr *const *terms, int count) {
+  for (int i = 0; i < count; i++)
+    if (!rp_is_op(terms[i], RP_OP_SELECT) || terms[i]->operands[0] != terms[0]->operands[0] ||
+        terms[i]->operands[2] != terms[0]->operands[2])
+      return false;
+  return true;
+}
+
+static const rp_expr *word_of(rp_graph *graph, const rp_expr *const *terms, int count) {
+  return terms[0]->element == RP_BF16 ? rp_expr_bfloat_pair(graph, terms)
+                                      : rp_expr_word(graph, terms, count);
+}
+
 static const rp_expr *factor_at(rp_kernel *kernel, const rp_node *node, size_t side,
                                 const rp_point *point) {
   enum { MOST_TERMS = 4 };
@@ -129,7 +143,7 @@ static const rp_expr *factor_at(rp_kernel *kernel, const rp_node *node, size_t s
   rp_graph *graph = &body->graph;
   rp_dims contracted = node->attrs->dot.lhs_contracting;
   int64_t size = node->operands.at[0]->type.shape.at[contracted.at[contracted.count - 1]];
-  const rp_expr *terms[MOST_TERMS];
+  const rp_expr *terms[MOST_TERMS] = {0};
   for (int i = 0; i < count; i++) {
     rp_index *at = rp_coordinates(body, point), *last = &at[point->rank - 1];
     *last = rp_index_add(graph, rp_index_constant(i), *last, count);
@@ -137,9 +151,18 @@ static const rp_expr *factor_at(rp_kernel *kernel, const rp_node *node, size_t s
     terms[i] = rp_expr_select(graph, rp_expr_in_range(graph, *last, size), term,
                               rp_expr_constant(graph, term->element, 0));
   }
-  if (terms[0]->element == RP_BF16) return rp_expr_bfloat_pair(graph, terms);
-  if (!side) kernel->matmul.is_left_in_memory = rp_are_adjacent_loads(graph, terms, count);
-  return rp_expr_word(graph, terms, count);
+  const rp_expr *select = terms[0], *paddings[MOST_TERMS];
+  bool is_padded = are_padded_alike(terms, count);
+  for (int i = 0; is_padded && i < count; i++) {
+    paddings[i] = select->operands[2];
+    terms[i] = terms[i]->operands[1];
+  }
+  if (!side && terms[0]->element != RP_BF16)
+    kernel->matmul.is_left_in_memory = rp_are_adjacent_loads(graph, terms, count);
+  const rp_expr *word = word_of(graph, terms, count);
+  return is_padded
+             ? rp_expr_select(graph, select->operands[0], word, word_of(graph, paddings, count))
+             : word;
 }
 
 static void describe_matmul(rp_kernel *kernel, const rp_point *point, const void *data) {

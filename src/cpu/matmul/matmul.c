@@ -3,6 +3,7 @@
 // operand is read in place if its layout suits, and otherwise first packed. A finished row of tiles
 // goes through the epilogue while it is in the cache. cpu/matmul/tiling.h decides the sizes.
 #include "cpu/loops.h"
+#include "cpu/matmul/padding.h"
 #include "cpu/matmul/prefetch.h"
 #include "cpu/matmul/weights.h"
 #include "cpu/steps.h"
@@ -114,13 +115,15 @@ static void derive_kernels(rp_matmul *self, const rp_target *target) {
   self->finishes_in_registers = can_finish_in_registers(self);
 
   rp_exprs operands = {0};
-  if (!stores_left(t)) RP_PUSH(self->arena, operands, t->left);
+  if (t->left_test) RP_PUSH(self->arena, operands, t->left_test);
+  else if (!stores_left(t)) RP_PUSH(self->arena, operands, t->left);
   if (!rp_reads_panels(t)) RP_PUSH(self->arena, operands, t->right);
   self->operand_exprs = rp_reachable(self->graph, operands);
   self->panel_row = panel_index(self);
   self->left_column = packed_index(self, left_stride(self));
   if (t->unpacks_left) derive_unpack(self, target);
   self->step = packed_index(self, 1);
+  self->position_in_run = rp_plus_variable(t, rp_index_constant(0), rp_last_reduced(t), 1);
   rp_plan_prefetches(self);
   if (!t->packs_right) return;
   derive_pack(self, target, rp_variables_from(t->blocked));
@@ -166,6 +169,7 @@ static void emit_sweep(rp_matmul_task *self, sweep how, int variable) {
   if (how.accumulator_count)
     rp_hoist(self->emitter, self->matmul->operand_exprs,
              rp_variables_from(variable) | rp_variable_bit(t->row) | rp_variable_bit(t->column));
+  if (is_last && how.accumulator_count && t->left_test) rp_choose_row_starts(self);
   rp_loop_range range = self->ranges[variable];
   if (!range.end)
     range = (rp_loop_range){rp_loop_i64(f, 0), rp_loop_i64(f, rp_size_of(t, variable))};
@@ -279,10 +283,13 @@ static rp_ref left_element(rp_matmul_task *self, int i) {
     return rp_emit_load(
         self->f, plan->element, 1,
         packed_access(self, &self->left, plan->left_column, i * left_row_stride(plan)));
+  if (self->t->left_test)
+    return rp_emit_load(
+        self->f, plan->element, 1,
+        packed_access(self, &(rp_address){.inner = self->row_starts[i]}, plan->position_in_run, 0));
   rp_bind(self->emitter, self->t->row, self->first_row, i);
   const rp_expr *left = self->t->left, *first = self->t->left_load;
-  if (left == first || !self->t->kernel->matmul.is_left_in_memory)
-    return rp_emit(self->emitter, left);
+  if (left == first || !rp_is_left_in_memory(self->t)) return rp_emit(self->emitter, left);
   rp_loop_access access =
       rp_emit_access(self->emitter, &first->address, first->element, first->index);
   return rp_emit_load(self->f, plan->element, 1,
@@ -566,6 +573,7 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
   rp_matmul_task self = {
       .matmul = plan, .t = t, .f = f, .emitter = rp_emitter_new(frame, plan->graph)};
   if (plan->prefix) self.prefix_length = rp_emit(self.emitter, t->kernel->prefix_length);
+  rp_fill_padding(&self);
   rp_counted loop = rp_counted_begin(f, begin, end, 1, NULL, 0);
   self.is_first_block = self.is_last_block = rp_emit_constant(f, RP_I1, 1, 1);
 
@@ -595,7 +603,8 @@ static int64_t lay_out_local_memory(rp_matmul *self) {
   self->left_offset = rp_aligned_size(t->group_columns / t->panel_columns * self->panel_bytes);
   int64_t left_bytes = t->packs_left ? t->panel_depth * left_stride(self) * t->element_bytes : 0;
   if (t->unpacks_left) left_bytes = t->tile_rows * left_row_stride(self) * t->element_bytes;
-  self->sums_offset = self->left_offset + rp_aligned_size(left_bytes);
+  self->padding_offset = self->left_offset + rp_aligned_size(left_bytes);
+  self->sums_offset = self->padding_offset + rp_aligned_size(rp_padding_bytes(t));
   int64_t sum_rows = (rp_is_blocked(t) ? t->chunk_tiles : 1) * t->tile_rows;
   return self->sums_offset + sum_rows * t->group_columns * t->element_bytes;
 }

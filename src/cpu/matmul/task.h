@@ -31,10 +31,12 @@ typedef struct {
   // These count from the start of the tensors, so users shift the memory's address back to suit.
   rp_index panel_row, left_column;
   rp_index step;            // The number of a step of the contraction.
+  rp_index position_in_run; // The last contracted variable.
   rp_index next_tile;       // Passes evenly over the next tile's streamed rows, in one sweep.
   rp_footprint right_block; // What a group's panels are packed from, if that is prefetched.
-  // The thread's own memory holds the panels, then the left operand's tile, then the sums.
-  int64_t panel_bytes, left_offset, sums_offset;
+  // The thread's own memory holds the panels, then the left operand's tile, then a run of its
+  // padding, then the sums.
+  int64_t panel_bytes, left_offset, padding_offset, sums_offset;
 } rp_matmul;
 
 // What is being emitted: one task, and within it one tile.
@@ -53,6 +55,7 @@ typedef struct {
 
   rp_ref tile_in_chunk, first_row, first_column,
       accumulators[RP_MAX_TILE_ROWS * RP_MAX_TILE_VECTORS];
+  rp_ref row_starts[RP_MAX_TILE_ROWS]; // Of a padded left operand.
   int rows, vectors;
   int64_t columns;
 } rp_matmul_task;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cpu/matmul/padding.h"
 #include "ir/numerics.h"
 #include "plan/cost.h"
 
@@ -9,6 +10,7 @@ enum {
   FMA_CHAINS = 8,        // Independent sums that keep two FMA units of latency four busy.
   PANEL_VECTOR_TIME = 4, // Half-cycles to bring one from the second-level cache.
   FEWEST_TILE_ROWS = 4,  // When tiles shrink for the sake of threads.
+  MOST_PADDED_ROWS = 8,  // Each has its address in a register, of which x86 has few.
   CACHE_WAY_BYTES = 4096,
   CACHE_WAYS = 8, // More rows of the left operand than this may evict each other.
   // Wider panels divide unevenly among threads, which costs up to 15% on an Ice Lake.
@@ -120,6 +122,7 @@ static void choose_tile(rp_tiling *t, const rp_target *target, tile_size largest
     for (int width = (int)rp_min(vectors, widest); width > 0; width--) {
       int64_t most = (target->vector_registers - width - spare) / width;
       if (has_aliased_rows(t, v)) most = rp_min(most, CACHE_WAYS);
+      if (t->left_test) most = rp_min(most, MOST_PADDED_ROWS);
       for (int rows = (int)rp_min(rp_min(most, size), largest.rows); rows > 0; rows--) {
         int64_t whole_tiles = size / rows;
         double time = ((double)whole_tiles * (double)row_time(rows, vectors, width) +
@@ -202,7 +205,7 @@ static bool is_dense_from(const rp_tiling *t, const rp_expr *load, int first, in
 }
 
 static void find_dense_right(rp_tiling *t, int64_t deepest) {
-  bool is_widened = t->right->kind == RP_EXPR_OP && t->right->op.op == RP_OP_CONVERT;
+  bool is_widened = rp_is_op(t->right, RP_OP_CONVERT);
   const rp_expr *load = is_widened ? t->right->operands[0] : t->right;
   if (load->kind != RP_EXPR_LOAD || load->operand_count) return;
   int64_t depth = rp_size_of(t, rp_last_reduced(t));
@@ -221,8 +224,7 @@ static void find_dense_right(rp_tiling *t, int64_t deepest) {
 static void choose_panel(rp_tiling *t, const rp_target *target) {
   int64_t columns = rp_size_of(t, t->column), row_bytes = columns * t->element_bytes;
   // Widening is cheap enough to repeat for few rows of tiles.
-  bool is_widened = t->right->kind == RP_EXPR_OP && t->right->op.op == RP_OP_CONVERT &&
-                    t->row_tiles <= FEW_ROW_TILES;
+  bool is_widened = rp_is_op(t->right, RP_OP_CONVERT) && t->row_tiles <= FEW_ROW_TILES;
   const rp_expr *load = is_widened ? t->right->operands[0] : t->right;
   bool is_a_panel = rp_index_scale(load->index, rp_last_reduced(t)) <= t->panel_columns;
   bool is_small = t->depth <= target->l1_bytes / 2 / row_bytes;
@@ -323,7 +325,8 @@ static double cut_up(rp_tiling *t, const rp_target *target, int threads, tile_si
   choose_tile(t, target, largest);
   t->row_tiles = steps_of_role(t, RP_ROLE_ROW);
   int64_t stride = rp_index_scale(t->left->index, rp_last_reduced(t)) * t->element_bytes;
-  if (runs_along(t->left, t->row) && llabs(stride) >= FAR_BYTES) t->left_column_bytes = stride;
+  if (!t->left_test && runs_along(t->left, t->row) && llabs(stride) >= FAR_BYTES)
+    t->left_column_bytes = stride;
   choose_panel(t, target);
   return choose_tasks(t, target, threads);
 }
@@ -350,7 +353,7 @@ static rp_tiling cut_for_threads(const rp_tiling *whole, const rp_target *target
 
 static void choose_left_reading(rp_tiling *t) {
   const rp_expr *load = t->left_load;
-  bool is_computed = t->left->kind == RP_EXPR_OP && !t->kernel->matmul.is_left_in_memory;
+  bool is_computed = t->left->kind == RP_EXPR_OP && !rp_is_left_in_memory(t);
   t->packs_left =
       t->left_column_bytes && t->group_columns / t->panel_columns >=
                                   (has_aliased_columns(t) ? 2 : PANELS_THAT_REPAY_PACKING);
@@ -361,7 +364,8 @@ static void choose_left_reading(rp_tiling *t) {
   }
   if (t->packs_left || !load || !has_adjacent_terms(t, load)) return;
   t->unpacks_left = is_computed;
-  if (rp_size_of(t, t->column) <= RP_FEW_ROWS && load->index.max >= RP_LEAST_WEIGHTS / 2)
+  if (rp_size_of(t, t->column) <= RP_FEW_ROWS && !t->left_test &&
+      load->index.max >= RP_LEAST_WEIGHTS / 2)
     t->streamed_left = load;
 }
 
@@ -412,8 +416,10 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   t.lanes = rp_lanes_for(rp_max(rp_size_of(&t, t.column), 2),
                          target->vector_bytes / (int)t.element_bytes);
   t.terms = (int)(t.element_bytes / rp_element_bytes(kernel->matmul.left_terms));
-  t.left_load = largest_load(&t, t.left);
+  if (rp_is_op(t.left, RP_OP_SELECT)) t.left_load = largest_load(&t, t.left->operands[1]);
+  if (!t.left_load) t.left_load = largest_load(&t, t.left);
   t.right_load = largest_load(&t, t.right);
+  rp_separate_padding(&t);
   t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
   t.cost_ns = estimate_cost(&t, target);
   threads = t.cost_ns < RP_THREADED_COST_NS ? 1 : (int)rp_min(threads, t.cost_ns / RP_FORK_NS);

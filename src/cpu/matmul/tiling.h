@@ -19,6 +19,8 @@ typedef struct {
   const rp_kernel *kernel;
   const rp_expr *left, *right;
   const rp_expr *left_load, *right_load; // The largest in each, for its first term. Or null.
+  // If not null, the left operand is the padding wherever the test fails (cpu/matmul/padding.h).
+  const rp_expr *left_test, *left_padding;
   int64_t element_bytes;
   int terms; // That a step of the contraction takes: several, with a dot instruction.
 
@@ -65,6 +67,11 @@ static inline int rp_last_reduced(const rp_tiling *t) {
   return (int)t->kernel->variables.count - 1;
 }
 static inline bool rp_is_blocked(const rp_tiling *t) { return t->panel_depth < t->depth; }
+
+// Whether a step takes a word from where `left_load` points, rather than compute one.
+static inline bool rp_is_left_in_memory(const rp_tiling *t) {
+  return t->kernel->matmul.is_left_in_memory && !rp_is_op(t->left, RP_OP_SELECT);
+}
 
 static inline bool rp_reads_panels(const rp_tiling *t) {
   return t->packs_right || t->is_packed_ahead;

@@ -27,8 +27,9 @@ typedef struct {
   bool is_for_oversized;
   bool is_indexed; // At positions that are known only as the program runs.
   bool is_in_summed_product;
-  bool is_in_window; // By a sum of products of rows in a window, through only views and slices.
-  bool is_streamed;  // By a matmul with few columns, which can unpack its left operand as it reads.
+  bool is_in_window;    // By a sum of products of rows in a window, through only views and slices.
+  bool is_read_by_runs; // By matmuls alone, whose innermost loops run along its last dimension.
+  bool is_streamed; // By a matmul with few columns, which can unpack its left operand as it reads.
   bool is_copied_in_loop, is_read_in_loop; // Whole, in one that the value was made outside of.
   // One more than a dimension whose coordinate every reader knows as it is compiled, or zero.
   int64_t parted;
@@ -266,6 +267,7 @@ static void add_reader(demand *to, reader added) {
 static void add_demand(demand *to, const demand *from) {
   to->parted = !to->depth || to->parted == from->parted ? from->parted : 0;
   to->is_in_window = (!to->depth || to->is_in_window) && from->is_in_window;
+  to->is_read_by_runs = (!to->depth || to->is_read_by_runs) && from->is_read_by_runs;
   to->latest = from->latest > to->latest ? from->latest : to->latest;
   to->most_points = rp_max(to->most_points, from->most_points);
   to->is_read_in_loop |= from->is_read_in_loop;
@@ -351,6 +353,13 @@ static bool takes_columns(const rp_node *node) {
          rp_type_count(node->results.at[0]->type) <= rp_type_count(from->type);
 }
 
+// Whether dimension `d` of a view takes one element after another of its operand's rows.
+static bool runs_along_rows(const rp_node *view, int64_t d) {
+  int64_t last = (int64_t)rp_rank(view->operands.at[0]) - 1;
+  return last >= 0 && view->attrs->view.source_dims.at[d] == last &&
+         view->attrs->view.steps.at[d] == 1;
+}
+
 // Whether a sum of products reads a small value so often that it should be a plain load: a vector
 // that meets each row of a matrix.
 static bool is_worth_staging(const fuser *self, const rp_node *node, const demand *wanted) {
@@ -405,6 +414,16 @@ static bool stacks_short_rows(const rp_node *node) {
          shape.at[shape.count - 1] < RP_SHORTEST_WINDOWED_ROW;
 }
 
+// Whether neighbours along the last dimension of `x` are neighbours in what it is a view of.
+static bool has_rows_in_memory(const rp_value *x) {
+  for (; x->node && is_index_arithmetic(x->node->op); x = x->node->operands.at[0]) {
+    if (x->node->op == RP_OP_IOTA) return false;
+    if (x->node->op == RP_OP_RESHAPE) return !rp_made_by(x->node->operands.at[0], RP_OP_VIEW);
+    if (!runs_along_rows(x->node, (int64_t)rp_rank(x) - 1)) return false;
+  }
+  return true;
+}
+
 static bool should_fuse(const fuser *self, const rp_node *node, const demand *wanted,
                         bool is_tiny) {
   if (wanted->is_summed_product) return true;
@@ -421,6 +440,9 @@ static bool should_fuse(const fuser *self, const rp_node *node, const demand *wa
   if (node->op == RP_OP_DYNAMIC_SLICE) return !self->facts[node->results.at[0]->id].is_handed_over;
   // A GPU's matmul reads 16-bit floats as they are.
   if (!self->plan->has_registers && wanted->is_read_often && widens_half(node)) return true;
+  if (wanted->is_read_by_runs && self->plan->has_registers && rp_pads_whole_rows(node) &&
+      has_rows_in_memory(node->operands.at[0]))
+    return true;
   if (wanted->is_by_address) return false;
   // No reader has to choose between its operands.
   if (is_parted(node, wanted) && wanted->reader_count == 1) return true;
@@ -468,6 +490,14 @@ static bool streams_left_operand(const rp_node *dot) {
   return columns <= RP_FEW_ROWS;
 }
 
+static bool reads_left_by_runs(const rp_node *dot) {
+  const rp_value *left = dot->operands.at[0];
+  rp_dims contracted = dot->attrs->dot.lhs_contracting;
+  int64_t d = contracted.at[contracted.count - 1];
+  return rp_made_by(left, RP_OP_VIEW) && runs_along_rows(left->node, d) &&
+         left->type.shape.at[d] >= RP_SHORTEST_WINDOWED_ROW;
+}
+
 // The dimension of operand `k` that `node` takes apart as it is compiled, or -1.
 static int64_t parted_dimension(const rp_node *node, size_t k, const demand *wanted,
                                 bool is_fused) {
@@ -491,7 +521,11 @@ static demand pass_on(const rp_node *node, size_t k, demand wanted, bool is_fuse
   if (!is_fused) wanted.most_points = wanted.readers[0].points = points_asked(node, k);
   bool was_parted = is_parted(node, &wanted);
   wanted.parted = parted_dimension(node, k, &wanted, is_fused) + 1;
-  wanted.is_by_address |= wanted.is_in_window && wanted.repeats && node->op == RP_OP_PAD;
+  wanted.is_by_address |=
+      node->op == RP_OP_PAD && ((wanted.is_in_window && wanted.repeats) || wanted.is_read_by_runs);
+  wanted.is_read_by_runs = node->op == RP_OP_DOT_GENERAL
+                               ? k == 0 && reads_left_by_runs(node)
+                               : wanted.is_read_by_runs && node->op == RP_OP_VIEW;
   wanted.is_in_window =
       (is_fused ? sums_whole_rows(node) : sums_along_rows(node)) ||
       (wanted.is_in_window &&
