@@ -86,7 +86,7 @@ static rp_plan *tile_and_plan(const rp_compiler *compiler, rp_module *module,
   if (options->tiles != RP_TILE_NEVER)
     rp_tile_module(module, (rp_tile_options){{&compiler->target, options->threads},
                                              options->tiles == RP_TILE_ALWAYS});
-  return rp_plan_module(module, is_donated);
+  return rp_plan_module(module, &compiler->target, is_donated);
 }
 
 // Little can be recomputed across a tiled region. So a program that is over its limit keeps its
@@ -100,7 +100,7 @@ static rp_plan *plan_for_cpu(const rp_compiler *compiler, rp_module *module,
   int64_t working_bytes = lower_and_measure(tiled, &(lowering){compiler});
   int64_t tiled_bytes = rp_saturating_add(rp_plan_usage(tiled).total_bytes, working_bytes);
   if (tiled_bytes <= limit_bytes) return tiled;
-  rp_plan *plain = rp_plan_module(untiled, is_donated);
+  rp_plan *plain = rp_plan_module(untiled, &compiler->target, is_donated);
   return tiled_bytes < rp_plan_usage(plain).total_bytes / 2 ? tiled : plain;
 }
 

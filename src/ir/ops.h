@@ -38,7 +38,7 @@ enum {
   RP_ELEMENTWISE = 1 << 0, // result[i] depends on operands[i] alone.
   RP_COMMUTES = 1 << 1,
   RP_REINDEXES = 1 << 2,   // Each result element is an element of an operand.
-  RP_COSTLY = 1 << 3,      // Never worth computing twice.
+  RP_COSTLY = 1 << 3,      // Takes many instructions, or a slow one.
   RP_ELEMENTARY = 1 << 4,  // Not correctly rounded, so never folded.
   RP_EFFECTS = 1 << 5,     // Neither removed, merged nor reordered. See also rp_has_effects.
   RP_CORE = 1 << 6,        // May remain after `opt`; see opt/optimize.h.

@@ -69,7 +69,7 @@ static int narrowness_cost(rp_element element) {
 
 int rp_op_instructions(rp_op op, rp_element operand, rp_element result) {
   if (op == RP_OP_SELECT || op == RP_OP_BITCAST_CONVERT) return 1;
-  int cost = plain_cost(op, rp_is_float(operand));
+  int cost = op == RP_OP_CONVERT && rp_is_float(result) ? 1 : plain_cost(op, rp_is_float(operand));
   if (operand == RP_F64 && rp_op_is(op, RP_ELEMENTARY)) cost += cost / 3;
   return cost + narrowness_cost(operand) + narrowness_cost(result);
 }

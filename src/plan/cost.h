@@ -13,9 +13,10 @@ typedef struct {
 } rp_processor;
 
 enum {
-  // One core's vector instructions in a nanosecond, and the bytes that it moves from its own
-  // caches, from the cache that cores share, and from memory.
+  // One core's vector instructions in a nanosecond, and the bytes that it moves from its first and
+  // second caches, from the cache that cores share, and from memory.
   RP_OPS_PER_NS = 6,
+  RP_NEAREST_BYTES_PER_NS = 96,
   RP_CACHED_BYTES_PER_NS = 48,
   RP_SHARED_BYTES_PER_NS = 24,
   RP_MEMORY_BYTES_PER_NS = 8,

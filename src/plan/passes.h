@@ -57,6 +57,9 @@ bool rp_keeps_bytes(const rp_node *node);
 // Whether a value that control flow takes or gives as its number `k` is in registers.
 bool rp_is_carried_in_registers(const rp_node *node, size_t k, rp_type type);
 
+// Whether one element of the result can be computed on its own.
+bool rp_is_pointwise(rp_op op);
+
 // Whether the node's results live in registers.
 bool rp_is_tiny(const rp_node *node, bool is_in_loop);
 

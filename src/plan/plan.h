@@ -1,9 +1,10 @@
 // Planning: fuses core ops into kernels, orders them, and gives every stored value its memory.
 //
-// A module has one plan, on every CPU. It lives in the module's arena, and never changes once made.
+// A plan lives in the module's arena, and never changes once made.
 #pragma once
 
 #include "ir/ir.h"
+#include "target/target.h"
 
 // Where a value is while it is live.
 typedef enum {
@@ -129,21 +130,27 @@ typedef struct {
 
 typedef RP_LIST(const rp_value *) rp_value_list;
 
+// What an earlier plan showed of storing a value.
+typedef enum {
+  RP_BURDEN_NONE,
+  RP_BURDEN_UNCACHED,  // It went to memory whole, and no cache holds that much.
+  RP_BURDEN_OVERSIZED, // It also dwarfs the program's arguments and results.
+} rp_burden;
+
 typedef struct rp_plan {
   rp_module *module;
   rp_arena *arena;
+  const rp_target *target; // For estimates.
   bool has_registers;
   const bool *is_donated;
   rp_value_list register_copies;
   // By value id, or null: the number of the last barrier that a value comes after. Kernels do not
   // merge across a barrier: that would undo jax.checkpoint, and our own recomputation.
   const uint32_t *barriers;
-  // By value id: an earlier plan stored the value, though it dwarfs the program's arguments and
-  // results. This plan tries harder to fuse it.
   struct {
-    const bool *at;
+    const rp_burden *at; // By value id.
     size_t count;
-  } oversized;
+  } burdens;
   uint32_t value_count;        // The module's, when the plan was made.
   rp_placement *placements;    // By value id.
   rp_function_plan *functions; // In the module's order.
@@ -152,7 +159,7 @@ typedef struct rp_plan {
 
 // The module has been through rp_optimize, and gains copies. `is_donated` has an entry for each
 // parameter of `main`, or is null.
-rp_plan *rp_plan_module(rp_module *module, const bool *is_donated);
+rp_plan *rp_plan_module(rp_module *module, const rp_target *target, const bool *is_donated);
 
 // For a GPU, where nothing but memory outlasts a kernel: tiny values are planned like any other.
 rp_plan *rp_plan_without_registers(rp_module *module, const bool *is_donated);

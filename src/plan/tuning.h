@@ -17,23 +17,21 @@ enum {
   RP_FUSED_WINDOW_SIZE = 9,
   RP_SHORTEST_WINDOWED_ROW = 16,
   RP_FUSED_CONCATENATE_OPERANDS = 3,
+  RP_FUSED_CONCATENATE_OPS = 8,
   RP_LONGEST_INTERLEAVED = 4,
 
-  // The most ops that are recomputed by several readers, and by one that broadcasts them.
-  RP_DUPLICATED_OPS = 8,
-  RP_REPEATED_OPS = 3,
-  // Up to this size, what a sum of products reads many times is stored, however cheap.
+  // Up to this size, a strided view that a sum of products reads many times is stored.
   RP_MAX_STAGED_ELEMENTS = 64 << 10,
   RP_STAGED_TRANSPOSE_READS = 8,
-  // A value is unpacked if each element comes from fewer stored bytes than this.
+  // A value is unpacked if each element comes from fewer stored bytes than this, by so few ops.
   RP_MOST_PACKED_BYTES = 3,
+  RP_MOST_UNPACKING_OPS = 8,
 
   // Each reader of a fused value gets its own copy of the code.
   RP_MAX_FUSED_READERS = 6,
-  // A value of at least this size is fused into readers that take separate parts of it, or into
-  // gathers that take no more than one element in RP_SPARSE_READ.
+  // Longer code than this is copied only for a value of at least this size.
+  RP_MOST_COPIED_INSTRUCTIONS = 48,
   RP_MIN_SPLIT_BYTES = 64 << 10,
-  RP_SPARSE_READ = 4,
   // A temporary is oversized if it is larger than any cache, and RP_OVERSIZED_FACTOR times larger
   // than the program's arguments and results. Rather than store it, its readers may compute it up
   // to RP_OVERSIZED_PASSES times.

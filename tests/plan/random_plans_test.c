@@ -15,7 +15,8 @@ static rp_plan *plan_of(rp_arena *arena, rp_bytes text) {
   rp_module *module = rp_read_module(arena, text, "random.mlir");
   const bool *is_donated = rp_donated_parameters(module);
   rp_optimize(module);
-  return rp_plan_module(module, is_donated);
+  rp_target target = rp_target_for(RP_ISA_AVX2);
+  return rp_plan_module(module, &target, is_donated);
 }
 
 static bool overlap(const rp_slot *a, const rp_slot *b) {

@@ -248,7 +248,7 @@ static rp_tiler start_round(rp_module *module, rp_tile_options options) {
   uint32_t count = module->value_count;
   rp_tiler tiler = {module, arena, options, RP_NEW_ARRAY(arena, rp_tile_facts, count),
                     .budget = RP_TILING_BUDGET + RP_TILING_BUDGET_PER_VALUE * (int64_t)count};
-  rp_plan homes = {module, arena, .has_registers = true,
+  rp_plan homes = {module, arena, options.processor.target, .has_registers = true,
                    .placements = RP_NEW_ARRAY(arena, rp_placement, count)};
   rp_choose_homes(&homes, (rp_value_list){0});
   for (size_t f = 0; f < module->functions.count; f++)
