@@ -1,10 +1,9 @@
-// Lowers the plan's loop nests, alone or row by row, and the steps that store part by part.
+// Lowers the plan's loop nests, and the steps that store part by part.
 #include "cpu/interior.h"
 #include "cpu/interleave.h"
 #include "cpu/loops.h"
 #include "cpu/steps.h"
 #include "cpu/tuning.h"
-#include "loop/counted.h"
 
 static bool reads_register_vector(const rp_lowerer *self, const rp_reads *reads) {
   for (size_t i = 0; i < reads->count; i++) {
@@ -98,76 +97,6 @@ void rp_lower_parts(rp_lowerer *self, const rp_step *step) {
     rp_run_description(self, step->node, parts.at[i], reads_registers);
 }
 
-typedef struct {
-  rp_vector_loops *nests;
-  size_t count;
-  int64_t rows, row_bytes;
-  int64_t batch; // The rows that one nest does before the next takes them.
-} row_by_row;
-
-static void emit_row(rp_frame *frame, const row_by_row *self, size_t n, rp_ref row) {
-  const rp_kernel *kernel = self->nests[n].kernel;
-  rp_emitter *emitter = rp_emitter_new(frame, &kernel->body->graph);
-  int64_t range = self->rows;
-  for (int v = (int)kernel->variables.count; v-- > 0;) {
-    rp_variable variable = kernel->variables.at[v];
-    if (variable.role == RP_ROLE_GIVEN)
-      rp_bind(emitter, v, rp_take_coordinate(frame->f, &row, &range, variable.size), 0);
-  }
-  rp_emit_loops(emitter, &self->nests[n], NULL);
-}
-
-static void emit_batch(rp_frame *frame, const row_by_row *self, size_t n, rp_ref first,
-                       rp_ref end) {
-  rp_loop *f = frame->f;
-  rp_ref local = frame->local;
-  rp_counted loop = rp_counted_begin(f, first, end, 1, &frame->local, 1);
-  emit_row(frame, self, n, loop.position);
-  frame->local = rp_with_constant(f, RP_LOOP_ADD, frame->local, self->row_bytes);
-  rp_counted_end(&loop, &frame->local, 1);
-  frame->local = local;
-}
-
-static void emit_rows(rp_frame *frame, rp_ref begin, rp_ref end, void *context) {
-  const row_by_row *self = context;
-  rp_loop *f = frame->f;
-  rp_counted loop = rp_counted_begin(f, begin, end, 1, NULL, 0);
-  rp_ref first = rp_with_constant(f, RP_LOOP_MUL, loop.position, self->batch);
-  rp_ref last = rp_with_constant(f, RP_LOOP_MIN,
-                                 rp_with_constant(f, RP_LOOP_ADD, first, self->batch), self->rows);
-  for (size_t n = 0; n < self->count; n++) {
-    if (self->batch > 1) emit_batch(frame, self, n, first, last);
-    else emit_row(frame, self, n, first);
-  }
-  rp_counted_end(&loop, NULL, 0);
-}
-
-// Within a row each nest waits for the one before. Short rows go in batches, so that the processor
-// finds other rows to work on meanwhile.
-static int64_t choose_batch(const rp_lowerer *self, const rp_step *step, int64_t rows) {
-  int64_t points = 1;
-  for (size_t n = 0; n < step->nests.count; n++)
-    points = rp_max(points, rp_dims_product(step->nests.at[n]->shape) / rows);
-  int64_t share = rows / ((int64_t)RP_BATCHES_PER_THREAD * self->options.threads);
-  return rp_max(rp_min(RP_BATCHED_ROW_POINTS / points, share), 1);
-}
-
-static void lower_rows(rp_lowerer *self, const rp_step *step) {
-  size_t count = step->nests.count;
-  row_by_row rows = {RP_NEW_ARRAY(self->arena, rp_vector_loops, count), count,
-                     rp_dims_product((rp_dims){step->nests.at[0]->shape.at, step->row_rank}),
-                     step->local_bytes};
-  rows.batch = choose_batch(self, step, rows.rows);
-  int64_t cost_ns = 0;
-  for (size_t n = 0; n < count; n++) {
-    rows.nests[n] = rp_vectorise(
-        rp_build_nest_kernel(&self->kernels, step->nests.at[n], step->row_rank), self->target);
-    cost_ns = rp_saturating_add(cost_ns, rows.nests[n].cost_ns);
-  }
-  self->out.local_bytes = rp_max(self->out.local_bytes, rows.batch * rows.row_bytes);
-  rp_run_tasks(self, step->node, rp_ceil_div(rows.rows, rows.batch), cost_ns, emit_rows, &rows);
-}
-
 // A few sums may read the same row of a large matrix. If they are unrolled, a strip takes several
 // such rows, and its sums are enough to hide each other's latency.
 static const rp_kernel *reduction_kernel(const rp_lowerer *self, const rp_nest *nest) {
@@ -185,8 +114,7 @@ static const rp_kernel *reduction_kernel(const rp_lowerer *self, const rp_nest *
 
 void rp_lower_nests(rp_lowerer *self, const rp_step *step) {
   const rp_nest *nest = step->nests.at[0];
-  if (step->nests.count > 1) lower_rows(self, step);
-  else if (nest->matmul) rp_lower_matmul(self, nest);
+  if (nest->matmul) rp_lower_matmul(self, nest);
   else if (nest->reduction) rp_run_kernel(self, step->node, reduction_kernel(self, nest));
   else
     rp_run_description(self, step->node, rp_describe_nest(self->arena, nest),

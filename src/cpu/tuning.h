@@ -44,11 +44,6 @@ enum {
   // A store of at most this many elements from registers is not a loop.
   RP_UNROLLED_POINTS = 16,
 
-  // A row-by-row kernel takes rows of this many points together, if each thread still gets that
-  // many batches.
-  RP_BATCHED_ROW_POINTS = 1024,
-  RP_BATCHES_PER_THREAD = 8,
-
   // A gather of rows from a table of this size prefetches the row of this many indices later.
   RP_LEAST_PREFETCHED_TABLE_BYTES = 1 << 20,
   RP_PREFETCHED_ROWS = 24,

@@ -12,7 +12,7 @@ typedef enum {
   RP_HOME_NONE,      // It has no bytes.
   RP_HOME_REGISTERS, // One scalar an element.
   RP_HOME_NEST,      // Made and used up at each point of one loop nest.
-  RP_HOME_ROW,       // One row at a time, in the memory of the thread that runs its kernel.
+  RP_HOME_ROW,       // One row at a time, in the memory of the block of a GPU that takes that row.
   RP_HOME_MEMORY,
 } rp_home;
 
@@ -67,7 +67,7 @@ typedef struct {
 typedef enum {
   RP_STEP_SCALARS, // `node`, element by element, into registers.
   RP_STEP_COPY,    // `source` to the result of `node`. Nothing, if they share a slot.
-  RP_STEP_KERNEL,  // One of `nests`, or several that run row by row.
+  RP_STEP_KERNEL,  // One of `nests`, or on a GPU several that run row by row.
   RP_STEP_NODE,    // `node`, which has a lowering of its own.
 } rp_step_kind;
 

@@ -51,12 +51,10 @@ enum {
   // How many steps earlier a nest may move to share a read, keeping its result live meanwhile.
   RP_MAX_SIBLING_DISTANCE = 256,
 
-  // Row-wise kernels need rows that fill vectors and fit the cache, and enough of them for threads.
+  // A GPU's row-wise kernels need rows that keep a block of threads busy, and enough of them.
   RP_MIN_ROW_ELEMENTS = 32,
   RP_MAX_ROW_ELEMENTS = 64 << 10,
   RP_MIN_ROWS = 8,
-  // On a CPU, what stays in the cache anyway does better nest by nest, where rows overlap in time.
-  RP_MIN_ROW_WISE_POINTS = 256 << 10,
   RP_ROW_ELEMENTS_PER_OP = 4,
   RP_OPS_PER_FUNCTION = 32,
 
@@ -70,6 +68,9 @@ enum {
   // The estimate is rough, so tiles must promise to save this share of the time, and this much.
   RP_LEAST_TILING_GAIN = 6,
   RP_LEAST_TILING_GAIN_NS = 20 * 1000,
+  // Less can go wrong in a row-wise region.
+  RP_LEAST_ROW_TILING_GAIN = 12,
+  RP_LEAST_ROW_TILING_GAIN_NS = 5 * 1000,
   // A kernel keeps about this many values of its size in use.
   RP_VALUES_AT_ONCE = 3,
   // Reading a run of a larger array also fetches the ends of cache lines, and what follows them.

@@ -1,6 +1,6 @@
 // Merges loop nests. Nests over one shape become one nest, with several outputs or as a
-// matmul's epilogue. Nests that depend on each other only within a row become one kernel, which
-// finishes a row while it is in the cache.
+// matmul's epilogue. On a GPU, which is not tiled, nests that depend on each other only within a
+// row become one kernel, which gives each row a block of threads.
 #include "ir/reduction.h"
 #include "plan/passes.h"
 #include "plan/tuning.h"
@@ -113,7 +113,6 @@ static bool can_join_nest(const grouper *self, const rp_step *kernel, const rp_n
 static size_t shared_row_rank(const grouper *self, const rp_step *kernel, const rp_nest *added) {
   const rp_nest *first = kernel->nests.at[0];
   if (first->matmul || kernel->nests.count >= RP_MAX_KERNEL_NESTS) return 0;
-  if (self->plan->has_registers && rp_dims_product(first->shape) < RP_MIN_ROW_WISE_POINTS) return 0;
   size_t rank = kernel->row_rank ? kernel->row_rank : row_rank_limit(first);
   rank = fewer(rank, row_rank_limit(added));
   bool reads_kernel = false;
@@ -127,7 +126,7 @@ static size_t shared_row_rank(const grouper *self, const rp_step *kernel, const 
   int64_t rows = rp_dims_product((rp_dims){first->shape.at, rank});
   int64_t elements = rp_dims_product(first->shape) / rows;
   int64_t added_elements = rp_dims_product(added->shape) / rows;
-  // One value a row is computed without vectors, which only a long row pays for.
+  // One value a row is computed by one thread, which only a long row pays for.
   int64_t ops = added->op_count + RP_OPS_PER_FUNCTION * added->function_count;
   if (added_elements == 1 && ops * RP_ROW_ELEMENTS_PER_OP > elements) return 0;
   bool is_good = rows >= RP_MIN_ROWS && elements >= RP_MIN_ROW_ELEMENTS &&
@@ -214,7 +213,7 @@ static group *find_target(grouper *self, rp_nest *added) {
     if (producer && (!latest || producer->position > latest->position)) latest = producer;
   }
   if (try_merge(self, latest, added, false)) return latest;
-  for (int by_rows = 0; by_rows < 2; by_rows++)
+  for (int by_rows = 0; by_rows <= self->plan->module->is_for_gpu; by_rows++)
     for (size_t i = 0; i < added->reads.count; i++) {
       group *producer = producer_of(self, added->reads.at[i].value);
       if (try_merge(self, producer, added, by_rows)) return producer;
@@ -286,29 +285,6 @@ static void shrink_homes(grouper *self, const rp_step *kernel) {
   }
 }
 
-// A nest with one value a row runs without vectors. That pays only if a later nest of the kernel
-// needs the value, so those at the end become kernels of their own.
-static void append_without_scalar_tail(rp_plan *plan, rp_block *block, rp_step *step) {
-  RP_PUSH(plan->arena, block->steps, step);
-  if (!step->row_rank || !plan->has_registers) return;
-  size_t count = step->nests.count;
-  for (; step->nests.count > 1; step->nests.count--) {
-    const rp_nest *last = step->nests.at[step->nests.count - 1];
-    if (last->shape.count > step->row_rank) break;
-  }
-  if (step->nests.count == 1) step->row_rank = 0;
-  for (size_t n = step->nests.count; n < count; n++) {
-    rp_nest *nest = step->nests.at[n];
-    rp_step *own = RP_NEW(plan->arena, rp_step);
-    *own = (rp_step){.kind = RP_STEP_KERNEL, .node = nest->roots.at[0]};
-    RP_PUSH(plan->arena, own->nests, nest);
-    RP_PUSH(plan->arena, block->steps, own);
-    for (size_t r = 0; r < nest->roots.count; r++)
-      for (size_t k = 0; k < nest->roots.at[r]->results.count; k++)
-        rp_placement_of(plan, nest->roots.at[r]->results.at[k])->step = own;
-  }
-}
-
 void rp_group_block(rp_plan *plan, rp_block *block, rp_group_tables **tables) {
   if (!*tables) {
     *tables = RP_NEW(plan->arena, rp_group_tables);
@@ -319,7 +295,7 @@ void rp_group_block(rp_plan *plan, rp_block *block, rp_group_tables **tables) {
 
   block->steps.count = 0;
   for (size_t s = 0; s < self.order.count; s++)
-    if (self.order.at[s]) append_without_scalar_tail(plan, block, self.order.at[s]->step);
+    if (self.order.at[s]) RP_PUSH(plan->arena, block->steps, self.order.at[s]->step);
   for (size_t s = 0; s < block->steps.count; s++) note_escapes(&self, block->steps.at[s]);
   for (size_t s = 0; s < block->steps.count; s++) shrink_homes(&self, block->steps.at[s]);
 }

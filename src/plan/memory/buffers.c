@@ -21,6 +21,7 @@ typedef RP_LIST(storage_pair) storage_pairs;
 
 typedef struct {
   rp_step *step, *loop; // The loop is set if the copy is directly in its body.
+  bool is_in_task;
 } copy_step;
 
 struct rp_buffer_tables {
@@ -258,7 +259,7 @@ static void walk_block(assigner *self, rp_block *block, rp_step *loop) {
       define(self, step->node->results.at[0], writing(self));
       use(self, step->source, reading(self));
       pair(self, &self->copies, step->node->results.at[0], step->source);
-      RP_PUSH(self->plan->arena, self->copy_steps, (copy_step){step, loop});
+      RP_PUSH(self->plan->arena, self->copy_steps, (copy_step){step, loop, self->task});
     } else if (step->node->op == RP_OP_WHILE) {
       walk_while(self, step);
     } else if (step->node->op == RP_OP_CASE) {
@@ -341,6 +342,8 @@ static bool can_swap(copy_step copy, const rp_storage *from) {
 static void settle_copy(assigner *self, copy_step copy) {
   rp_storage *from = rp_storage_root(storage_of(self, copy.step->source));
   rp_storage *to = rp_storage_root(storage_of(self, copy.step->node->results.at[0]));
+  // Threads would overwrite each other's parts of what they share.
+  RP_ASSERT(self->plan->arena, !copy.is_in_task || from == to || to->task);
   copy.step->is_swap = from != to && can_swap(copy, from);
   if (copy.step->is_swap) {
     add_swapped(self, copy.loop, to);

@@ -3,6 +3,7 @@
 #include "ir/analysis.h"
 #include "ir/reduction.h"
 #include "ir/visit.h"
+#include "plan/passes.h"
 #include "plan/tile/region.h"
 #include "plan/tuning.h"
 
@@ -93,8 +94,9 @@ static void reach(tracer *self, const rp_value *value, int dim, int hops, bool i
   RP_PUSH(self->tiler->arena, self->queue, value);
 }
 
-// A region grows along large values. Only light ops with small results join it through a few small
-// ones: a large value that has nothing else in common with it is better made where it is read.
+// A region grows along large values. Only pointwise ops with small results join it through a few
+// small ones: a large value that has nothing else in common with it is better made where it is
+// read.
 static bool may_join(const tracer *self, const rp_node *node, int hops) {
   if (!node->results.count) return false;
   const rp_value *result = node->results.at[0];
@@ -103,12 +105,12 @@ static bool may_join(const tracer *self, const rp_node *node, int hops) {
     return false;
   // The results of an enclosing parallel loop stay where they are.
   if (node->op == RP_OP_DYNAMIC_UPDATE_SLICE && node->attrs->is_in_place) return false;
+  if (self->region->must_be_light && !rp_is_light(node)) return false;
   if (!is_in_block(self, result)) return true;
   int64_t distance = (int64_t)rp_facts_of(self->tiler, result)->position - self->seed_position;
   if (distance > self->reach || -distance > self->reach) return false;
   if (hops && rp_type_bytes(result->type) >= self->large_bytes) return false;
-  bool is_light = rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) || node->op == RP_OP_REDUCE;
-  return hops <= (is_light ? RP_MAX_SMALL_HOPS : 0);
+  return hops <= (rp_is_pointwise(node->op) ? RP_MAX_SMALL_HOPS : 0);
 }
 
 static void set_cut(tracer *self, const rp_node *node, const rp_axis_cut *cut) {
@@ -184,8 +186,9 @@ void rp_trace_axis(rp_tiled_region *region, const rp_value *seed, int dim) {
   rp_tiler *tiler = region->tiler;
   tiler->axes++;
   region->first = region->last = rp_facts_of(tiler, seed)->position;
-  tracer self = {region, tiler, rp_type_bytes(seed->type) / RP_LARGE_SHARE_OF_SEED, region->first,
+  tracer self = {region, tiler, rp_seed_bytes(seed) / RP_LARGE_SHARE_OF_SEED, region->first,
                  seed->node->op == RP_OP_WHILE ? RP_REACH_OF_LOOP : RP_REACH_OF_VALUE};
   reach(&self, seed, dim, 0, true);
+  rp_along(tiler, seed)->hops = 0;
   for (size_t i = 0; i < self.queue.count; i++) follow(&self, self.queue.at[i]);
 }

@@ -13,6 +13,14 @@ static const double exposed_by_matmul = 0.5;
 // Where threads share each kernel of a tile, one reads from the cache of another.
 static const double passing_between_cores = 1.15;
 
+// The hardware fetches this far ahead in a stream. So while one kernel of a small tile computes,
+// the next tile arrives, which hides this share of its traffic.
+enum { PREFETCHED_BYTES = 4096 };
+static const double hidden_by_prefetching = 0.3;
+
+// A kernel of a tile waits for the one before it, and ends its sums across lanes.
+static const double tile_kernel_ns = 6;
+
 typedef struct {
   rp_tiler *tiler;
   const rp_tiled_region *region; // Null for nodes that are on no axis.
@@ -21,7 +29,12 @@ typedef struct {
   int tiles_at_once;
   double most_tile_bytes; // A later round will cut a larger tile down to this.
   double largest_bytes;   // That one value has taken so far, on all threads.
+  double hidden_share;
 } estimator;
+
+static bool is_row_wise_tile(const estimator *self) {
+  return self->share < 1 && self->region->is_row_wise;
+}
 
 static int dim_of(const estimator *self, const rp_node *node, size_t tensor) {
   const rp_axis_cut *cut = self->region ? rp_cut_of(self->tiler, node) : NULL;
@@ -69,16 +82,30 @@ static rp_processor processor_of(const estimator *self) {
 static double outside_ns(const estimator *self, const rp_value *stored, double bytes,
                          rp_work_part part) {
   double run_bytes = (double)part.run * rp_element_bytes(stored->type.element);
-  if (part.share < 1) bytes *= 1 + RP_WASTED_BYTES_PER_RUN / run_bytes;
+  bool is_one_run = run_bytes >= bytes;
+  if (part.share < 1 && is_one_run && is_row_wise_tile(self))
+    bytes *=
+        1 - self->hidden_share * fmin(PREFETCHED_BYTES / fmin(bytes, self->most_tile_bytes), 1);
+  else if (part.share < 1) bytes *= 1 + RP_WASTED_BYTES_PER_RUN / run_bytes;
   return rp_traffic_ns(processor_of(self), bytes,
                        RP_VALUES_AT_ONCE * (double)rp_type_bytes(stored->type));
+}
+
+// To move `bytes` among values of which a tile has `tile_bytes` each.
+static double cached_ns(const estimator *self, double bytes, double tile_bytes) {
+  double held_bytes = fmin(tile_bytes, self->most_tile_bytes) * self->tiles_at_once;
+  // Matmuls and the state of loops leave no room in the first cache.
+  if (is_row_wise_tile(self) &&
+      RP_VALUES_AT_ONCE * held_bytes <=
+          (double)processor_of(self).target->l1_bytes * self->tiles_at_once)
+    return bytes / RP_NEAREST_BYTES_PER_NS;
+  return rp_traffic_ns(processor_of(self), bytes, RP_VALUES_AT_ONCE * held_bytes);
 }
 
 static double inside_ns(const estimator *self, const rp_value *stored, double bytes) {
   bool is_tiled = rp_along(self->tiler, stored)->dim != RP_NO_DIM;
   double tile_bytes = (double)rp_type_bytes(stored->type) * (is_tiled ? self->share : 1);
-  double held_bytes = fmin(tile_bytes, self->most_tile_bytes) * self->tiles_at_once;
-  return rp_traffic_ns(processor_of(self), bytes, RP_VALUES_AT_ONCE * held_bytes);
+  return cached_ns(self, bytes, tile_bytes);
 }
 
 static bool only_renumbers(const rp_node *node) {
@@ -92,7 +119,9 @@ static bool updates_in_place(const rp_node *node, size_t k) {
 
 // The largest stored value that a few fused ops make `value` from.
 static const rp_value *largest_source(const estimator *self, const rp_value *value, int depth) {
-  if (!depth || !value->node || !rp_facts_of(self->tiler, value)->is_fused) return value;
+  if (!depth || !value->node || !rp_facts_of(self->tiler, value)->is_fused ||
+      value->node->op == RP_OP_GATHER)
+    return value;
   const rp_value *largest = NULL;
   for (size_t k = 0; k < value->node->operands.count; k++) {
     const rp_value *source = largest_source(self, value->node->operands.at[k], depth - 1);
@@ -101,20 +130,17 @@ static const rp_value *largest_source(const estimator *self, const rp_value *val
   return largest ? largest : value;
 }
 
-// The terms of a sum of products may be no members of the region, yet each tile reads their
-// factors.
-static double factors_ns(const estimator *self, const rp_node *node) {
-  enum { FUSED_OPS = 5 };
-  const rp_value *terms = node->operands.at[0];
-  if (node->op != RP_OP_REDUCE || !rp_summed_product(node) || !self->region ||
-      is_made_inside(self, terms))
-    return 0;
-  const rp_value *stored = largest_source(self, terms, FUSED_OPS);
-  rp_work_part part = part_of(self, terms, dim_of(self, node, 0));
-  return outside_ns(self, stored, (double)rp_type_bytes(stored->type) * part.share, part);
+// Whether an earlier kernel of the tile has read the same part of an input.
+static bool is_in_cache_by_now(const estimator *self, const rp_value *input, double bytes) {
+  if (!is_row_wise_tile(self)) return false;
+  rp_axis_facts *along = rp_along(self->tiler, input);
+  bool was_read = along->last_estimate == self->tiler->estimates;
+  along->last_estimate = self->tiler->estimates;
+  return was_read || bytes == (double)rp_type_bytes(input->type);
 }
 
 static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
+  enum { FUSED_OPS = 5 };
   const rp_value *operand = node->operands.at[k], *stored = operand;
   while (only_renumbers(stored->node)) stored = stored->node->operands.at[0];
   rp_work_part part = part_of(self, operand, dim_of(self, node, k));
@@ -125,9 +151,17 @@ static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
                    2 * (takes_columns ? bytes / part.share : bytes) >
                        (double)self->tiler->options.processor.target->l1_bytes;
   double packing_ns = is_packed ? bytes / RP_PACKED_BYTES_PER_NS : 0;
+  // A fused operand may be no member of the region, yet each tile reads what it is made from.
+  if (self->region && !is_made_inside(self, stored) &&
+      (self->region->is_row_wise || (node->op == RP_OP_REDUCE && rp_summed_product(node)))) {
+    stored = largest_source(self, stored, FUSED_OPS);
+    bytes *=
+        (double)rp_element_bytes(stored->type.element) / rp_element_bytes(operand->type.element);
+  }
   if (rp_facts_of(self->tiler, stored)->is_fused || updates_in_place(node, k) ||
       is_finished_in_place(self, stored))
     return packing_ns;
+  double asked_bytes = bytes;
   bytes = fmin(bytes, (double)rp_type_bytes(stored->type));
   if (node->op == RP_OP_DYNAMIC_SLICE || node->op == RP_OP_GATHER) {
     const rp_value *taken = node->results.at[0];
@@ -135,8 +169,10 @@ static double reading_ns(const estimator *self, const rp_node *node, size_t k) {
     bytes = fmin(bytes, (double)rp_type_bytes(taken->type) * share);
   }
   if (node->op == RP_OP_DOT_GENERAL) bytes *= exposed_by_matmul;
-  return packing_ns + (is_made_inside(self, stored) ? inside_ns(self, stored, bytes)
-                                                    : outside_ns(self, stored, bytes, part));
+  if (is_made_inside(self, stored)) return packing_ns + inside_ns(self, stored, bytes);
+  if (is_in_cache_by_now(self, stored, bytes))
+    return packing_ns + cached_ns(self, asked_bytes, asked_bytes);
+  return packing_ns + outside_ns(self, stored, bytes, part);
 }
 
 // A reduction down wide columns reads a few vectors from each row, and no prefetcher follows that.
@@ -208,9 +244,10 @@ static double nodes_ns(estimator *self, const rp_node *const *nodes, size_t coun
     rp_work_part part = part_of(self, rp_node_tensor(node, walked), dim_of(self, node, walked));
     kernel_ns += rp_arithmetic_ns(self->tiler->options.processor.target, node, part);
     for (size_t k = 0; k < node->operands.count; k++) kernel_ns += reading_ns(self, node, k);
-    kernel_ns += striding_ns(self, node) + factors_ns(self, node);
+    kernel_ns += striding_ns(self, node);
     if (!is_stored(self, node->results.at[0])) continue;
     for (size_t k = 0; k < node->results.count; k++) kernel_ns += writing_ns(self, node, k);
+    if (is_row_wise_tile(self)) kernel_ns += tile_kernel_ns;
     total += rp_shared_ns(has_one_task(node) ? 1 : self->kernel_threads, kernel_ns);
     kernel_ns = 0;
   }
@@ -260,7 +297,7 @@ static double unmasked_share(const estimator *self, bool will_tile_again) {
 }
 
 static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
-                       bool may_tile_again) {
+                       bool may_tile_again, double hidden_share) {
   int64_t tiles = rp_ceil_div(region->units, tile);
   int at_once = region->accumulates || tiles == 1 ? 1 : threads;
   estimator self = {region->tiler,
@@ -268,9 +305,13 @@ static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
                     (double)tile / (double)region->units,
                     threads / at_once,
                     (int)rp_min(at_once, tiles),
-                    INFINITY};
+                    INFINITY,
+                    .hidden_share = hidden_share};
   if (may_tile_again && tile == 1)
     self.most_tile_bytes = (double)region->tiler->options.processor.target->l2_bytes;
+  if (may_tile_again && tile == 1 && region->is_row_wise && !region->accumulates)
+    self.most_tile_bytes = 2 * PREFETCHED_BYTES;
+  region->tiler->estimates++;
   double each_ns = nodes_ns(&self, region->members.at, region->members.count);
   each_ns *= unmasked_share(&self, may_tile_again && tile == 1);
   if (tiles > 1 && self.kernel_threads > 1) each_ns *= passing_between_cores;
@@ -284,15 +325,23 @@ static void consider(const rp_tiled_region *region, int64_t tile, int threads, b
   if (tile < region->least_tile || tile >= region->units) return;
   int64_t rest = region->units % tile;
   if (region->accumulates && rest && rest < region->least_tile) return;
-  double gain_ns = best->untiled_ns - tiled_ns(region, tile, threads, may_tile_again);
-  if (!best->tile || gain_ns > best->gain_ns)
-    *best = (rp_tile_choice){tile, gain_ns, best->untiled_ns};
+  double gain_ns =
+      best->untiled_ns - tiled_ns(region, tile, threads, may_tile_again, hidden_by_prefetching);
+  if (best->tile && gain_ns <= best->gain_ns) return;
+  best->tile = tile;
+  best->gain_ns = gain_ns;
 }
 
 rp_tile_choice rp_choose_tile(const rp_tiled_region *region, int threads, bool may_tile_again) {
-  rp_tile_choice best = {.untiled_ns = tiled_ns(region, region->units, threads, false)};
+  rp_tile_choice best = {.untiled_ns = tiled_ns(region, region->units, threads, false, 0)};
   // Every estimate is a pass over the region, which short work cannot repay.
-  if (!region->tiler->options.is_forced && best.untiled_ns < RP_LEAST_TILING_GAIN_NS) return best;
+  if (!region->tiler->options.is_forced &&
+      best.untiled_ns * (double)region->repeats < RP_LEAST_TILING_GAIN_NS)
+    return best;
+  for (size_t i = 0; i < region->exports.count; i++)
+    best.unavoidable_ns = fmax(
+        best.unavoidable_ns,
+        rp_allocation_ns(RP_VALUES_AT_ONCE * (double)rp_type_bytes(region->exports.at[i]->type)));
   // Equal shares for the threads, then sizes that fill vectors and a matmul's register tiles.
   consider(region, rp_ceil_div(region->units, threads), threads, may_tile_again, &best);
   int64_t best_power = 0;
@@ -304,6 +353,9 @@ rp_tile_choice rp_choose_tile(const rp_tiled_region *region, int threads, bool m
   const int64_t neighbours[] = {near / 2, 2 * near, 3 * near / 4, 3 * near / 2, 3 * near};
   for (size_t i = 0; i < RP_COUNT_OF(neighbours); i++)
     consider(region, neighbours[i], threads, may_tile_again, &best);
+  // Prefetching favours small tiles over large ones. It serves an untiled kernel as well.
+  if (best.tile && region->is_row_wise)
+    best.gain_ns = best.untiled_ns - tiled_ns(region, best.tile, threads, may_tile_again, 0);
   return best;
 }
 

@@ -74,3 +74,9 @@ int64_t rp_independent_counter(const rp_tiler *self, const rp_node *loop) {
     if ((int64_t)k != counter && !rp_overwrites_whole(self, loop, k)) return -1;
   return counter;
 }
+
+bool rp_has_only_light_ops(const rp_region *block) {
+  for (size_t i = 0; i < block->nodes.count; i++)
+    if (block->nodes.at[i]->operands.count && !rp_is_light(block->nodes.at[i])) return false;
+  return true;
+}

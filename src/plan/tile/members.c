@@ -5,6 +5,7 @@
 // tiled nodes of the seed's level. No path then leaves the region and comes back.
 #include "plan/passes.h"
 #include "plan/tile/region.h"
+#include "plan/tuning.h"
 
 // The dimension along which a value's tiles can be read, or RP_NO_DIM.
 static int tiled_dim(const rp_tiler *self, const rp_value *value) {
@@ -190,6 +191,7 @@ static void keep_level(rp_tiled_region *region) {
     if (!is_member) continue;
     RP_PUSH(self->arena, region->members, node);
     region->accumulates |= rp_cut_of(self, node)->is_reduced;
+    region->is_light &= rp_is_light(node);
     note_least_tile(region, node);
     first = (uint32_t)rp_min(first, i);
     last = i;
@@ -250,13 +252,62 @@ static bool choose_exports(rp_tiled_region *region) {
   return region->exports.count;
 }
 
+static bool is_broadcast(const rp_node *node) {
+  rp_dims shape = node->results.at[0]->type.shape;
+  for (size_t d = 0; node->op == RP_OP_VIEW && d < shape.count; d++)
+    if (shape.at[d] > 1 && node->attrs->view.source_dims.at[d] < 0) return true;
+  return false;
+}
+
+static bool passes_again(const rp_tiled_region *region, int64_t large_bytes) {
+  for (size_t i = 0; i < region->members.count; i++) {
+    const rp_node *node = region->members.at[i];
+    bool follows = false;
+    for (size_t k = 0; k < node->operands.count; k++)
+      follows |= rp_along(region->tiler, node->operands.at[k])->follows_reduction;
+    if (follows && is_broadcast(node) && rp_type_bytes(node->results.at[0]->type) >= large_bytes)
+      return true;
+    follows |=
+        node->op == RP_OP_REDUCE && !rp_facts_of(region->tiler, node->results.at[0])->is_fused;
+    for (size_t k = 0; k < node->results.count; k++)
+      rp_along(region->tiler, node->results.at[k])->follows_reduction = follows;
+  }
+  return false;
+}
+
+static void mark_first(rp_tiled_region *region, const rp_value *input, void *data) {
+  (void)data;
+  rp_along(region->tiler, input)->comes_first = true;
+}
+
+// What the members do not need goes after their loop. There it can share a nest with what needs
+// them, as the gradients of a norm's gain and bias do.
+static void postpone_bystanders(rp_tiled_region *region) {
+  for (uint32_t i = region->last + 1; i-- > region->first;) {
+    const rp_node *node = region->block->nodes.at[i];
+    uint32_t *level = &region->levels[i - region->first_levelled];
+    if (*level > region->level) continue;
+    bool stays = rp_has_effects(node) || !node->results.count;
+    for (size_t k = 0; k < node->results.count; k++) {
+      const rp_axis_facts *along = rp_along(region->tiler, node->results.at[k]);
+      stays |= along->is_member || along->comes_first;
+    }
+    if (stays) visit_inputs(region, node, mark_first, NULL);
+    else *level = region->level + 1;
+  }
+}
+
 static bool choose_members(rp_tiled_region *region, const rp_value *seed) {
   assign_levels(region);
   const rp_axis_facts *along = rp_along(region->tiler, seed);
   if (!along->is_member) return false;
   region->level = along->level;
   region->least_tile = 1;
+  region->is_light = true;
   keep_level(region);
+  region->is_row_wise =
+      region->is_light && passes_again(region, rp_seed_bytes(seed) / RP_LARGE_SHARE_OF_SEED);
+  if (region->is_row_wise) postpone_bystanders(region);
   return choose_exports(region);
 }
 

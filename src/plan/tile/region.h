@@ -35,7 +35,8 @@ typedef struct {
   bool is_settled;     // As a seed, it has had its chance.
   bool is_taken;       // By a region of this round.
   uint32_t tried_dims; // A bit for each along which it has been in a region that was estimated.
-  bool is_read_whole;  // By a region of this round.
+  uint32_t lightly_tried_dims; // Likewise, in one of light ops alone.
+  bool is_read_whole;          // By a region of this round.
   const rp_factoring *factoring;
 
   // The rest is about one axis, and zero at first.
@@ -49,6 +50,9 @@ typedef struct {
     uint32_t level;
     int64_t tiled_bytes; // Of the stored, tiled values that it is made from.
     bool is_member, is_needed_outside, is_exported;
+    bool follows_reduction; // Among the members.
+    bool comes_first;       // A member needs it, or an op with effects does.
+    uint32_t last_estimate; // That counted a read of it.
     rp_value *tile;
     int tile_dim;
     const rp_region *tile_region; // Where `tile` was built.
@@ -63,6 +67,7 @@ typedef struct {
   rp_tile_options options;
   rp_tile_facts *facts; // By value id, for the values that the round began with.
   uint32_t axes;        // How many have been traced.
+  uint32_t estimates;   // How many have been made.
   int64_t budget;       // Visits of nodes that are left, which keeps compiling linear.
 } rp_tiler;
 
@@ -74,13 +79,20 @@ typedef struct {
   uint32_t depth;
   int64_t units;
   bool may_accumulate;
-  uint32_t first, last; // The positions in the block between which the members lie.
+  int64_t repeats;        // How many tiles of enclosing regions run it.
+  bool is_in_masked_tile; // Its block is a tile's, and masks a product.
+  bool must_be_light;     // Only light ops may join it.
+  uint32_t first, last;   // The positions in the block between which the members lie.
   uint32_t level;
   uint32_t *levels, first_levelled; // Of the nodes from that position on.
   rp_node_list members;             // In program order.
   rp_value_list exports;            // What the rest of the program reads.
-  bool accumulates;                 // So its tiles run in order.
-  int64_t least_tile;               // In units.
+  bool is_light;                    // All its members are.
+  // It is light, and goes over large values again once it has reduced them, as a softmax does. No
+  // merging of nests can spare it those passes.
+  bool is_row_wise;
+  bool accumulates;   // So its tiles run in order.
+  int64_t least_tile; // In units.
 } rp_tiled_region;
 
 static inline rp_tile_facts *rp_facts_of(const rp_tiler *self, const rp_value *value) {
@@ -89,6 +101,18 @@ static inline rp_tile_facts *rp_facts_of(const rp_tiler *self, const rp_value *v
 
 static inline uint32_t rp_level_at(const rp_tiled_region *region, uint32_t position) {
   return region->levels[position - region->first_levelled];
+}
+
+// An op that does little with each element, so that its time is mostly that of moving them.
+static inline bool rp_is_light(const rp_node *node) {
+  return rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) || node->op == RP_OP_REDUCE ||
+         node->op == RP_OP_SCAN || node->op == RP_OP_SCATTER;
+}
+
+// What a seed stands for: a reduction for all that it reads.
+static inline int64_t rp_seed_bytes(const rp_value *seed) {
+  bool is_reduced = rp_made_by(seed, RP_OP_REDUCE) && !seed->node->attrs->reduce.sums_products;
+  return rp_type_bytes((is_reduced ? seed->node->operands.at[0] : seed)->type);
 }
 
 // axis.c
@@ -120,6 +144,7 @@ bool rp_members_stop_alone(const rp_node *loop);
 int64_t rp_independent_counter(const rp_tiler *self, const rp_node *loop);
 // Whether the loop stores to all of carried value `k`, and never reads it.
 bool rp_overwrites_whole(const rp_tiler *self, const rp_node *loop, size_t k);
+bool rp_has_only_light_ops(const rp_region *block);
 
 // masks.c
 
@@ -136,6 +161,11 @@ rp_value *rp_build_kept_length(rp_builder *b, rp_value *keeps, int64_t dim);
 // Makes a product stop where a mask of few rows keeps nothing more.
 void rp_skip_unused_slots(rp_module *module);
 
+// stores.c
+
+// After the last round. `uses` is set.
+void rp_store_tiles_in_place(rp_module *module);
+
 // rematerialize.c
 
 // Clones huge values for their late readers. It leaves the facts out of date if it traces any axis.
@@ -146,6 +176,7 @@ void rp_rematerialize(rp_tiler *self, rp_region *block);
 typedef struct {
   int64_t tile; // In units.
   double gain_ns, untiled_ns;
+  double unavoidable_ns; // Of the untiled time: that of getting memory for the exports.
 } rp_tile_choice;
 
 // The best size of a tile. `threads` are those that the block can use.

@@ -41,11 +41,12 @@ static void gather_facts(rp_tiler *self, const rp_plan *homes, const rp_region *
 
 static bool is_large(rp_tile_options options, const rp_value *value) {
   return options.is_forced ? rp_type_count(value->type) > 1
-                           : rp_type_bytes(value->type) >= options.processor.target->l2_bytes;
+                           : rp_seed_bytes(value) >= options.processor.target->l2_bytes;
 }
 
 // A loop's seed is its largest result.
-static const rp_value *seed_of(tiling_round *round, const rp_node *node, int threads) {
+static const rp_value *seed_of(tiling_round *round, const rp_node *node, int threads,
+                               bool is_light_tile) {
   rp_tiler *self = &round->tiler;
   if (!node->results.count || !node->operands.count) return NULL;
   const rp_value *largest = node->results.at[0];
@@ -58,7 +59,9 @@ static const rp_value *seed_of(tiling_round *round, const rp_node *node, int thr
     rp_facts_of(self, largest)->is_settled = true;
     return NULL;
   }
-  if (is_large(self->options, largest)) return largest;
+  if (is_large(self->options, largest) ||
+      (is_light_tile && rp_seed_bytes(largest) > self->options.processor.target->l1_bytes))
+    return largest;
   // Work that would otherwise stay on one thread.
   double serial_ns = 0;
   if (node->op == RP_OP_CUSTOM_CALL)
@@ -87,47 +90,79 @@ static void mark_tried(const rp_tiled_region *region) {
     for (size_t k = 0; k < region->members.at[i]->results.count; k++) {
       const rp_value *result = region->members.at[i]->results.at[k];
       int dim = rp_along(region->tiler, result)->dim;
-      if (dim != RP_NO_DIM && dim < RP_TRIED_DIMS && result->type.shape.at[dim] == region->units)
-        rp_facts_of(region->tiler, result)->tried_dims |= UINT32_C(1) << dim;
+      if (dim == RP_NO_DIM || dim >= RP_TRIED_DIMS || result->type.shape.at[dim] != region->units)
+        continue;
+      rp_tile_facts *facts = rp_facts_of(region->tiler, result);
+      facts->tried_dims |= UINT32_C(1) << dim;
+      facts->lightly_tried_dims |= (uint32_t)region->is_light << dim;
     }
 }
 
-static bool pays(const rp_tiler *self, rp_tile_choice choice) {
-  return choice.tile &&
-         (self->options.is_forced || (choice.gain_ns * RP_LEAST_TILING_GAIN > choice.untiled_ns &&
-                                      choice.gain_ns > RP_LEAST_TILING_GAIN_NS));
+static bool pays(const rp_tiled_region *region, rp_tile_choice choice) {
+  if (!choice.tile || region->tiler->options.is_forced) return choice.tile;
+  int share = region->is_row_wise ? RP_LEAST_ROW_TILING_GAIN : RP_LEAST_TILING_GAIN;
+  int least_ns = region->is_row_wise ? RP_LEAST_ROW_TILING_GAIN_NS : RP_LEAST_TILING_GAIN_NS;
+  return choice.gain_ns * share > choice.untiled_ns - choice.unavoidable_ns &&
+         choice.gain_ns * (double)region->repeats > least_ns;
+}
+
+// What only a reduction or a small tile seeds, or what leaves out its heavy ops, must be row-wise.
+// And it must not take a mask away from the tiles around it, which could skip what that discards.
+static bool is_candidate(const rp_tiled_region *region, const rp_value *seed) {
+  rp_tile_options options = region->tiler->options;
+  bool is_for_rows =
+      region->must_be_light || (rp_is_light(seed->node) && !options.is_forced &&
+                                rp_type_bytes(seed->type) < options.processor.target->l2_bytes);
+  if (region->is_row_wise && region->is_in_masked_tile) return false;
+  return region->is_row_wise || !is_for_rows;
+}
+
+typedef struct {
+  rp_tile_choice choice;
+  rp_tiled_region empty; // What it grows from.
+  int dim;
+} best_region;
+
+// Sums over the tiles put those in order, and matmuls want large tiles. So a region that has either
+// is tried without as well.
+static void try_regions(tiling_round *self, rp_tiled_region empty, const rp_value *seed, int dim,
+                        int threads, best_region *best) {
+  int long_dims = 0;
+  for (size_t d = 0; d < rp_rank(seed); d++) long_dims += seed->type.shape.at[d] > 1;
+  long_dims += rp_seed_bytes(seed) > rp_type_bytes(seed->type);
+  for (empty.may_accumulate = true; self->tiler.budget > 0;) {
+    rp_tiled_region region = empty;
+    bool has_grown = rp_grow_region(&region, seed, dim);
+    if (has_grown) mark_tried(&region);
+    if (has_grown && is_candidate(&region, seed)) {
+      rp_tile_choice choice = rp_choose_tile(&region, threads, !self->is_last && long_dims > 2);
+      if (pays(&region, choice) && (!best->choice.tile || choice.gain_ns > best->choice.gain_ns))
+        *best = (best_region){choice, empty, dim};
+    }
+    if (empty.may_accumulate && (!has_grown || region.accumulates)) empty.may_accumulate = false;
+    else if (empty.must_be_light || !rp_is_light(seed->node) || (has_grown && region.is_light))
+      return;
+    else empty.must_be_light = true, empty.may_accumulate = false;
+  }
 }
 
 // Returns whether it has built a region.
 static bool tile_around(tiling_round *self, rp_tiled_region empty, const rp_value *seed,
                         int threads, rp_replacement *out) {
-  rp_tiler *tiler = &self->tiler;
-  rp_tile_choice best = {0};
-  int best_dim = 0, long_dims = 0;
-  for (size_t d = 0; d < rp_rank(seed); d++) long_dims += seed->type.shape.at[d] > 1;
-  rp_tiled_region chosen = empty;
-  rp_facts_of(tiler, seed)->is_settled = true;
-  uint32_t tried_dims = rp_facts_of(tiler, seed)->tried_dims;
+  rp_tile_facts *facts = rp_facts_of(&self->tiler, seed);
+  facts->is_settled = true;
+  uint32_t tried_dims = facts->tried_dims;
+  best_region best = {0};
   for (int dim = 0; dim < rp_min((int64_t)rp_rank(seed), RP_TRIED_DIMS); dim++) {
-    if (seed->type.shape.at[dim] < 2 || tried_dims >> dim & 1) continue;
-    // Sums over the tiles put those in order, so a region that has some is tried without as well.
-    for (int may_accumulate = 1; may_accumulate >= 0 && tiler->budget > 0; may_accumulate--) {
-      rp_tiled_region region = empty;
-      region.may_accumulate = empty.may_accumulate = may_accumulate;
-      if (!rp_grow_region(&region, seed, dim)) continue;
-      mark_tried(&region);
-      bool may_tile_again = !self->is_last && long_dims > 2;
-      rp_tile_choice choice = rp_choose_tile(&region, threads, may_tile_again);
-      if (pays(tiler, choice) && (!best.tile || choice.gain_ns > best.gain_ns)) {
-        best = choice;
-        best_dim = dim;
-        chosen = empty;
-      }
-      if (!region.accumulates) break;
-    }
+    empty.must_be_light = tried_dims >> dim & 1;
+    if (seed->type.shape.at[dim] < 2 || facts->lightly_tried_dims >> dim & 1 ||
+        (empty.must_be_light && !rp_is_light(seed->node)))
+      continue;
+    try_regions(self, empty, seed, dim, threads, &best);
   }
-  if (!best.tile || !rp_grow_region(&chosen, seed, best_dim)) return false;
-  *out = rp_build_region(&chosen, best.tile, threads > 1 && !chosen.accumulates);
+  rp_tiled_region chosen = best.empty;
+  if (!best.choice.tile || !rp_grow_region(&chosen, seed, best.dim)) return false;
+  *out = rp_build_region(&chosen, best.choice.tile, threads > 1 && !chosen.accumulates);
   return self->has_tiled = true;
 }
 
@@ -180,20 +215,24 @@ static void share_iterations(rp_tiler *self, rp_node *loop, int threads) {
       own_attrs(self->arena, loop->regions[1]->results.at[k]->node)->is_in_place = true;
 }
 
-static void tile_block(tiling_round *self, rp_region *block, uint32_t depth, int threads) {
+static void tile_block(tiling_round *self, rp_region *block, uint32_t depth, int threads,
+                       int64_t repeats) {
   rp_tiler *tiler = &self->tiler;
   rp_value_list seeds = {0};
+  bool is_light_tile = repeats > 1 && rp_has_only_light_ops(block);
   for (size_t i = 0; i < block->nodes.count; i++) {
     rp_node *node = block->nodes.at[i];
     if (node->op == RP_OP_WHILE && !node->attrs->loop.is_tiled && !node->attrs->loop.is_parallel)
       share_iterations(tiler, node, threads);
-    const rp_value *seed = seed_of(self, node, threads);
+    const rp_value *seed = seed_of(self, node, threads, is_light_tile);
     if (seed) RP_PUSH(tiler->arena, seeds, seed);
   }
   if (seeds.count) qsort((void *)seeds.at, seeds.count, sizeof *seeds.at, compare_seeds);
 
   RP_LIST(rp_replacement) replacements = {0};
-  rp_tiled_region empty = {tiler, block, depth};
+  rp_tiled_region empty = {tiler, block, depth, .repeats = is_light_tile ? repeats : 1};
+  for (size_t i = 0; repeats > 1 && i < block->nodes.count; i++)
+    empty.is_in_masked_tile |= rp_masked_operand(block->nodes.at[i]) != 0;
   for (size_t i = 0; i < seeds.count; i++) {
     rp_replacement made;
     if (!rp_facts_of(tiler, seeds.at[i])->is_taken &&
@@ -206,8 +245,10 @@ static void tile_block(tiling_round *self, rp_region *block, uint32_t depth, int
     if (!rp_is_control_flow(node) || !node->results.count ||
         rp_facts_of(tiler, node->results.at[0])->is_taken)
       continue;
+    bool is_tiled = node->op == RP_OP_WHILE && node->attrs->loop.is_tiled;
     for (size_t r = 0; r < node->region_count; r++)
-      tile_block(self, node->regions[r], depth + 1, rp_is_parallel_loop(node) ? 1 : threads);
+      tile_block(self, node->regions[r], depth + 1, rp_is_parallel_loop(node) ? 1 : threads,
+                 is_tiled ? rp_saturating_multiply(repeats, rp_trip_count(node)) : 1);
   }
   if (replacements.count) replace_nodes(tiler->arena, block, replacements.at, replacements.count);
 }
@@ -273,7 +314,7 @@ static void tile_module(rp_module *module, rp_tile_options options) {
     round.has_tiled = false;
     uint32_t count = module->value_count;
     for (size_t f = 0; f < module->functions.count; f++)
-      tile_block(&round, module->functions.at[f]->body, 0, options.processor.threads);
+      tile_block(&round, module->functions.at[f]->body, 0, options.processor.threads, 1);
     if (!round.has_tiled) break;
     rp_remove_dead_code(module);
     int64_t budget = round.tiler.budget;
@@ -285,6 +326,7 @@ static void tile_module(rp_module *module, rp_tile_options options) {
   for (size_t f = 0; f < module->functions.count; f++)
     drop_initial_values(&round.tiler, module->functions.at[f]->body);
   rp_remove_dead_code(module);
+  rp_store_tiles_in_place(module);
   rp_skip_masked_tails(module);
 }
 
