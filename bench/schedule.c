@@ -84,7 +84,8 @@ static void time_once(rp_arena *arena, void *data) {
   rp_module *module = t->family->make ? NULL : products(arena, t->count);
   double start = processor_seconds();
   if (module) {
-    rp_plan_module(module, NULL);
+    rp_target target = rp_target_for(RP_ISA_AVX2);
+    rp_plan_module(module, &target, NULL);
   } else {
     rp_order_as_written(&dag);
     rp_order_for_memory(&dag);

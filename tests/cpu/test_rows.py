@@ -62,6 +62,40 @@ def test_one_output_feature_reads_no_padded_copy(tmp_path, channels, stride, dty
     assert "pad ->" not in dump(tmp_path, convolve, x, w, stage="plan")
 
 
+def padded_windows(x, padding, value, stride):
+    padded = np.pad(x, [(0, 0), *padding, (0, 0)], constant_values=value)
+    return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))[:, ::stride, ::stride]
+
+
+@pytest.mark.parametrize(("channels", "features"), [(16, 5), (36, 70), (300, 40)])
+@pytest.mark.parametrize(("stride", "value"), [(1, 0), (2, 0), (1, 3)])
+@pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.int8])
+def test_a_dense_convolution_reads_no_padded_copy(
+    tmp_path, channels, features, stride, value, dtype
+):
+    def convolve(x, w):
+        x = jnp.pad(x, [(0, 0), (1, 2), (4, 0), (0, 0)], constant_values=value)
+        return lax.conv_general_dilated(
+            x, w, (stride, stride), "VALID", None, None, ("NHWC", "HWIO", "NHWC"),
+            preferred_element_type=np.int32 if dtype == np.int8 else np.float32,
+        )  # fmt: skip
+
+    x, w = integers(2, 11, 13, channels), integers(3, 3, channels, features)
+    expected = np.einsum("nhwcij,ijco->nhwo", padded_windows(x, [(1, 2), (4, 0)], value, stride), w)
+    assert_array_equal(jax.jit(convolve)(x.astype(dtype), w.astype(dtype)), expected)
+    assert "pad ->" not in dump(tmp_path, convolve, x.astype(dtype), w.astype(dtype), stage="plan")
+
+
+def test_padding_that_is_not_stored_still_meets_an_infinite_weight():
+    x, w = np.ones((1, 9, 9, 32), np.float32), np.ones((3, 3, 32, 32), np.float32)
+    w[0, 0, 7, 5] = np.inf
+    y = lax.conv_general_dilated(x, w, (1, 1), "SAME", None, None, ("NHWC", "HWIO", "NHWC"))
+    with np.errstate(invalid="ignore"):
+        expected = np.einsum("nhwcij,ijco->nhwo", padded_windows(x, [(1, 1)] * 2, 0, 1), w)
+    assert np.isnan(expected).any()
+    assert_array_equal(y, expected)
+
+
 @pytest.mark.parametrize("width", [4, 40])
 def test_rows_of_a_large_table_are_prefetched(tmp_path, width):
     def take(table, indices):

@@ -1,6 +1,9 @@
 """The structure of plans: what is fused, what is copied, and what shares memory."""
 
+import json
+import math
 import re
+from functools import partial
 from xml.etree import ElementTree
 
 import jax
@@ -112,13 +115,49 @@ def test_training_step_reuses_all_its_donated_weights(dump):
     assert scratch_bytes(plan) < SQUARE.nbytes
 
 
-@pytest.mark.parametrize("function", [jax.nn.softmax, jax.nn.standardize])
-def test_row_wise_chain_is_one_kernel(dump, function, monkeypatch):
+@pytest.mark.parametrize("function", [jax.nn.softmax, jax.nn.standardize, jnp.var])
+@pytest.mark.parametrize("batches", [1, 4])
+def test_row_wise_chain_goes_through_the_first_cache(dump, function, batches):
+    assert "while" not in dump(partial(function, axis=-1), SQUARE)
+    rows = np.tile(LARGE_SQUARE, (8, 1)).reshape(batches, -1, 512)
+    plan = dump(partial(function, axis=-1), rows)
+    nests = [math.prod(json.loads(shape)) for shape in re.findall(r"nest (\[.*?\])", plan)]
+    assert len(re.findall(r"^  while", plan, re.MULTILINE)) == 1 and max(nests) <= 4096
+    assert scratch_bytes(plan) <= SQUARE.nbytes
+
+
+def test_a_tile_goes_straight_to_its_result(dump):
+    def residual_norm(x, y):
+        return x + y, jax.nn.standardize(x + y)
+
+    x = np.tile(LARGE_SQUARE, (8, 1)).reshape(4, -1, 512)
+    plan = dump(residual_norm, x, 2 * x)
+    stores = re.findall(r"dynamic_update_slice -> \S+ (\S+ in \w+)", plan)
+    assert stores == 2 * ["tensor<4x1024x512xf32> in result"] and "add -> " not in re.sub(
+        r".* in registers.*", "", plan
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "side", "is_stored"),
+    [
+        (jnp.negative, 128, False),
+        (jnp.exp, 128, True),
+        (jnp.exp, 2304, False),
+        (lax.lgamma, 2304, True),
+    ],
+)
+def test_storing_is_weighed_against_computing_twice(dump, function, side, is_stored, monkeypatch):
+    """Beyond the caches memory costs more than an exponential, but still less than a lgamma."""
     monkeypatch.setenv("REDPOLL_TILES", "never")
-    assert "for each row" not in dump(function, SQUARE)
-    plan = dump(function, LARGE_SQUARE)
-    assert plan.count("for each row") == 1 and not re.search(r"^  nest", plan, re.MULTILINE)
-    assert scratch_bytes(plan) == 0
+
+    def difference(x):
+        y = function(x)
+        return y - y[::-1]
+
+    x = np.linspace(1, 2, side * side, dtype=np.float32)
+    plan = dump(difference, x, options=("--stage", "plan", "--isa", "avx512"))
+    assert scratch_bytes(plan) == is_stored * x.nbytes
 
 
 def test_reordering_keeps_epilogues(dump):
@@ -197,7 +236,7 @@ def test_a_long_argmax_is_two_plain_reductions_in_one_kernel(dump, dtype):
 
 def test_an_activation_after_a_matrix_vector_product_is_not_done_row_by_row(dump):
     weights = np.tile(SQUARE, 4)
-    assert "for each row" not in dump(lambda w, x: jnp.tanh(w @ x), weights, weights[0])
+    assert f"nest [{SIDE}] " in dump(lambda w, x: jnp.tanh(w @ x), weights, weights[0])
 
 
 def test_many_arrays_are_joined_once(dump):

@@ -67,6 +67,10 @@ def two_layers(q, k, v):
     return causal(x, x, v)
 
 
+def residual_norm(x, y):
+    return x + y, jax.nn.standardize(x + y)
+
+
 PROGRAMS = {
     "vmap of a scan": (jax.vmap(pendulum), noise(67, 2), noise(67) ** 2),
     "gradient of a vmap of a scan": (
@@ -95,6 +99,13 @@ PROGRAMS = {
     "gradient of attention to a NaN": (gradients(causal), *heads(1100, special=np.nan)),
     "attention of padded rows": (gradients(padded), *heads(1100)),
     "gradient of two layers": (gradients(two_layers), *heads(1200)),
+    "softmax of batches of rows": (jax.nn.softmax, noise(5, 203, 301)),
+    "norm of a sum that is also a result": (residual_norm, *noise(2, 5, 203, 301)),
+    "gradient of a norm": (
+        gradients(lambda x, gain, bias: jax.nn.standardize(x) * gain + bias),
+        noise(4099, 77),
+        *noise(2, 77),
+    ),
     "Hessian": (jax.hessian(pair_energy), noise(60, 3)),
 }
 

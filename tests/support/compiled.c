@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "compiler/compiler.h"
+#include "compiler/signature.h"
+#include "read/read.h"
 #include "support/machines.h"
 
 enum { FILLER = 0xa5 };
@@ -50,13 +52,32 @@ static void require_ok(rp_arena *arena, rp_status status, const rp_compiler *com
   if (status) rp_throw(arena, rp_annotate(status, "for %s", compiler->target.name));
 }
 
+// As if the program closed over every argument that it does not donate.
+static rp_status compile_with_constants(rp_arena *arena, const rp_compiler *compiler, rp_bytes text,
+                                        rp_program **out) {
+  static const rp_attr unit = {RP_ATTR_UNIT}, *items[] = {&unit};
+  static rp_bytes names[] = {{"jax.const", sizeof "jax.const" - 1}};
+  static const rp_attr mark = {RP_ATTR_DICT, .items = items, .names = names, .count = 1};
+  rp_module *module = rp_read_module(arena, text, "random.mlir");
+  const bool *is_donated = rp_donated_parameters(module);
+  size_t count = module->main->body->parameters.count;
+  const rp_attr **attrs = RP_NEW_ARRAY(arena, const rp_attr *, count);
+  for (size_t i = 0; i < count; i++)
+    attrs[i] = is_donated[i] ? module->main->parameter_attrs[i] : &mark;
+  module->main->parameter_attrs = attrs;
+  return rp_compile_module(compiler, module, out);
+}
+
 // `first` has no data in the first run, which fills it.
 static void check_run(rp_arena *arena, const trial *t, const rp_compiler *compiler,
                       rp_tensor *first) {
   const rp_region *main = t->program.module->main->body;
   bool is_at_end = compiler->options.threads == 1;
   rp_program *program;
-  require_ok(arena, rp_compile(compiler, t->text, "random.mlir", &program), compiler);
+  require_ok(arena,
+             compiler->request ? compile_with_constants(arena, compiler, t->text, &program)
+                               : rp_compile(compiler, t->text, "random.mlir", &program),
+             compiler);
 
   void **arguments = RP_NEW_ARRAY(arena, void *, main->parameters.count);
   for (size_t p = 0; p < main->parameters.count; p++)
@@ -94,6 +115,7 @@ void check_compiled(rp_arena *arena, const trial *t) {
       {.threads = 2},
       {.threads = 7, .keep_subnormals = true},
       {.threads = 64}};
+  static const rp_compile_options request = {0};
   size_t count = t->program.module->main->body->results.count;
   rp_tensor *first[] = {RP_NEW_ARRAY(arena, rp_tensor, count),
                         RP_NEW_ARRAY(arena, rp_tensor, count)};
@@ -101,6 +123,8 @@ void check_compiled(rp_arena *arena, const trial *t) {
   for (rp_isa isa = RP_ISA_NONE + 1; isa < RP_ISA_COUNT; isa++)
     for (size_t i = 0; i < (is_any_emulated() ? 1 : RP_COUNT_OF(runs)) && can_run(isa); i++) {
       rp_compiler compiler = {rp_target_for(isa), runs[i]};
+      compiler.runs_here = i > 1;
+      if (i == 2 || i == 5) compiler.request = &request;
       if (i % 2) compiler.target.narrow_dots |= rp_host_narrow_dots(isa);
       check_run(arena, t, &compiler, first[runs[i].keep_subnormals]);
     }

@@ -77,6 +77,20 @@ static rp_value *map_rows(generator *g, rp_value *x) {
   return build_loop(g, carried, condition, body, 1);
 }
 
+// As a norm does: a reduction goes back into its rows. What it read is used afterwards too.
+static rp_value *normalised_rows(generator *g, rp_value *x) {
+  rp_builder *b = g->b;
+  x = converted(g, x, RP_I32);
+  x = rp_build_binary(b, RP_OP_ADD, x, value_like(g, x->type));
+  size_t kept = (size_t)between(g, (int64_t)rp_rank(x) / 2, (int64_t)rp_rank(x) - 1);
+  rp_value *total = rp_build_reduce(b, RP_OP_ADD, x, small_constant(g, rp_scalar_type(RP_I32), 0),
+                                    rp_dims_range(g->arena, (int64_t)kept, rp_rank(x) - kept));
+  rp_value *y =
+      rp_build_binary(b, RP_OP_MULTIPLY, x,
+                      broadcast_to(g, total, rp_dims_range(g->arena, 0, kept), x->type.shape));
+  return percent(g, 50) ? y : rp_build_concatenate(b, RP_VALUES(x, y), 0);
+}
+
 static rp_value *small_matrix(generator *g, int64_t rows, int64_t columns, bool must_be_finite) {
   return tamed(g, new_input(g, (rp_type){RP_F32, RP_DIMS(rows, columns)}), 5, must_be_finite);
 }
@@ -115,6 +129,6 @@ static rp_value *masked_product(generator *g, rp_value *unused) {
 rp_value *step_region(generator *g, rp_value *x) {
   if (!rp_rank(x) || !rp_type_count(x->type) || rp_is_complex(x->type.element) || g->repeats > 1)
     return NULL;
-  step *const kinds[] = {batched_while, map_rows, masked_product};
+  step *const kinds[] = {batched_while, map_rows, masked_product, normalised_rows};
   return kinds[between(g, 0, RP_COUNT_OF(kinds) - 1)](g, x);
 }

@@ -195,12 +195,13 @@ static bool try_merge(grouper *self, group *target, rp_nest *added, bool by_rows
 
 // Whether a nest sweeps through the value, so that another which does would share its traffic. A
 // reduction may take one of a few interleaved parts, as of a complex number, or each element
-// for a few results.
-static bool is_swept(const rp_nest *nest, rp_read read) {
+// for a few results. In a loop, it may take a tile of something larger.
+static bool is_swept(const grouper *self, const rp_nest *nest, rp_read read) {
   enum { MOST_PARTS = 4 };
   int64_t count = rp_type_count(read.value->type), points = rp_dims_product(nest->shape);
-  return read.is_flat ||
-         (nest->reduction && count / MOST_PARTS <= points && points / MOST_PARTS <= count);
+  bool may_be_sliced = rp_placement_of(self->plan, read.value)->region != self->block->region;
+  return read.is_flat || (nest->reduction && (may_be_sliced || count / MOST_PARTS <= points) &&
+                          points / MOST_PARTS <= count);
 }
 
 // Merges a nest into a producer's kernel, or else into one that reads the same data.
@@ -221,7 +222,7 @@ static group *find_target(grouper *self, rp_nest *added) {
   for (size_t i = 0; i < added->reads.count; i++) {
     const value_state *value = &self->values[added->reads.at[i].value->id];
     group *sibling = value->reader_block == self->block ? value->last_reader : NULL;
-    if (sibling && is_swept(added, added->reads.at[i]) &&
+    if (sibling && is_swept(self, added, added->reads.at[i]) &&
         self->order.count - sibling->position <= RP_MAX_SIBLING_DISTANCE &&
         try_merge(self, sibling, added, false))
       return sibling;
@@ -243,13 +244,14 @@ static void add_step(grouper *self, rp_step *step) {
     group *producer = producer_of(self, value);
     if (producer && producer != target) producer->is_pinned = true;
     if (!is_kernel) continue;
-    if (is_swept(step->nests.at[0], reads->at[i])) {
+    if (is_swept(self, step->nests.at[0], reads->at[i])) {
       self->values[value->id].last_reader = target;
       self->values[value->id].reader_block = self->block;
     }
     // Taking a part of something larger must not slip past an in-place update of the whole.
     if (rp_type_count(value->type) / 2 >= rp_dims_product(step->nests.at[0]->shape) &&
-        !step->nests.at[0]->matmul)
+        !step->nests.at[0]->matmul &&
+        rp_placement_of(self->plan, value)->region == self->block->region)
       target->is_pinned = true;
   }
   for (size_t k = 0; k < step->node->results.count; k++)

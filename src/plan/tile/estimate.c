@@ -94,8 +94,8 @@ static double outside_ns(const estimator *self, const rp_value *stored, double b
 // To move `bytes` among values of which a tile has `tile_bytes` each.
 static double cached_ns(const estimator *self, double bytes, double tile_bytes) {
   double held_bytes = fmin(tile_bytes, self->most_tile_bytes) * self->tiles_at_once;
-  // Matmuls and the state of loops leave no room in the first cache.
-  if (is_row_wise_tile(self) &&
+  // Matmuls and the state of loops leave no room in the first cache, nor do strided tiles.
+  if (is_row_wise_tile(self) && self->region->rows >= self->region->units &&
       RP_VALUES_AT_ONCE * held_bytes <=
           (double)processor_of(self).target->l1_bytes * self->tiles_at_once)
     return bytes / RP_NEAREST_BYTES_PER_NS;
@@ -309,7 +309,7 @@ static double tiled_ns(const rp_tiled_region *region, int64_t tile, int threads,
                     .hidden_share = hidden_share};
   if (may_tile_again && tile == 1)
     self.most_tile_bytes = (double)region->tiler->options.processor.target->l2_bytes;
-  if (may_tile_again && tile == 1 && region->is_row_wise && !region->accumulates)
+  if (may_tile_again && tile == 1 && region->rows > region->units && !region->accumulates)
     self.most_tile_bytes = 2 * PREFETCHED_BYTES;
   region->tiler->estimates++;
   double each_ns = nodes_ns(&self, region->members.at, region->members.count);

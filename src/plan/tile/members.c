@@ -252,27 +252,32 @@ static bool choose_exports(rp_tiled_region *region) {
   return region->exports.count;
 }
 
-static bool is_broadcast(const rp_node *node) {
+// The first dimension along which the node repeats its operand, or -1.
+static int64_t first_broadcast_dim(const rp_node *node) {
   rp_dims shape = node->results.at[0]->type.shape;
   for (size_t d = 0; node->op == RP_OP_VIEW && d < shape.count; d++)
-    if (shape.at[d] > 1 && node->attrs->view.source_dims.at[d] < 0) return true;
-  return false;
+    if (shape.at[d] > 1 && node->attrs->view.source_dims.at[d] < 0) return (int64_t)d;
+  return -1;
 }
 
-static bool passes_again(const rp_tiled_region *region, int64_t large_bytes) {
+// Looks for a member that spreads the result of a reduction over a large value.
+static void find_rows(rp_tiled_region *region, int64_t large_bytes) {
   for (size_t i = 0; i < region->members.count; i++) {
     const rp_node *node = region->members.at[i];
+    const rp_value *result = node->results.at[0];
     bool follows = false;
     for (size_t k = 0; k < node->operands.count; k++)
       follows |= rp_along(region->tiler, node->operands.at[k])->follows_reduction;
-    if (follows && is_broadcast(node) && rp_type_bytes(node->results.at[0]->type) >= large_bytes)
-      return true;
-    follows |=
-        node->op == RP_OP_REDUCE && !rp_facts_of(region->tiler, node->results.at[0])->is_fused;
+    int64_t first = first_broadcast_dim(node);
+    if (follows && first >= 0 && rp_type_bytes(result->type) >= large_bytes) {
+      region->is_row_wise = true;
+      region->rows = rp_dims_product((rp_dims){result->type.shape.at, (size_t)first});
+      return;
+    }
+    follows |= node->op == RP_OP_REDUCE && !rp_facts_of(region->tiler, result)->is_fused;
     for (size_t k = 0; k < node->results.count; k++)
       rp_along(region->tiler, node->results.at[k])->follows_reduction = follows;
   }
-  return false;
 }
 
 static void mark_first(rp_tiled_region *region, const rp_value *input, void *data) {
@@ -305,8 +310,7 @@ static bool choose_members(rp_tiled_region *region, const rp_value *seed) {
   region->least_tile = 1;
   region->is_light = true;
   keep_level(region);
-  region->is_row_wise =
-      region->is_light && passes_again(region, rp_seed_bytes(seed) / RP_LARGE_SHARE_OF_SEED);
+  if (region->is_light) find_rows(region, rp_seed_bytes(seed) / RP_LARGE_SHARE_OF_SEED);
   if (region->is_row_wise) postpone_bystanders(region);
   return choose_exports(region);
 }

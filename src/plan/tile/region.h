@@ -91,6 +91,7 @@ typedef struct {
   // It is light, and goes over large values again once it has reduced them, as a softmax does. No
   // merging of nests can spare it those passes.
   bool is_row_wise;
+  int64_t rows; // How many then lie one after another. Beyond its units, they have another axis.
   bool accumulates;   // So its tiles run in order.
   int64_t least_tile; // In units.
 } rp_tiled_region;
