@@ -96,8 +96,8 @@ LOOPS = [
 ]
 
 
-def compile_library(folder: str) -> ctypes.CDLL:
-    source, library = Path(__file__).with_name("tuned_loops.c"), Path(folder, "loops.so")
+def compile_library(name: str, folder: str) -> ctypes.CDLL:
+    source, library = Path(__file__).with_name(name), Path(folder, "loops.so")
     flags = ["-O3", "-march=native", "-ffp-contract=fast", "-Wno-psabi", "-shared", "-fPIC"]
     subprocess.run([os.environ.get("CC", "cc"), *flags, source, "-o", library, "-lm"], check=True)
     return ctypes.CDLL(str(library))
@@ -125,7 +125,7 @@ def main() -> None:
     jax.config.update("jax_enable_x64", True)
     print(f"{'ns a step':12}{'JAX':>9}{'C':>9}")
     with tempfile.TemporaryDirectory() as folder:
-        library = compile_library(folder)
+        library = compile_library("tuned_loops.c", folder)
         for loop in LOOPS:
             name, few = loop.function.__name__, loop.steps // 10
             long, short = (best_times(loop, library[name], n) for n in (loop.steps, few))

@@ -33,7 +33,7 @@ rp_status rp_compile(const rp_compiler *compiler, rp_bytes source, const char *f
 // refer to it, except with RP_ISA_NONE: then the module must outlive the program.
 rp_status rp_compile_module(const rp_compiler *compiler, rp_module *module, rp_program **out);
 
-// The memory that all threads together use for rows and panels, beside a program's scratch memory.
+// The memory that all threads together use for tiles and panels, beside a program's scratch memory.
 int64_t rp_working_bytes(const rp_options *options, int64_t local_bytes);
 
 typedef enum {

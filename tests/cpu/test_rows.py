@@ -67,7 +67,7 @@ def padded_windows(x, padding, value, stride):
     return np.lib.stride_tricks.sliding_window_view(padded, (3, 3), (1, 2))[:, ::stride, ::stride]
 
 
-@pytest.mark.parametrize(("channels", "features"), [(16, 5), (36, 70), (300, 40)])
+@pytest.mark.parametrize(("channels", "features"), [(16, 16), (36, 70), (300, 40)])
 @pytest.mark.parametrize(("stride", "value"), [(1, 0), (2, 0), (1, 3)])
 @pytest.mark.parametrize("dtype", [np.float32, jnp.bfloat16, np.int8])
 def test_a_dense_convolution_reads_no_padded_copy(

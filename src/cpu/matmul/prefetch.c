@@ -158,6 +158,7 @@ static void prefetch_next_panels(rp_matmul_task *self, int steps) {
   if (lines > 1) step_bytes = lines * RP_MATMUL_LINE_BYTES / steps;
 
   rp_ref row = rp_with_constant(f, RP_LOOP_SUB, self->tile_in_chunk, t->chunk_tiles - window);
+  if (window < t->chunk_tiles) row = rp_with_constant(f, RP_LOOP_MAX, row, 0);
   rp_ref tile = rp_loop_binary(f, RP_LOOP_ADD, rp_with_constant(f, RP_LOOP_MUL, row, panels),
                                panel_in_group(self));
   rp_ref before = rp_loop_binary(
@@ -165,7 +166,6 @@ static void prefetch_next_panels(rp_matmul_task *self, int steps) {
       rp_with_constant(f, RP_LOOP_MUL, self->ranges[t->blocked].begin, t->panel_depth / t->run));
   rp_ref step = rp_loop_binary(f, RP_LOOP_ADD, before,
                                rp_emit_outer_terms(self->emitter, self->matmul->step, 0));
-  if (window < t->chunk_tiles) step = rp_with_constant(f, RP_LOOP_MAX, step, 0);
   rp_loop_access access = {.base = self->next_right, .width = RP_BYTE};
   for (int64_t i = 0; i < lines; i++) {
     access.offset_bytes = i * RP_MATMUL_LINE_BYTES;
@@ -264,7 +264,8 @@ static void prefetch_sums(rp_matmul_task *self, int steps) {
   rp_loop *f = self->f;
   int64_t tile_bytes = t->tile_rows * t->panel_columns * t->element_bytes;
   int64_t row_bytes = t->tile_rows * t->group_columns * t->element_bytes;
-  int64_t step_bytes = rp_ceil_div(tile_bytes, t->panel_depth);
+  // An address scales its index by the size of an element for nothing.
+  int64_t step_bytes = rp_round_up(rp_ceil_div(tile_bytes, t->panel_depth), t->element_bytes);
   if (!rp_is_blocked(t) || t->chunk_tiles * row_bytes < CACHED_BYTES ||
       steps * step_bytes > RP_MATMUL_LINE_BYTES)
     return;
@@ -273,11 +274,11 @@ static void prefetch_sums(rp_matmul_task *self, int steps) {
                                  rp_with_constant(f, RP_LOOP_MUL, self->ranges[t->blocked].begin,
                                                   t->panel_depth / t->run * step_bytes));
   rp_ref step = rp_emit_outer_terms(self->emitter, self->matmul->step, 0);
-  rp_loop_prefetch(f, RP_LOOP_I32,
+  rp_emit_prefetch(f, self->matmul->element,
                    (rp_loop_access){.base = rp_loop_binary(f, RP_LOOP_ADD, self->row_sums, before),
-                                    .index = rp_with_constant(f, RP_LOOP_MUL, step, step_bytes),
-                                    .offset_bytes = row_bytes,
-                                    .width = RP_BYTE});
+                                    .index = rp_with_constant(f, RP_LOOP_MUL, step,
+                                                              step_bytes / t->element_bytes),
+                                    .offset_bytes = row_bytes});
 }
 
 void rp_prefetch_operands(rp_matmul_task *self, int steps) {

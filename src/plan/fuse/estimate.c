@@ -50,6 +50,15 @@ static bool is_probably_stored(const rp_node *reader, const rp_value *operand,
          operand->node->op == RP_OP_DYNAMIC_UPDATE_SLICE || (cost->has_costly_op && !takes_all);
 }
 
+// Of a node's result, without what a view repeats.
+static int64_t distinct_bytes(const rp_node *node) {
+  rp_type type = node->results.at[0]->type;
+  int64_t bytes = rp_type_bytes(type);
+  for (size_t d = 0; node->op == RP_OP_VIEW && bytes && d < type.shape.count; d++)
+    if (node->attrs->view.source_dims.at[d] < 0) bytes /= type.shape.at[d];
+  return bytes;
+}
+
 rp_element_cost rp_element_cost_of(const rp_node *node, const rp_element_cost *earlier) {
   int64_t own = own_instructions(node);
   rp_element_cost cost = {true, rp_op_is(node->op, RP_COSTLY), tests_indices(node) ? own : own > 0,
@@ -74,7 +83,7 @@ rp_element_cost rp_element_cost_of(const rp_node *node, const rp_element_cost *e
   if (node->op == RP_OP_REDUCE)
     cost.instructions = rp_saturating_multiply(cost.instructions, rp_reduced_count(node));
   if (rp_op_is(node->op, RP_REINDEXES) && node->op != RP_OP_CONCATENATE)
-    cost.loaded_bytes = rp_min(cost.loaded_bytes, rp_type_bytes(node->results.at[0]->type));
+    cost.loaded_bytes = rp_min(cost.loaded_bytes, distinct_bytes(node));
   return cost;
 }
 

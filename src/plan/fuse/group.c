@@ -250,8 +250,7 @@ static void add_step(grouper *self, rp_step *step) {
     }
     // Taking a part of something larger must not slip past an in-place update of the whole.
     if (rp_type_count(value->type) / 2 >= rp_dims_product(step->nests.at[0]->shape) &&
-        !step->nests.at[0]->matmul &&
-        rp_placement_of(self->plan, value)->region == self->block->region)
+        !step->nests.at[0]->matmul)
       target->is_pinned = true;
   }
   for (size_t k = 0; k < step->node->results.count; k++)

@@ -74,7 +74,7 @@ static bool is_in_block(const tracer *self, const rp_value *value) {
 }
 
 // A fused value that was reached from a reader says nothing of its other readers: it may be a
-// constant that they merely share.
+// constant that they merely share. The slices that an enclosing tile takes are its inputs, though.
 static void reach(tracer *self, const rp_value *value, int dim, int hops, bool is_forward) {
   const rp_tile_facts *facts = rp_facts_of(self->tiler, value);
   rp_axis_facts *along = rp_along(self->tiler, value);
@@ -82,7 +82,8 @@ static void reach(tracer *self, const rp_value *value, int dim, int hops, bool i
   bool is_large = rp_type_bytes(value->type) >= self->large_bytes;
   if (is_in_block(self, value) && !facts->is_fused) hops = is_large ? 0 : hops + 1;
   else if (is_in_block(self, value) && !is_large) hops = (int)rp_max(hops, 1);
-  bool is_followed = is_forward || !facts->is_fused;
+  bool is_input = self->region->repeats > 1 && rp_made_by(value, RP_OP_DYNAMIC_SLICE);
+  bool is_followed = is_forward || !facts->is_fused || is_input;
   bool is_news =
       !along->is_on_axis ||
       (along->dim == dim && ((is_followed && !along->is_followed) || hops < along->hops));

@@ -332,16 +332,24 @@ static void consider(const rp_tiled_region *region, int64_t tile, int threads, b
   best->gain_ns = gain_ns;
 }
 
+// An export that is larger than all the program's results might, without tiles, not be stored.
+static double unavoidable_ns(const rp_tiled_region *region) {
+  rp_values results = region->tiler->module->main->body->results;
+  double result_bytes = 0, largest_bytes = 0;
+  for (size_t i = 0; region->is_row_wise && i < results.count; i++)
+    result_bytes += (double)rp_type_bytes(results.at[i]->type);
+  for (size_t i = 0; i < region->exports.count; i++)
+    largest_bytes = fmax(largest_bytes, (double)rp_type_bytes(region->exports.at[i]->type));
+  return rp_allocation_ns(RP_VALUES_AT_ONCE * fmin(largest_bytes, result_bytes));
+}
+
 rp_tile_choice rp_choose_tile(const rp_tiled_region *region, int threads, bool may_tile_again) {
   rp_tile_choice best = {.untiled_ns = tiled_ns(region, region->units, threads, false, 0)};
   // Every estimate is a pass over the region, which short work cannot repay.
   if (!region->tiler->options.is_forced &&
       best.untiled_ns * (double)region->repeats < RP_LEAST_TILING_GAIN_NS)
     return best;
-  for (size_t i = 0; i < region->exports.count; i++)
-    best.unavoidable_ns = fmax(
-        best.unavoidable_ns,
-        rp_allocation_ns(RP_VALUES_AT_ONCE * (double)rp_type_bytes(region->exports.at[i]->type)));
+  best.unavoidable_ns = unavoidable_ns(region);
   // Equal shares for the threads, then sizes that fill vectors and a matmul's register tiles.
   consider(region, rp_ceil_div(region->units, threads), threads, may_tile_again, &best);
   int64_t best_power = 0;

@@ -104,6 +104,10 @@ static inline uint32_t rp_level_at(const rp_tiled_region *region, uint32_t posit
   return region->levels[position - region->first_levelled];
 }
 
+static inline bool rp_is_tiled_loop(const rp_node *node) {
+  return node && node->op == RP_OP_WHILE && node->attrs->loop.is_tiled;
+}
+
 // An op that does little with each element, so that its time is mostly that of moving them.
 static inline bool rp_is_light(const rp_node *node) {
   return rp_op_is(node->op, RP_ELEMENTWISE | RP_REINDEXES) || node->op == RP_OP_REDUCE ||
@@ -164,6 +168,8 @@ void rp_skip_unused_slots(rp_module *module);
 
 // stores.c
 
+// The update by which a loop over tiles stores its part of result `k`, or null.
+rp_node *rp_tile_store(const rp_node *loop, size_t k);
 // After the last round. `uses` is set.
 void rp_store_tiles_in_place(rp_module *module);
 

@@ -6,12 +6,7 @@
 #include "plan/tile/region.h"
 #include "plan/tuning.h"
 
-static bool is_tiled_loop(const rp_node *node) {
-  return node && node->op == RP_OP_WHILE && node->attrs->loop.is_tiled;
-}
-
-// The update by which a loop over tiles stores its part of result `k`, or null.
-static rp_node *store_of(const rp_node *loop, size_t k) {
+rp_node *rp_tile_store(const rp_node *loop, size_t k) {
   const rp_region *body = loop->regions[1];
   rp_node *update = body->results.at[k]->node;
   bool stores = update && update->op == RP_OP_DYNAMIC_UPDATE_SLICE && update->attrs->is_in_place &&
@@ -38,15 +33,15 @@ static rp_value *start_of(rp_builder *b, const rp_node *update, size_t d) {
 
 static bool can_store_through(const rp_value *part) {
   const rp_node *inner = part->node;
-  return is_tiled_loop(inner) && rp_has_only_light_ops(inner->regions[1]) && part->uses == 1 &&
+  return rp_is_tiled_loop(inner) && rp_has_only_light_ops(inner->regions[1]) && part->uses == 1 &&
          rp_made_by(inner->operands.at[part->index], RP_OP_UNDEFINED) &&
-         store_of(inner, part->index);
+         rp_tile_store(inner, part->index);
 }
 
 // The inner loop that makes what `outer` stores carries the whole instead, and stores into that.
 static void store_through(rp_builder *b, const rp_node *outer) {
   rp_value *whole = outer->operands.at[0], *part = outer->operands.at[1];
-  rp_node *loop = part->node, *inner = store_of(loop, part->index);
+  rp_node *loop = part->node, *inner = rp_tile_store(loop, part->index);
   rp_region *body = loop->regions[1], *rebuilt = rp_open_region(b, NULL, 0);
   b->location = inner->location;
   for (size_t d = 0; d < rp_rank(whole); d++)
@@ -85,7 +80,7 @@ static void read_results_back(rp_builder *b, const rp_node *loop) {
   for (size_t i = 0; i < body->nodes.count; i++) {
     rp_node *node = body->nodes.at[i];
     for (size_t k = 0; k < body->results.count; k++) {
-      const rp_node *update = store_of(loop, k);
+      const rp_node *update = rp_tile_store(loop, k);
       if (update && update->operands.at[1]->node == node && rp_op_is(node->op, RP_ELEMENTWISE) &&
           node->results.at[0]->uses > 1 &&
           rp_type_count(node->results.at[0]->type) > RP_TINY_IN_LOOP)
@@ -99,13 +94,14 @@ static void read_results_back(rp_builder *b, const rp_node *loop) {
 static void store_in_block(rp_builder *b, const rp_region *block) {
   for (size_t i = 0; i < block->nodes.count; i++) {
     const rp_node *node = block->nodes.at[i];
-    for (size_t k = 0; is_tiled_loop(node) && k < node->results.count; k++) {
-      const rp_node *update = store_of(node, k);
+    for (size_t k = 0; rp_is_tiled_loop(node) && k < node->results.count; k++) {
+      const rp_node *update = rp_tile_store(node, k);
       if (!update || !can_store_through(update->operands.at[1])) continue;
       store_through(b, update);
       node->regions[1]->results.at[k] = update->operands.at[1];
     }
-    if (is_tiled_loop(node) && rp_has_only_light_ops(node->regions[1])) read_results_back(b, node);
+    if (rp_is_tiled_loop(node) && rp_has_only_light_ops(node->regions[1]))
+      read_results_back(b, node);
     for (size_t r = 0; rp_is_control_flow(node) && r < node->region_count; r++)
       store_in_block(b, node->regions[r]);
   }

@@ -37,6 +37,13 @@ static void gather_facts(rp_tiler *self, const rp_plan *homes, const rp_region *
   }
   for (size_t k = 0; k < region->results.count; k++)
     add_use(self, region->results.at[k], (rp_value_use){owner, k, region});
+  // What a light tile stores is as good as stored: an inner loop would store it in the same place.
+  if (!rp_is_tiled_loop(owner) || region != owner->regions[1] || !rp_has_only_light_ops(region))
+    return;
+  for (size_t k = 0; k < region->results.count; k++) {
+    const rp_node *update = rp_tile_store(owner, k);
+    if (update) rp_facts_of(self, update->operands.at[1])->is_fused = false;
+  }
 }
 
 static bool is_large(rp_tile_options options, const rp_value *value) {
@@ -142,7 +149,7 @@ static void try_regions(tiling_round *self, rp_tiled_region empty, const rp_valu
     if (empty.may_accumulate && (!has_grown || region.accumulates)) empty.may_accumulate = false;
     else if (empty.must_be_light || !rp_is_light(seed->node) || (has_grown && region.is_light))
       return;
-    else empty.must_be_light = true, empty.may_accumulate = false;
+    else empty.must_be_light = true;
   }
 }
 
@@ -245,10 +252,9 @@ static void tile_block(tiling_round *self, rp_region *block, uint32_t depth, int
     if (!rp_is_control_flow(node) || !node->results.count ||
         rp_facts_of(tiler, node->results.at[0])->is_taken)
       continue;
-    bool is_tiled = node->op == RP_OP_WHILE && node->attrs->loop.is_tiled;
     for (size_t r = 0; r < node->region_count; r++)
       tile_block(self, node->regions[r], depth + 1, rp_is_parallel_loop(node) ? 1 : threads,
-                 is_tiled ? rp_saturating_multiply(repeats, rp_trip_count(node)) : 1);
+                 rp_is_tiled_loop(node) ? rp_saturating_multiply(repeats, rp_trip_count(node)) : 1);
   }
   if (replacements.count) replace_nodes(tiler->arena, block, replacements.at, replacements.count);
 }
