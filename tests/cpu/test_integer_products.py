@@ -86,3 +86,14 @@ def test_avx2_needs_no_extension(tmp_path):
     path.write_text(jax.jit(lambda a, b: wide(a) @ wide(b)).lower(a, a).as_text())
     code = run(COMMAND, "dump", path, "--stage", "asm", "--isa", "avx2")
     assert "vpmaddwd" in code and "vpdp" not in code
+
+
+@pytest.mark.parametrize(
+    ("stored", "wrapped"),
+    [(np.int16, np.int8), (np.int16, np.uint8), (np.int8, np.uint8), (jnp.int4, np.uint8)],
+)
+@pytest.mark.parametrize("other", [np.int8, np.int16])
+def test_an_operand_that_wraps_on_its_way(stored, wrapped, other):
+    x, y = integers(other, 52, 64), integers(np.int16, 64, 60).astype(stored)
+    result = jax.jit(lambda x, y: wide(x) @ wide(y.astype(wrapped)))(x, y)
+    assert_array_equal(result, wide(x) @ wide(wide(y).astype(wrapped)))

@@ -57,6 +57,14 @@ static bool is_zero(const rp_value *x) {
   return rp_splat_bits(x, &bits) && !bits;
 }
 
+// Whether a convert neither wraps nor rounds.
+static bool keeps_values(const rp_node *convert) {
+  const rp_value *source = convert->operands.at[0];
+  rp_element element = rp_result_type(convert).element;
+  return rp_is_integer(element) ? fits(source, element)
+                                : source->type.element == RP_BF16 && element == RP_F32;
+}
+
 // Goes past the widening and the data movement, so that no wide copy is left.
 static rp_value *narrowed(rp_builder *b, rp_value *x, narrow_form form, int depth) {
   const rp_node *node = depth ? x->node : NULL;
@@ -69,7 +77,7 @@ static rp_value *narrowed(rp_builder *b, rp_value *x, narrow_form form, int dept
   }
   if (!rp_rank(x) && is_zero(x) && !form.offset)
     return rp_build_bits(b, rp_scalar_type(form.element), 0);
-  const rp_value *source = op == RP_OP_CONVERT ? node->operands.at[0] : NULL;
+  const rp_value *source = op == RP_OP_CONVERT && keeps_values(node) ? node->operands.at[0] : NULL;
   if (source && source->type.element == form.element && !form.offset) return node->operands.at[0];
   if (source && rp_is_integer(source->type.element) && rp_is_integer(form.element) &&
       rp_element_bits(source->type.element) < rp_element_bits(x->type.element))
