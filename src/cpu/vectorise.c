@@ -25,7 +25,7 @@ static const double outer_strip_penalty = 1.25;
 static int64_t magnitude(int64_t x) { return x < 0 ? -x : x; }
 
 bool rp_is_transposed_load(const rp_expr *expr, int along, int across) {
-  return expr->kind == RP_EXPR_LOAD && !expr->operand_count && !(expr->depends & RP_VOLATILE) &&
+  return expr->kind == RP_EXPR_LOAD && !(expr->depends & RP_VOLATILE) &&
          rp_index_scale(expr->index, across) == 1 &&
          magnitude(rp_index_scale(expr->index, along)) > RP_MAX_SHUFFLED_STRIDE &&
          rp_index_is_linear_in(expr->index, across) && rp_index_is_linear_in(expr->index, along);

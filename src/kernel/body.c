@@ -194,7 +194,7 @@ const rp_expr **rp_region_exprs(rp_body *body, const rp_region *region,
   }
 }
 
-static const rp_expr *view_element(rp_body *body, const rp_node *node, const rp_point *point) {
+rp_index *rp_viewed_coordinates(rp_body *body, const rp_node *node, const rp_point *point) {
   const rp_view *view = &node->attrs->view;
   rp_index *at = new_indices(body, view->offsets.count);
   for (size_t d = 0; d < view->offsets.count; d++) at[d] = rp_index_constant(view->offsets.at[d]);
@@ -202,7 +202,7 @@ static const rp_expr *view_element(rp_body *body, const rp_node *node, const rp_
     int64_t d = view->source_dims.at[r];
     if (d >= 0) at[d] = rp_index_add(&body->graph, at[d], point->at[r], view->steps.at[r]);
   }
-  return operand_at(body, node, 0, at);
+  return at;
 }
 
 static const rp_expr *reshape_element(rp_body *body, const rp_node *node, const rp_point *point) {
@@ -260,7 +260,8 @@ static const rp_expr *pad_element(rp_body *body, const rp_node *node, const rp_p
   const rp_expr *padding = rp_scalar_element(body, node->operands.at[1]);
   if (rp_expr_is(is_inside, 0)) return padding;
   // Reading the nearest row instead takes a few scalar ops, and spares each load its mask.
-  bool is_fused = rp_placement_of(body->context->plan, node->results.at[0])->home == RP_HOME_FUSED;
+  const rp_placement *placement = rp_placement_of(body->context->plan, node->results.at[0]);
+  bool is_fused = placement->home == RP_HOME_FUSED && !placement->is_banded;
   for (size_t d = 0; is_fused && rp_pads_whole_rows(node) && d < shape.count; d++)
     if (at[d].min < 0 || at[d].max >= shape.at[d])
       at[d] = rp_index_clamp(graph, rp_expr_index(graph, RP_I64, at[d]), shape.at[d] - 1);
@@ -435,7 +436,7 @@ const rp_expr *rp_compute_element(rp_body *body, const rp_value *result, const r
   case RP_OP_CONSTANT: return splat_constant(body, node);
   case RP_OP_IOTA:
     return rp_expr_index(&body->graph, result->type.element, point->at[node->attrs->dimension]);
-  case RP_OP_VIEW: return view_element(body, node, point);
+  case RP_OP_VIEW: return operand_at(body, node, 0, rp_viewed_coordinates(body, node, point));
   case RP_OP_COPY:
   case RP_OP_RESHAPE: return reshape_element(body, node, point);
   case RP_OP_PAD: return pad_element(body, node, point);

@@ -41,6 +41,9 @@ const rp_point *rp_point_pick(rp_body *body, const rp_point *point, rp_dims dime
 // The coordinates, as an array that may be changed.
 rp_index *rp_coordinates(const rp_body *body, const rp_point *point);
 
+// Those in the operand of a `view`, for a point of its result.
+rp_index *rp_viewed_coordinates(rp_body *body, const rp_node *node, const rp_point *point);
+
 // Reads an element.
 const rp_expr *rp_element_at(rp_body *body, const rp_value *value, const rp_point *point);
 const rp_expr *rp_scalar_element(rp_body *body, const rp_value *value);

@@ -2,6 +2,7 @@
 #include "kernel/kernel.h"
 
 #include "ir/reduction.h"
+#include "kernel/bands.h"
 
 enum { SPLITTING_ROUNDS = 6 };
 
@@ -42,6 +43,8 @@ rp_exprs rp_kernel_exprs(const rp_kernel *kernel) {
     RP_PUSH(arena, roots, kernel->matmul.right);
     RP_PUSH(arena, roots, kernel->matmul.product);
     if (kernel->matmul.initial) RP_PUSH(arena, roots, kernel->matmul.initial);
+    for (size_t side = 0; side < 2; side++)
+      rp_add_band_roots(kernel, &kernel->matmul.bands[side], &roots);
   }
   return rp_reachable(&kernel->body->graph, roots);
 }

@@ -50,6 +50,17 @@ typedef struct {
   const rp_expr **arguments, **combined;
 } rp_scatter_body;
 
+// The part of a matmul's operand that a thread holds (kernel/bands.h).
+typedef struct {
+  const rp_value *value;
+  rp_slot *slot; // Local. The back end places it.
+  // Where in the value the kernel's point reads, and how much further its other terms lie.
+  const rp_point *point;
+  rp_dims after;
+  size_t innermost; // The dimension whose elements are adjacent. The others keep their order.
+  rp_dims strides;
+} rp_band;
+
 typedef struct {
   rp_body *body;
   RP_LIST(rp_variable) variables; // Outermost first. Those that are accumulated over come last.
@@ -63,6 +74,8 @@ typedef struct {
     // If these are narrower than the sum, each factor is a word that holds several of them.
     rp_element left_terms, right_terms;
     bool is_left_in_memory; // Its word, unless padding, is there as it is, but perhaps not aligned.
+    const rp_point *point;
+    rp_band bands[2]; // Of the left operand and the right.
   } matmul;
   // If set, a point at which it is false changes nothing, and where it is true, the clamps in the
   // stores' indices do nothing. No variable that it depends on runs along vectors.

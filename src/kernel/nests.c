@@ -1,6 +1,7 @@
 // The kernels of the plan's loop nests: element-wise roots, reductions and matmuls.
 #include "ir/analysis.h"
 #include "ir/reduction.h"
+#include "kernel/bands.h"
 #include "kernel/factors.h"
 #include "kernel/steps.h"
 
@@ -98,8 +99,8 @@ static void place(rp_index *at, rp_dims dimensions, const rp_point *point, size_
   for (size_t i = 0; i < dimensions.count; i++) at[dimensions.at[i]] = point->at[first + i];
 }
 
-static const rp_expr *operand_element(rp_body *body, const rp_node *node, size_t side,
-                                      const rp_point *point) {
+static const rp_point *operand_point(rp_body *body, const rp_node *node, size_t side,
+                                     const rp_point *point) {
   rp_arena *arena = body->graph.arena;
   const rp_dot *dot = &node->attrs->dot;
   const rp_value *operand = node->operands.at[side];
@@ -111,13 +112,28 @@ static const rp_expr *operand_element(rp_body *body, const rp_node *node, size_t
   place(at, batch, point, 0);
   place(at, others, point, side ? result_rank - others.count : batch.count);
   place(at, contracted, point, result_rank);
-  return rp_element_at(body, operand, rp_point_of(body, at, rp_rank(operand)));
+  return rp_point_of(body, at, rp_rank(operand));
+}
+
+static const rp_expr *operand_element(rp_kernel *kernel, const rp_node *node, size_t side,
+                                      const rp_point *point) {
+  rp_band *band = &kernel->matmul.bands[side];
+  point = operand_point(kernel->body, node, side, point);
+  return band->value ? rp_band_element(kernel->body, band, node->operands.at[side], point)
+                     : rp_element_at(kernel->body, node->operands.at[side], point);
 }
 
 // How many terms of the last contracted dimension a point of a matmul takes.
 static int terms_per_point(const rp_node *node) {
   rp_element terms = node->operands.at[0]->type.element, sum = node->results.at[0]->type.element;
   return (int)(rp_element_bytes(sum) / rp_element_bytes(terms));
+}
+
+// Of the `count` terms that a point takes, number `i`.
+static const rp_point *term_point(rp_body *body, const rp_point *point, int i, int count) {
+  rp_index *at = rp_coordinates(body, point), *last = &at[point->rank - 1];
+  *last = rp_index_add(&body->graph, rp_index_constant(i), *last, count);
+  return rp_point_of(body, at, point->rank);
 }
 
 // Whether one test chooses between each term and one other value.
@@ -139,16 +155,15 @@ static const rp_expr *factor_at(rp_kernel *kernel, const rp_node *node, size_t s
   enum { MOST_TERMS = 4 };
   rp_body *body = kernel->body;
   int count = terms_per_point(node);
-  if (count == 1) return operand_element(body, node, side, point);
+  if (count == 1) return operand_element(kernel, node, side, point);
   rp_graph *graph = &body->graph;
   rp_dims contracted = node->attrs->dot.lhs_contracting;
   int64_t size = node->operands.at[0]->type.shape.at[contracted.at[contracted.count - 1]];
   const rp_expr *terms[MOST_TERMS] = {0};
   for (int i = 0; i < count; i++) {
-    rp_index *at = rp_coordinates(body, point), *last = &at[point->rank - 1];
-    *last = rp_index_add(graph, rp_index_constant(i), *last, count);
-    const rp_expr *term = operand_element(body, node, side, rp_point_of(body, at, point->rank));
-    terms[i] = rp_expr_select(graph, rp_expr_in_range(graph, *last, size), term,
+    const rp_point *own = term_point(body, point, i, count);
+    const rp_expr *term = operand_element(kernel, node, side, own);
+    terms[i] = rp_expr_select(graph, rp_expr_in_range(graph, own->at[own->rank - 1], size), term,
                               rp_expr_constant(graph, term->element, 0));
   }
   const rp_expr *select = terms[0], *paddings[MOST_TERMS];
@@ -169,6 +184,11 @@ static void describe_matmul(rp_kernel *kernel, const rp_point *point, const void
   const rp_nest *nest = data;
   rp_body *body = kernel->body;
   const rp_value *result = nest->matmul->results.at[0];
+  kernel->matmul.point = point;
+  const rp_point *first = term_point(body, point, 0, terms_per_point(nest->matmul));
+  for (size_t side = 0; side < 2; side++)
+    kernel->matmul.bands[side] = rp_find_band(kernel, nest->matmul->operands.at[side],
+                                              operand_point(body, nest->matmul, side, first));
   kernel->matmul.left = factor_at(kernel, nest->matmul, 0, point);
   kernel->matmul.right = factor_at(kernel, nest->matmul, 1, point);
   kernel->matmul.left_terms = nest->matmul->operands.at[0]->type.element;
@@ -205,4 +225,10 @@ rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nes
   return rp_build_kernel(
       context, with_prefix((rp_description){shape, describe_matmul, nest}, nest, (rp_dims){0}),
       roles);
+}
+
+void rp_resize_band(rp_kernel *kernel, const rp_nest *nest, size_t side, rp_dims shape) {
+  rp_lay_out_band(&kernel->matmul.bands[side], shape);
+  *(side ? &kernel->matmul.right : &kernel->matmul.left) =
+      factor_at(kernel, nest->matmul, side, kernel->matmul.point);
 }

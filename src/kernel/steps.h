@@ -16,6 +16,8 @@ rp_kernel *rp_build_nest_kernel(const rp_kernel_context *context, const rp_nest 
                                 size_t row_rank);
 // Batch variables are given.
 rp_kernel *rp_build_matmul_kernel(const rp_kernel_context *context, const rp_nest *nest);
+// Makes that kernel's left or right factor read a band of this shape.
+void rp_resize_band(rp_kernel *kernel, const rp_nest *nest, size_t side, rp_dims shape);
 
 // copies.c
 

@@ -103,6 +103,7 @@ struct rp_block {
 
 typedef struct {
   rp_home home;
+  bool is_banded; // It is fused into matmuls, which compute it a band at a time (kernel/bands.h).
   const rp_region *region;
   rp_step *step; // Null for a parameter, a constant and a fused value.
   const rp_nest *nest;

@@ -19,6 +19,8 @@ enum {
   RP_FUSED_CONCATENATE_OPERANDS = 3,
   RP_FUSED_CONCATENATE_OPS = 8,
   RP_LONGEST_INTERLEAVED = 4,
+  // A band of a padded image takes this share of the second-level cache. A smaller image is stored.
+  RP_BANDS_IN_CACHE = 4,
 
   // Up to this size, a strided view that a sum of products reads many times is stored.
   RP_MAX_STAGED_ELEMENTS = 64 << 10,

@@ -3,6 +3,7 @@
 // operand is read in place if its layout suits, and otherwise first packed. A finished row of tiles
 // goes through the epilogue while it is in the cache. cpu/matmul/tiling.h decides the sizes.
 #include "cpu/loops.h"
+#include "cpu/matmul/bands.h"
 #include "cpu/matmul/padding.h"
 #include "cpu/matmul/prefetch.h"
 #include "cpu/matmul/weights.h"
@@ -458,7 +459,8 @@ static rp_ref bind_coordinates(rp_matmul_task *self, rp_ref *number, int64_t *ra
                                int64_t step) {
   const rp_tiling *t = self->t;
   rp_ref start = 0;
-  for (int v = t->first_reduced; v-- > 0;) {
+  for (int place = t->first_reduced; place-- > 0;) {
+    int v = rp_variable_at(t, place);
     if ((t->kernel->variables.at[v].role == RP_ROLE_ROW) != (tiled == t->row)) continue;
     rp_ref coordinate = rp_take_coordinate(self->f, number, range, rp_tiling_steps(t, v));
     if (v == tiled) start = rp_with_constant(self->f, RP_LOOP_MUL, coordinate, step);
@@ -489,6 +491,7 @@ static void emit_block(rp_matmul_task *self) {
   rp_matmul *plan = self->matmul;
   const rp_tiling *t = self->t;
   rp_loop *f = self->f;
+  rp_update_band(self, 1);
   if (plan->packs_by_rows) emit_sweep(self, (sweep){pack_row_of_panels, 0, 1}, t->blocked);
   else if (t->packs_right) pack_row_of_panels(self);
 
@@ -499,6 +502,7 @@ static void emit_block(rp_matmul_task *self) {
   self->first_row = bind_coordinates(self, &(rp_ref){tiles.position}, &(int64_t){t->row_tiles},
                                      t->row, t->tile_rows);
   self->tile_in_chunk = rp_loop_binary(f, RP_LOOP_SUB, tiles.position, self->chunk.begin);
+  rp_update_band(self, 0);
   self->row_sums = local_memory(self, plan->sums_offset);
   if (rp_is_blocked(t))
     self->row_sums =
@@ -574,6 +578,12 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
       .matmul = plan, .t = t, .f = f, .emitter = rp_emitter_new(frame, plan->graph)};
   if (plan->prefix) self.prefix_length = rp_emit(self.emitter, t->kernel->prefix_length);
   rp_fill_padding(&self);
+  rp_empty_bands(&self);
+  if (plan->batch_tasks > 1) {
+    begin = rp_with_constant(f, RP_LOOP_MUL, begin, plan->batch_tasks);
+    end = rp_with_constant(f, RP_LOOP_MUL, end, plan->batch_tasks);
+    end = rp_with_constant(f, RP_LOOP_MIN, end, t->tasks);
+  }
   rp_counted loop = rp_counted_begin(f, begin, end, 1, NULL, 0);
   self.is_first_block = self.is_last_block = rp_emit_constant(f, RP_I1, 1, 1);
 
@@ -606,7 +616,7 @@ static int64_t lay_out_local_memory(rp_matmul *self) {
   self->padding_offset = self->left_offset + rp_aligned_size(left_bytes);
   self->sums_offset = self->padding_offset + rp_aligned_size(rp_padding_bytes(t));
   int64_t sum_rows = (rp_is_blocked(t) ? t->chunk_tiles : 1) * t->tile_rows;
-  return self->sums_offset + sum_rows * t->group_columns * t->element_bytes;
+  return rp_place_bands(self, self->sums_offset + sum_rows * t->group_columns * t->element_bytes);
 }
 
 void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
@@ -619,6 +629,7 @@ void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
   self.product = self.graph->exprs.at[kernel->matmul.product->id];
   self.element = self.product->element;
   rp_try_packing_ahead(lowerer, nest->matmul, threads, &self);
+  rp_plan_bands(lowerer, nest, kernel, threads, &self);
   self.left_lanes =
       rp_lanes_for(t->tile_rows, lowerer->target->vector_bytes / (int)t->element_bytes);
   self.prefix = nest->prefix;
@@ -634,5 +645,6 @@ void rp_lower_matmul(rp_lowerer *lowerer, const rp_nest *nest) {
     self.unroll--;
   derive_kernels(&self, lowerer->target);
   lowerer->out.local_bytes = rp_max(lowerer->out.local_bytes, lay_out_local_memory(&self));
-  rp_run_tasks(lowerer, nest->matmul, t->tasks, t->cost_ns, emit_tasks, &self);
+  rp_run_tasks(lowerer, nest->matmul, rp_ceil_div(t->tasks, self.batch_tasks), t->cost_ns,
+               emit_tasks, &self);
 }

@@ -69,7 +69,8 @@ static rp_footprint packed_footprint(const rp_matmul *self) {
 }
 
 static bool is_large(const rp_expr *load, int64_t bytes) {
-  return load && load->index.max >= bytes / rp_element_bytes(load->element);
+  return load && !rp_is_from_band(load) &&
+         load->index.max >= bytes / rp_element_bytes(load->element);
 }
 
 static rp_index next_tile_index(const rp_matmul *self) {
@@ -297,7 +298,7 @@ void rp_prefetch_later_row(rp_matmul_task *self) {
   const rp_tiling *t = self->t;
   const rp_expr *load = t->right->kind == RP_EXPR_OP ? t->right->operands[0] : t->right;
   int64_t bytes = rp_element_bytes(load->element);
-  if (load->kind != RP_EXPR_LOAD || load->index.max < CACHED_BYTES / bytes) return;
+  if (load->kind != RP_EXPR_LOAD || !is_large(load, CACHED_BYTES)) return;
   rp_bind(self->emitter, t->column, self->first_column, 0);
   rp_loop_access access = rp_emit_access(self->emitter, &load->address, load->element, load->index);
   access.offset_bytes += ROWS_AHEAD * rp_index_scale(load->index, rp_last_reduced(t)) * bytes;

@@ -34,8 +34,10 @@ typedef struct {
   rp_index position_in_run; // The last contracted variable.
   rp_index next_tile;       // Passes evenly over the next tile's streamed rows, in one sweep.
   rp_footprint right_block; // What a group's panels are packed from, if that is prefetched.
+  struct rp_matmul_band *bands[2]; // Of each operand, or null.
+  int64_t batch_tasks;             // So many run together, since they share a band.
   // The thread's own memory holds the panels, then the left operand's tile, then a run of its
-  // padding, then the sums.
+  // padding, then the sums, then the bands.
   int64_t panel_bytes, left_offset, padding_offset, sums_offset;
 } rp_matmul;
 

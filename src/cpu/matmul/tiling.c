@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "cpu/matmul/bands.h"
 #include "cpu/matmul/padding.h"
 #include "ir/numerics.h"
 #include "plan/cost.h"
@@ -54,6 +55,9 @@ static const double right_gathered = 4;
 // To start on a row of the right operand that is far from the one before.
 static const double right_row_start = 100;
 static const double left_contiguous = 0.25, left_strided = 2;
+
+// Half-cycles for a byte of the left operand's band. Tasks that split its taps each fill all of it.
+static const double band_filled = 0.25;
 
 // Half-cycles for an element of the result that is in another core's cache, when it is written and
 // when it is next read. Fitted to MobileNet on two cores of a Zen 5 that share no cache.
@@ -207,7 +211,7 @@ static bool is_dense_from(const rp_tiling *t, const rp_expr *load, int first, in
 static void find_dense_right(rp_tiling *t, int64_t deepest) {
   bool is_widened = rp_is_op(t->right, RP_OP_CONVERT);
   const rp_expr *load = is_widened ? t->right->operands[0] : t->right;
-  if (load->kind != RP_EXPR_LOAD || load->operand_count) return;
+  if (load->kind != RP_EXPR_LOAD || load->operand_count || rp_is_from_band(load)) return;
   int64_t depth = rp_size_of(t, rp_last_reduced(t));
   if (rp_index_scale(load->index, rp_last_reduced(t)) == 1) return;
   for (int v = rp_last_reduced(t) - 1; v >= t->first_reduced; v--) {
@@ -228,6 +232,7 @@ static void choose_panel(rp_tiling *t, const rp_target *target) {
   const rp_expr *load = is_widened ? t->right->operands[0] : t->right;
   bool is_a_panel = rp_index_scale(load->index, rp_last_reduced(t)) <= t->panel_columns;
   bool is_small = t->depth <= target->l1_bytes / 2 / row_bytes;
+  is_small |= rp_is_from_band(load) && t->row_tiles <= FEW_ROW_TILES; // So it is not streamed.
   t->packs_right =
       !t->is_packed_ahead &&
       (!runs_along(load, t->column) || !(is_a_panel || is_small || t->row_tiles <= FEW_ROW_TILES));
@@ -271,6 +276,7 @@ static double time_of_tasks(const rp_tiling *t, int64_t tasks, int threads) {
   if (!t->shares_by_rows && could_share_by_rows(t) && t->group_columns < rp_size_of(t, t->column))
     task += (double)(t->chunk_tiles * t->tile_rows * t->group_columns) / (double)t->depth *
             result_crossing * (1 - 1.0 / threads);
+  task += rp_left_band_traffic(t) / (double)t->depth * band_filled;
   return task * ((double)rp_ceil_div(tasks, threads) + (threads > 1 ? straggling_tasks : 0));
 }
 
@@ -320,10 +326,22 @@ static double choose_tasks(rp_tiling *t, const rp_target *target, int threads) {
   return best;
 }
 
+// Whether the variable alone runs along a dimension of the left operand's band, as channels do in
+// the gradient of a convolution's weights. Tasks that split it rather than the taps share no band.
+static bool divides_band(const rp_tiling *t, int variable) {
+  const rp_band *band = &t->kernel->matmul.bands[0];
+  for (size_t d = 0; band->value && d < band->point->rank; d++)
+    if (rp_index_scale(band->point->at[d], variable))
+      return band->point->at[d].count == 1 &&
+             rp_size_of(t, variable) == t->kernel->variables.at[variable].own_size;
+  return false;
+}
+
 // Returns the time of the tasks.
 static double cut_up(rp_tiling *t, const rp_target *target, int threads, tile_size largest) {
   choose_tile(t, target, largest);
   t->row_tiles = steps_of_role(t, RP_ROLE_ROW);
+  t->does_row_lead = divides_band(t, t->row);
   int64_t stride = rp_index_scale(t->left->index, rp_last_reduced(t)) * t->element_bytes;
   if (!t->left_test && runs_along(t->left, t->row) && llabs(stride) >= FAR_BYTES)
     t->left_column_bytes = stride;
@@ -364,7 +382,7 @@ static void choose_left_reading(rp_tiling *t) {
   }
   if (t->packs_left || !load || !has_adjacent_terms(t, load)) return;
   t->unpacks_left = is_computed;
-  if (rp_size_of(t, t->column) <= RP_FEW_ROWS && !t->left_test &&
+  if (rp_size_of(t, t->column) <= RP_FEW_ROWS && !t->left_test && !rp_is_from_band(load) &&
       load->index.max >= RP_LEAST_WEIGHTS / 2)
     t->streamed_left = load;
 }
@@ -396,12 +414,21 @@ static int64_t estimate_cost(const rp_tiling *t, const rp_target *target) {
                                   reading_ns(t, target, t->left_load, RP_ROLE_COLUMN)));
 }
 
+void rp_renew_operand(rp_tiling *t, size_t side) {
+  if (side) {
+    t->right = t->kernel->matmul.right;
+    t->right_load = largest_load(t, t->right);
+    return;
+  }
+  t->left = t->kernel->matmul.left;
+  t->left_load = rp_is_op(t->left, RP_OP_SELECT) ? largest_load(t, t->left->operands[1]) : NULL;
+  if (!t->left_load) t->left_load = largest_load(t, t->left);
+}
+
 rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads,
                            bool is_packed_ahead) {
   rp_tiling t = {.kernel = kernel,
                  .is_packed_ahead = is_packed_ahead,
-                 .left = kernel->matmul.left,
-                 .right = kernel->matmul.right,
                  .element_bytes = rp_element_bytes(kernel->matmul.product->element),
                  .row = -1,
                  .column = -1};
@@ -416,9 +443,7 @@ rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int
   t.lanes = rp_lanes_for(rp_max(rp_size_of(&t, t.column), 2),
                          target->vector_bytes / (int)t.element_bytes);
   t.terms = (int)(t.element_bytes / rp_element_bytes(kernel->matmul.left_terms));
-  if (rp_is_op(t.left, RP_OP_SELECT)) t.left_load = largest_load(&t, t.left->operands[1]);
-  if (!t.left_load) t.left_load = largest_load(&t, t.left);
-  t.right_load = largest_load(&t, t.right);
+  for (size_t side = 0; side < 2; side++) rp_renew_operand(&t, side);
   rp_separate_padding(&t);
   t.depth = steps_of_role(&t, RP_ROLE_REDUCED);
   t.cost_ns = estimate_cost(&t, target);

@@ -30,6 +30,7 @@ typedef struct {
   int64_t panel_columns, group_columns;
   // Tile rows are numbered through all the variables whose role is a row.
   int64_t row_tiles, chunk_tiles;
+  bool does_row_lead; // `row` comes first in that numbering, and the others in their order.
   // Cache blocking cuts the contraction at the variable `blocked`. A panel holds one value of each
   // contracted variable before it, `run` values of it, and all of those after it.
   int blocked;
@@ -59,6 +60,14 @@ typedef struct {
 rp_tiling rp_choose_tiling(const rp_kernel *kernel, const rp_target *target, int threads,
                            bool is_packed_ahead);
 
+// After the kernel's left or right factor has changed in nothing but the strides of its loads.
+void rp_renew_operand(rp_tiling *t, size_t side);
+
+// Whether it is from the thread's band, and so is in the cache.
+static inline bool rp_is_from_band(const rp_expr *load) {
+  return load && load->address.slot && load->address.slot->kind == RP_SLOT_LOCAL;
+}
+
 static inline int64_t rp_size_of(const rp_tiling *t, int variable) {
   return t->kernel->variables.at[variable].size;
 }
@@ -66,6 +75,12 @@ static inline int64_t rp_size_of(const rp_tiling *t, int variable) {
 static inline int rp_last_reduced(const rp_tiling *t) {
   return (int)t->kernel->variables.count - 1;
 }
+
+// The variable at a place in the numbering of tile rows and of groups.
+static inline int rp_variable_at(const rp_tiling *t, int place) {
+  return !t->does_row_lead || place > t->row ? place : place ? place - 1 : t->row;
+}
+
 static inline bool rp_is_blocked(const rp_tiling *t) { return t->panel_depth < t->depth; }
 
 // Whether a step takes a word from where `left_load` points, rather than compute one.

@@ -14,6 +14,7 @@ void rp_add_demand(rp_demand *to, const rp_demand *from) {
   to->parted = !to->depth || to->parted == from->parted ? from->parted : 0;
   to->is_in_window = (!to->depth || to->is_in_window) && from->is_in_window;
   to->is_read_by_runs = (!to->depth || to->is_read_by_runs) && from->is_read_by_runs;
+  to->is_read_by_windows = (!to->depth || to->is_read_by_windows) && from->is_read_by_windows;
   to->latest = from->latest > to->latest ? from->latest : to->latest;
   to->most_points = rp_max(to->most_points, from->most_points);
   to->is_read_in_loop |= from->is_read_in_loop;
@@ -93,6 +94,41 @@ static bool reads_left_by_runs(const rp_node *dot) {
          left->type.shape.at[d] >= RP_SHORTEST_WINDOWED_ROW;
 }
 
+static bool steps_forwards(const rp_node *node) {
+  for (size_t d = 0; node->op == RP_OP_VIEW && d < node->attrs->view.steps.count; d++)
+    if (node->attrs->view.steps.at[d] < 0) return false;
+  return node->op == RP_OP_VIEW;
+}
+
+// Whether it is a view in which one dimension steps through what another covers.
+static bool has_overlapping_windows(const rp_value *x) {
+  if (!rp_made_by(x, RP_OP_VIEW)) return false;
+  rp_view view = x->node->attrs->view;
+  for (size_t a = 0; a < rp_rank(x); a++)
+    for (size_t b = 0; view.source_dims.at[a] >= 0 && b < rp_rank(x); b++)
+      if (a != b && view.source_dims.at[a] == view.source_dims.at[b] && x->type.shape.at[b] > 1 &&
+          view.steps.at[a] <= view.steps.at[b] &&
+          view.steps.at[b] <= view.steps.at[a] * (x->type.shape.at[a] - 1))
+        return true;
+  return false;
+}
+
+rp_demand rp_demand_of_bands(const rp_node *node, const rp_demand *wanted) {
+  // Bands overlap, so what the pad takes is computed more than once.
+  enum { PASSES = 2 };
+  int64_t points = rp_saturating_multiply(rp_type_count(node->results.at[0]->type), PASSES);
+  rp_demand filling = {.reader_count = wanted->reader_count,
+                       .depth = wanted->depth,
+                       .copies = 1,
+                       .repeats = node->op == RP_OP_PAD,
+                       .burden = wanted->burden,
+                       .latest = wanted->latest,
+                       .most_points = points};
+  for (int i = 0; i < rp_known_readers(wanted); i++)
+    filling.readers[i] = (rp_reader){wanted->readers[i].key, points};
+  return filling;
+}
+
 // The dimension of operand `k` that `node` takes apart as it is compiled, or -1.
 static int64_t parted_dimension(const rp_node *node, size_t k, const rp_demand *wanted,
                                 bool is_fused) {
@@ -128,6 +164,9 @@ rp_demand rp_pass_demand(const rp_node *node, size_t k, rp_demand wanted, bool i
   wanted.is_read_by_runs = node->op == RP_OP_DOT_GENERAL
                                ? k == 0 && reads_left_by_runs(node)
                                : wanted.is_read_by_runs && node->op == RP_OP_VIEW;
+  wanted.is_read_by_windows = node->op == RP_OP_DOT_GENERAL
+                                  ? k < 2 && has_overlapping_windows(node->operands.at[k])
+                                  : wanted.is_read_by_windows && steps_forwards(node);
   wanted.is_in_window =
       (is_fused ? rp_sums_whole_rows(node) : sums_along_rows(node)) ||
       (wanted.is_in_window &&

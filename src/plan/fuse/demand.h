@@ -28,6 +28,7 @@ typedef struct {
   bool is_in_summed_product;
   bool is_in_window;    // By a sum of products of rows in a window, through only views and slices.
   bool is_read_by_runs; // By matmuls alone, whose innermost loops run along its last dimension.
+  bool is_read_by_windows; // By matmuls alone, each through a view of windows that overlap.
   bool is_streamed; // By a matmul with few columns, which can unpack its left operand as it reads.
   bool is_copied_in_loop, is_read_in_loop; // Whole, in one that the value was made outside of.
   // One more than a dimension whose coordinate every reader knows as it is compiled, or zero.
@@ -45,6 +46,9 @@ void rp_add_demand(rp_demand *to, const rp_demand *from);
 
 // What `node` asks of operand `k`, when `wanted` is asked of it.
 rp_demand rp_pass_demand(const rp_node *node, size_t k, rp_demand wanted, bool is_fused);
+
+// What filling bands asks of a node, in place of what the matmuls that read them do.
+rp_demand rp_demand_of_bands(const rp_node *node, const rp_demand *wanted);
 
 // Whether the node is a concatenate, of which each reader knows the operand that it wants.
 bool rp_is_parted(const rp_node *node, const rp_demand *wanted);

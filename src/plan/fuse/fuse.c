@@ -198,6 +198,33 @@ static bool has_rows_in_memory(const rp_value *x) {
   return true;
 }
 
+// Whether a matmul can point at the rows of the pad's operand, and at one row of padding.
+static bool is_padded_by_runs(const fuser *self, const rp_node *node, const rp_demand *wanted) {
+  return wanted->is_read_by_runs && self->plan->has_registers && rp_pads_whole_rows(node) &&
+         has_rows_in_memory(node->operands.at[0]);
+}
+
+// Whether it is a pad, perhaps converted to the type of a product's terms.
+static bool is_padded(const rp_node *node) {
+  enum { MOST_OPS = 4 };
+  for (int i = 0; i < MOST_OPS && node && node->op != RP_OP_PAD; i++) {
+    bool is_cheap = rp_op_is(node->op, RP_ELEMENTWISE) && !rp_op_is(node->op, RP_COSTLY);
+    node = is_cheap || (i && node->op == RP_OP_VIEW) ? node->operands.at[0]->node : NULL;
+  }
+  return node && node->op == RP_OP_PAD && !rp_has_holes(node);
+}
+
+static bool should_band(const fuser *self, const rp_node *node, const rp_demand *wanted) {
+  const rp_plan *plan = self->plan;
+  if (!wanted->is_read_by_windows || !plan->has_registers || plan->module->is_unoptimized)
+    return false;
+  const rp_value *value = node->results.at[0];
+  const value_facts *facts = &self->facts[value->id];
+  return is_padded(node) && !is_padded_by_runs(self, node, wanted) && !facts->is_handed_over &&
+         rp_type_bytes(value->type) > plan->target->l2_bytes / RP_BANDS_IN_CACHE &&
+         wanted->depth <= RP_MAX_FUSED_DEPTH && !would_read_late(facts, wanted);
+}
+
 static bool should_fuse(const fuser *self, const rp_node *node, const rp_demand *wanted,
                         bool is_tiny) {
   if (wanted->is_summed_product) return true;
@@ -214,9 +241,7 @@ static bool should_fuse(const fuser *self, const rp_node *node, const rp_demand 
   if (node->op == RP_OP_DYNAMIC_SLICE) return !self->facts[node->results.at[0]->id].is_handed_over;
   // A GPU's matmul reads 16-bit floats as they are.
   if (!self->plan->has_registers && wanted->is_read_often && widens_half(node)) return true;
-  if (wanted->is_read_by_runs && self->plan->has_registers && rp_pads_whole_rows(node) &&
-      has_rows_in_memory(node->operands.at[0]))
-    return true;
+  if (is_padded_by_runs(self, node, wanted)) return true;
   if (wanted->is_by_address) return false;
   // No reader has to choose between its operands.
   if (rp_is_parted(node, wanted) && wanted->reader_count == 1) return true;
@@ -304,8 +329,13 @@ static void choose_homes(fuser *self, const rp_region *region, const rp_region *
         node->results.count ? self->facts[node->results.at[0]->id].demand : (rp_demand){0};
     if (node->results.count)
       wanted.burden = rp_max(wanted.burden, burden_of(self->plan, node->results.at[0]));
-    rp_home home = choose_home(self, node, &wanted, is_in_loop);
+    bool is_banded = should_band(self, node, &wanted);
+    rp_home home = is_banded ? RP_HOME_FUSED : choose_home(self, node, &wanted, is_in_loop);
     for (size_t k = 0; k < node->results.count; k++) set_home(self, node->results.at[k], home);
+    if (is_banded) {
+      rp_placement_of(self->plan, node->results.at[0])->is_banded = true;
+      wanted = rp_demand_of_bands(node, &wanted);
+    }
     bool is_fused = home == RP_HOME_FUSED;
     if (!is_fused) {
       wanted = (rp_demand){.readers = {{(uintptr_t)node}}, .reader_count = 1, .copies = 1};
@@ -316,9 +346,9 @@ static void choose_homes(fuser *self, const rp_region *region, const rp_region *
     for (size_t k = 0; k < node->operands.count; k++) {
       rp_demand asked = rp_pass_demand(node, k, wanted, is_fused);
       // Each tile reads all of a value from outside, unless it takes a slice.
-      if (rp_placement_of(self->plan, node->operands.at[k])->region != region &&
-          node->op != RP_OP_DYNAMIC_SLICE)
-        asked.repeats = asked.is_read_often = true;
+      bool is_outside = rp_placement_of(self->plan, node->operands.at[k])->region != region;
+      if (is_outside && node->op != RP_OP_DYNAMIC_SLICE) asked.repeats = asked.is_read_often = true;
+      asked.is_read_by_windows &= !is_outside;
       bool is_invariant = is_in_loop && self->facts[node->operands.at[k]->id].scope != scope;
       asked.is_copied_in_loop = is_invariant && asked.is_copied;
       asked.is_read_in_loop = is_invariant && rp_reads_each_element(node);
