@@ -78,6 +78,15 @@ typedef struct {
   const void *closure;
 } rp_scatter_call;
 
+// What is known of whether all of an array's elements are finite. Of an array that is made from
+// others, the least of their notes holds.
+typedef enum {
+  RP_NOTE_NONE,
+  RP_NOTE_UNCERTAIN, // Some may not be, and it is no use looking again.
+  RP_NOTE_SEEN,      // An earlier run could have used the answer, so this one should find it.
+  RP_NOTE_FINITE,
+} rp_note;
+
 struct rp_context {
   void *const *buffers; // The arguments, then the results.
   char *scratch;
@@ -122,4 +131,9 @@ struct rp_context {
   bool (*keep_table)(rp_context *, int64_t key, void *memory, size_t size_bytes);
 
   void *packed_weights; // The program's packer writes them, and its entry reads them.
+
+  // For each of the program's noted ports, an rp_note as the run begins, and as it ends. These are
+  // aligned only to their element.
+  const int32_t *old_notes;
+  int32_t *new_notes;
 };

@@ -85,7 +85,8 @@ static rp_plan *tile_and_plan(const rp_compiler *compiler, rp_module *module,
   const rp_options *options = &compiler->options;
   if (options->tiles != RP_TILE_NEVER)
     rp_tile_module(module, (rp_tile_options){{&compiler->target, options->threads},
-                                             options->tiles == RP_TILE_ALWAYS});
+                                             options->tiles == RP_TILE_ALWAYS,
+                                             compiler->runs_here && compiler->request});
   return rp_plan_module(module, &compiler->target, is_donated);
 }
 
@@ -283,6 +284,10 @@ static void compile(rp_arena *arena, void *data) {
     if (original) rp_program_share_calls(c->program, original);
     else rp_ffi_bind(c->program, lowered.custom_calls.at, lowered.custom_calls.count, NULL);
     rp_bind_exchanges(c->program, lowered.exchanges.at, lowered.exchanges.count);
+    const rp_module *planned = made.plan->module;
+    c->program->noted_count = planned->noted_ports.count;
+    c->program->noted_ports = rp_arena_copy(&c->program->arena, planned->noted_ports.at,
+                                            planned->noted_ports.count, sizeof(size_t));
     rp_machine_code code = rp_jit_compile(lowered.program, &c->compiler->target);
     status = load(arena, c->program, &lowered, &code);
     if (!status) rp_describe_for_profile(c->program, made.plan, &lowered, &code);

@@ -9,10 +9,15 @@ static const rp_attr *annotation(const rp_attr *const *attrs, size_t index, cons
   return attrs ? rp_attr_find(attrs[index], name) : NULL;
 }
 
+// Without the one that the planner may add for notes.
+static size_t clients_parameter_count(const rp_module *module) {
+  return module->main->body->parameters.count - (module->noted_ports.count != 0);
+}
+
 bool *rp_donated_parameters(const rp_module *module) {
   const rp_function *main_function = module->main;
-  size_t count = main_function->body->parameters.count;
-  bool *is_donated = RP_NEW_ARRAY(module->arena, bool, count);
+  size_t count = clients_parameter_count(module);
+  bool *is_donated = RP_NEW_ARRAY(module->arena, bool, count + 1);
   for (size_t i = 0; i < count; i++) {
     const rp_attr *donor = annotation(main_function->parameter_attrs, i, "jax.buffer_donor");
     is_donated[i] = annotation(main_function->parameter_attrs, i, "tf.aliasing_output") ||
@@ -22,8 +27,8 @@ bool *rp_donated_parameters(const rp_module *module) {
 }
 
 bool *rp_constant_parameters(const rp_module *module) {
-  size_t count = module->main->body->parameters.count;
-  bool *is_constant = RP_NEW_ARRAY(module->arena, bool, count);
+  size_t count = clients_parameter_count(module);
+  bool *is_constant = RP_NEW_ARRAY(module->arena, bool, count + 1);
   for (size_t i = 0; i < count; i++) {
     const rp_attr *mark = annotation(module->main->parameter_attrs, i, "jax.const");
     is_constant[i] = mark && (mark->kind == RP_ATTR_UNIT || mark->bits);

@@ -21,6 +21,16 @@ rp_swapped_slot *rp_find_swapped(const rp_lowerer *self, const rp_slot *slot) {
   return NULL;
 }
 
+// Whether it is the last parameter or result that the planner added to `main`.
+static bool holds_notes(const rp_lowerer *self, const rp_slot *slot) {
+  const rp_module *module = self->plan->module;
+  if (!self->is_in_main || !module->noted_ports.count) return false;
+  return slot->kind == RP_SLOT_ARGUMENT
+             ? slot->at == (int64_t)self->parameter_count
+             : slot->kind == RP_SLOT_RESULT &&
+                   slot->at + 1 == (int64_t)module->main->body->results.count;
+}
+
 static rp_loop_access find_slot(void *lowerer, const rp_slot *slot) {
   rp_lowerer *self = lowerer;
   rp_loop *f = self->frame.f;
@@ -31,6 +41,12 @@ static rp_loop_access find_slot(void *lowerer, const rp_slot *slot) {
   if (self->task) return rp_frame_access(self->task, &(rp_address){slot});
   if (slot->kind == RP_SLOT_SCRATCH)
     return (rp_loop_access){.base = self->scratch, .offset_bytes = slot->at};
+  if (holds_notes(self, slot)) {
+    size_t field = slot->kind == RP_SLOT_ARGUMENT ? offsetof(rp_context, old_notes)
+                                                  : offsetof(rp_context, new_notes);
+    return (rp_loop_access){.base = rp_context_field(self, field),
+                            .offset_bytes = slot->offset_bytes};
+  }
   if (slot->kind == RP_SLOT_CONSTANT) self->reads->constants[slot->at] = true;
   if (slot->kind == RP_SLOT_ARGUMENT && self->is_in_main) self->reads->parameters[slot->at] = true;
   rp_ref table = slot->kind == RP_SLOT_CONSTANT
@@ -136,7 +152,8 @@ void rp_begin_function(rp_lowerer *self, const rp_function_plan *function, const
       is_main ? rp_context_field(self, offsetof(rp_context, buffers)) : rp_loop_parameter(f, 1);
   self->scratch =
       is_main ? rp_context_field(self, offsetof(rp_context, scratch)) : rp_loop_parameter(f, 2);
-  self->parameter_count = function->body.region->parameters.count;
+  self->parameter_count =
+      function->body.region->parameters.count - (is_main && self->plan->module->noted_ports.count);
   self->call_area_words = 0;
   self->cost_ns = self->repeats = 1;
 }

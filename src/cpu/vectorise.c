@@ -179,6 +179,8 @@ static int64_t count_points(const rp_vector_loops *loops) {
 static bool is_free(const rp_vector_loops *loops, int variable) {
   if (loops->kernel->guard && loops->kernel->guard->depends & rp_variable_bit(variable))
     return false;
+  const rp_expr *length = loops->kernel->prefix_length;
+  if (length && length->depends & rp_variable_bit(variable)) return false;
   return loops->kernel->variables.at[variable].role == RP_ROLE_FREE &&
          loops->kernel->variables.at[variable].size > 1;
 }

@@ -100,10 +100,10 @@ static void add_uses(rp_region *region, bool removes_dead) {
 }
 
 static void recount(rp_module *module, bool removes_dead) {
-  for (size_t i = 0; i < module->functions.count; i++) {
-    clear_uses(module->functions.at[i]->body);
+  for (size_t i = 0; i < module->functions.count; i++) clear_uses(module->functions.at[i]->body);
+  for (size_t i = 0; i < module->prefixes.count; i++) module->prefixes.at[i].length->uses++;
+  for (size_t i = 0; i < module->functions.count; i++)
     add_uses(module->functions.at[i]->body, removes_dead);
-  }
 }
 
 void rp_count_uses(rp_module *module) { recount(module, false); }

@@ -7,7 +7,7 @@
 // `has_effects`. Fails on recursion.
 void rp_order_functions(rp_module *module);
 
-// Sets `uses` on every value. Being a region's result is a use.
+// Sets `uses` on every value. Being a region's result is a use, and so is being a prefix's length.
 void rp_count_uses(rp_module *module);
 
 // Removes the nodes whose results are unused and that have no effects, and sets `uses`.

@@ -13,6 +13,13 @@ rp_values rp_values_join(rp_arena *arena, rp_values first, rp_values second) {
   return joined;
 }
 
+rp_value *rp_append_value(rp_module *module, rp_type type, rp_node *node, rp_values *list) {
+  rp_value *value = RP_NEW(module->arena, rp_value);
+  *value = (rp_value){type, node, (uint32_t)list->count, module->value_count++};
+  *list = rp_values_join(module->arena, *list, RP_VALUES(value));
+  return value;
+}
+
 bool rp_has_effects(const rp_node *node) {
   if (rp_op_is(node->op, RP_EFFECTS)) return true;
   if (node->op == RP_OP_CUSTOM_CALL) return node->attrs->custom_call.has_side_effect;

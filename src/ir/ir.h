@@ -76,7 +76,10 @@ typedef struct {
   rp_value *result; // The node's.
   rp_prefix_kind kind;
   size_t dimension;
-  rp_value *length; // An i64 scalar.
+  // An i64 scalar. Or a vector, with a length for each position along `lengths_dimension`: a batch
+  // dimension of a matmul, or one that a `reduce` keeps. A sum without lanes may stop anywhere.
+  rp_value *length;
+  size_t lengths_dimension;
 } rp_prefix;
 
 typedef struct {
@@ -86,7 +89,11 @@ typedef struct {
   RP_LIST(rp_function *) functions;
   rp_function *main;
   uint32_t value_count;
-  RP_LIST(rp_prefix) prefixes;  // The planner makes them.
+  RP_LIST(rp_prefix) prefixes; // The planner makes them.
+  // Positions among the parameters and then the results of `main`, for which the runtime keeps
+  // notes (base/abi.h). If there are any, the planner has added a last parameter and result to hold
+  // those.
+  RP_LIST(size_t) noted_ports;
   int64_t replicas, partitions; // The devices that it runs on. 0 if nothing has said.
   bool is_unoptimized;          // Passes do no more than later stages need.
   unsigned narrow_dots;         // Those of the target (base/dots.h), which change no result.
@@ -108,6 +115,9 @@ rp_values rp_values_join(rp_arena *arena, rp_values first, rp_values second);
 static inline rp_values rp_values_part(rp_values values, size_t first, size_t count) {
   return (rp_values){first ? values.at + first : values.at, count}; // An empty list may be null.
 }
+
+// Adds a result of `node` to its list, or without one a parameter to a region's.
+rp_value *rp_append_value(rp_module *module, rp_type type, rp_node *node, rp_values *list);
 
 // The node that makes `value` if it is an `op`, or null.
 static inline const rp_node *rp_made_by(const rp_value *value, rp_op op) {

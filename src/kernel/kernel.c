@@ -135,9 +135,13 @@ rp_kernel *rp_build_kernel(const rp_kernel_context *context, rp_description desc
                                 description.prefix_length && d == description.prefix_dimension});
 
   for (int round = 0;; round++) {
-    description.describe(kernel, point_of_variables(kernel, shape.count), description.data);
-    if (description.prefix_length)
-      kernel->prefix_length = rp_scalar_element(kernel->body, description.prefix_length);
+    const rp_point *point = point_of_variables(kernel, shape.count);
+    description.describe(kernel, point, description.data);
+    const rp_value *length = description.prefix_length;
+    if (length)
+      kernel->prefix_length = rp_element_at(
+          kernel->body, length,
+          rp_point_of(kernel->body, &point->at[description.lengths_dimension], rp_rank(length)));
     rp_exprs exprs = rp_kernel_exprs(kernel);
     const int64_t *splits = round < SPLITTING_ROUNDS ? find_splits(kernel, exprs) : NULL;
     if (!splits) {

@@ -93,8 +93,8 @@ typedef struct {
   rp_dims shape;
   rp_describe *describe;
   const void *data;
-  const rp_value *prefix_length; // Or null.
-  size_t prefix_dimension;
+  const rp_value *prefix_length;              // Or null.
+  size_t prefix_dimension, lengths_dimension; // The second, if the length is a vector.
 } rp_description;
 
 // `roles` is by dimension, or null if all are free. Dimensions are split where that takes a

@@ -62,6 +62,8 @@ static rp_description with_prefix(rp_description description, const rp_nest *nes
   description.prefix_dimension = prefix->kind == RP_PREFIX_OF_TERMS ? nest->shape.count
                                  : positions.at ? (size_t)positions.at[prefix->dimension]
                                                 : prefix->dimension;
+  description.lengths_dimension =
+      positions.at ? (size_t)positions.at[prefix->lengths_dimension] : prefix->lengths_dimension;
   return description;
 }
 

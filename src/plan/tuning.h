@@ -86,6 +86,12 @@ enum {
   // In shorter rows, a mask leaves too little to skip.
   RP_SHORTEST_MASKED_ROW = 256,
   RP_MOST_MASKED_ROWS = 64, // Of a mask that is searched whole, rather than by tiles.
+  // From these sizes on, skipping a cache's unused values repays the search for the last weight.
+  RP_FEWEST_CACHE_SLOTS = 512,
+  RP_NARROWEST_CACHE = 16,
+  RP_LEAST_CACHE_ELEMENTS = 32 << 10,
+  // A value is read to see that it is finite if this many times as much might then be skipped.
+  RP_SAVED_PER_CHECKED = 32,
   // Each round may tile along one more axis, and all together visit at most this many nodes.
   RP_TILING_ROUNDS = 3,
   RP_TILING_BUDGET = 100 * 1000,

@@ -4,6 +4,7 @@
 #include "runtime/allocator.h"
 #include "runtime/copy.h"
 #include "runtime/interrupt.h"
+#include "runtime/notes.h"
 #include "runtime/tuning.h"
 
 const char *const rp_memory_kind_names[RP_MEMORY_KIND_COUNT] = {"device", "pinned_host",
@@ -334,8 +335,11 @@ rp_status rp_buffer_wait(rp_buffer *buffer) {
 
 rp_status rp_buffer_address(rp_buffer *buffer, void **out) {
   rp_runtime_lock();
-  const rp_buffer_storage *storage = buffer->storage ? buffer->storage : buffer->pinned;
-  if (storage) *out = storage->data;
+  rp_buffer_storage *storage = buffer->storage ? buffer->storage : buffer->pinned;
+  if (storage) {
+    rp_refuse_notes(storage);
+    *out = storage->data;
+  }
   rp_runtime_unlock();
   return storage ? RP_OK : rp_buffer_deleted_error();
 }

@@ -38,7 +38,8 @@ typedef struct {
   void *data;
   size_t size_bytes;
   rp_device *device;
-  bool is_view; // Of the client's memory, which is never written.
+  bool is_view;    // Of the client's memory, which is never written.
+  atomic_int note; // Belongs to runtime/notes.c.
   rp_view_deleter *deleter;
   void *deleter_argument;
   _Atomic uint64_t version; // Zero until it is asked for, and again whenever a run writes here.

@@ -5,6 +5,7 @@
 #include "runtime/allocator.h"
 #include "runtime/copy.h"
 #include "runtime/interrupt.h"
+#include "runtime/notes.h"
 #include "runtime/tuning.h"
 #include "runtime/world.h"
 
@@ -29,6 +30,7 @@ typedef struct {
   rp_status outcome;
   void **addresses;
   uint64_t *versions;
+  int32_t *old_notes;
   slot *results;
   slot arguments[];
 } execution;
@@ -40,13 +42,15 @@ static execution *create_execution(const rp_launch *launch) {
   size_t slots = program->parameter_count + program->result_count;
   execution *e = (execution *)rp_event_create(sizeof *e + slots * (sizeof(slot) + sizeof(void *)) +
                                               program->parameter_count * sizeof(rp_event *) +
-                                              program->packed_parameter_count * sizeof(uint64_t));
+                                              program->packed_parameter_count * sizeof(uint64_t) +
+                                              2 * program->noted_count * sizeof(int32_t));
   if (!e) return NULL;
   e->program = rp_program_retain(program);
   e->results = e->arguments + program->parameter_count;
   e->addresses = (void **)(e->arguments + slots);
   e->job.inputs = (rp_event **)(e->addresses + slots);
   e->versions = (uint64_t *)(e->job.inputs + program->parameter_count);
+  e->old_notes = (int32_t *)(e->versions + program->packed_parameter_count);
   e->job.run = run_execution;
   e->job.is_stopped = &e->run.context.is_stopped;
   e->job.has_effects = program->has_effects;
@@ -58,8 +62,26 @@ static execution *create_execution(const rp_launch *launch) {
   e->run.device_ordinal = launch->memories[0]->device->ordinal - rp_world_first_id();
   e->run.number = launch->number;
   e->run.versions = e->versions;
+  e->run.context.old_notes = e->old_notes;
+  e->run.context.new_notes = e->old_notes + program->noted_count;
   e->run.attachment = launch->attachment;
   return e;
+}
+
+static rp_element element_of_port(const rp_program *program, size_t port) {
+  return port < program->parameter_count
+             ? program->parameters[port].shape.element
+             : program->results[port - program->parameter_count].shape.element;
+}
+
+// The storage of an argument that was given may hold a result by now.
+static void keep_notes(const execution *e) {
+  for (size_t i = 0; i < e->program->noted_count; i++) {
+    size_t port = e->program->noted_ports[i];
+    if (!e->arguments[port].is_given)
+      rp_keep_note(e->arguments[port].storage, element_of_port(e->program, port),
+                   (rp_note)e->run.context.new_notes[i]);
+  }
 }
 
 static rp_status bind_addresses(execution *e) {
@@ -68,11 +90,18 @@ static rp_status bind_addresses(execution *e) {
     e->addresses[i] = e->arguments[i].storage->data;
   for (size_t i = 0; i < program->packed_parameter_count; i++)
     e->versions[i] = rp_buffer_storage_version(e->arguments[program->packed_parameters[i]].storage);
+  for (size_t i = 0; i < program->noted_count; i++) {
+    size_t port = program->noted_ports[i];
+    e->old_notes[i] =
+        (int32_t)rp_note_of(e->arguments[port].storage, element_of_port(program, port));
+  }
   for (size_t i = 0; i < program->result_count; i++) {
     const rp_port *port = &program->results[i];
+    if (port->donor < 0) continue;
     void *result = e->results[i].storage->data;
-    if (port->donor >= 0) e->results[i].storage->version = 0;
-    if (port->donor < 0 || e->addresses[port->donor] == result) continue;
+    e->results[i].storage->version = 0;
+    rp_keep_note(e->results[i].storage, port->shape.element, RP_NOTE_NONE);
+    if (e->addresses[port->donor] == result) continue;
     const rp_device *device = e->results[i].storage->device;
     rp_status status = rp_copy_from_device(device, &port->shape, result, device, &port->shape,
                                            e->addresses[port->donor], program->options.threads);
@@ -102,6 +131,7 @@ static rp_status run_execution(rp_job *job, rp_status failure) {
                    !e->run.pool.has_shared && rp_now_ns() - start < RP_BRIEF_NS);
   }
   if (e->run.member) failure = rp_member_finish(e->run.member, failure);
+  if (!failure && !atomic_load(&e->run.context.is_stopped)) keep_notes(e);
   rp_free(e->host);
   for (size_t i = 0; i < program->parameter_count + program->result_count; i++)
     rp_buffer_storage_release(e->arguments[i].storage, e->use);
@@ -234,9 +264,11 @@ static void commit(const rp_launch *launch, execution *e, bool is_inline) {
   }
   for (size_t i = 0; i < e->program->result_count; i++) {
     rp_buffer *result = e->results[i].result;
-    if (!result->storage)
+    if (!result->storage) {
       result->storage =
           rp_buffer_storage_retain(e->arguments[e->program->results[i].donor].storage, RP_HELD);
+      rp_accept_notes(result->storage);
+    }
     e->results[i].storage = rp_buffer_storage_retain(result->storage, e->use);
     if (!is_inline) result->ready = rp_event_add_reader(&e->job.done);
   }

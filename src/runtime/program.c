@@ -273,7 +273,9 @@ rp_status rp_program_run(const rp_program *program, void *const *arguments, void
   if (rp_program_device_count(program) > 1)
     return rp_error(RP_INVALID_ARGUMENT, "%.*s runs on %zu devices, not on one",
                     RP_SPAN(program->name), rp_program_device_count(program));
-  void **buffers = rp_calloc(program->parameter_count + program->result_count, sizeof *buffers);
+  size_t ports = program->parameter_count + program->result_count;
+  void **buffers =
+      rp_calloc(1, ports * sizeof *buffers + 2 * program->noted_count * sizeof(int32_t));
   if (!buffers) return rp_out_of_memory();
   for (size_t i = 0; i < program->parameter_count; i++) buffers[i] = arguments[i];
   for (size_t i = 0; i < program->result_count; i++) {
@@ -285,6 +287,9 @@ rp_status rp_program_run(const rp_program *program, void *const *arguments, void
   }
   rp_run run;
   rp_run_prepare(&run, program, buffers);
+  int32_t *notes = (int32_t *)(buffers + ports); // The caller's memory keeps none.
+  run.context.old_notes = notes;
+  run.context.new_notes = notes + program->noted_count;
   rp_status status = rp_run_to_end(&run, RP_INLINE_STACK_BYTES);
   rp_free((void *)buffers);
   return status;

@@ -49,6 +49,10 @@ typedef struct rp_program {
   const size_t *packed_parameters;
   rp_packed_weights **kept_weights; // By device, or one for all if no parameter is packed.
 
+  // Positions among the parameters and then the results, in order, of those that have notes.
+  const size_t *noted_ports;
+  size_t noted_count;
+
   rp_tables tables;
   rp_profile *profile; // Null unless its code marks steps.
   rp_work work;

@@ -576,7 +576,6 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
   rp_loop *f = frame->f;
   rp_matmul_task self = {
       .matmul = plan, .t = t, .f = f, .emitter = rp_emitter_new(frame, plan->graph)};
-  if (plan->prefix) self.prefix_length = rp_emit(self.emitter, t->kernel->prefix_length);
   rp_fill_padding(&self);
   rp_empty_bands(&self);
   if (plan->batch_tasks > 1) {
@@ -594,6 +593,7 @@ static void emit_tasks(rp_frame *frame, rp_ref begin, rp_ref end, void *context)
     self.next_task_right = rp_footprint_start(self.emitter, &plan->right_block);
   }
   bind_task(&self, loop.position);
+  if (plan->prefix) self.prefix_length = rp_emit(self.emitter, t->kernel->prefix_length);
   rp_ref is_read = plan->has_column_prefix
                        ? rp_loop_binary(f, RP_LOOP_LT, self.group.begin, self.prefix_length)
                        : rp_emit_constant(f, RP_I1, 1, 1);

@@ -287,11 +287,12 @@ static void merge_storages(assigner *self) {
 // Offers each donated argument that is still unused to a result of its size.
 static void use_up_donations(assigner *self, const rp_region *body) {
   enum { OFFERS = 64 };
-  size_t first_free = 0;
+  // The client has no buffer for the notes.
+  size_t first_free = 0, count = body->results.count - (self->plan->module->noted_ports.count != 0);
   for (size_t p = 0; p < body->parameters.count; p++) {
     rp_storage *donated = self->values[body->parameters.at[p]->id].storage;
     if (!donated || !rp_storage_root(donated)->is_donated) continue;
-    for (size_t r = first_free; r < body->results.count && r < first_free + OFFERS; r++) {
+    for (size_t r = first_free; r < count && r < first_free + OFFERS; r++) {
       if (rp_storage_root(donated)->result >= 0) break;
       rp_storage *result = self->values[body->results.at[r]->id].storage;
       if (result) rp_storage_merge(self->plan->arena, donated, result);
@@ -394,7 +395,7 @@ static void assign_function(assigner *self, rp_function_plan *function, const bo
     storage->is_donated = is_donated && is_donated[i];
   }
   merge_storages(self);
-  use_up_donations(self, body);
+  if (is_donated) use_up_donations(self, body);
   find_task_storages(self);
 
   for (size_t i = 0; i < self->stored.count; i++) {

@@ -256,13 +256,6 @@ static void count_new_uses(const rp_region *added) {
       added->nodes.at[i]->operands.at[k]->uses++;
 }
 
-static rp_value *new_value(rp_module *module, rp_type type, rp_node *node, rp_values *list) {
-  rp_value *value = RP_NEW(module->arena, rp_value);
-  *value = (rp_value){type, node, (uint32_t)list->count, module->value_count++};
-  *list = rp_values_join(module->arena, *list, RP_VALUES(value));
-  return value;
-}
-
 // Makes the loop skip, and gives it one more result: for each tile, whether that was right.
 static rp_value *shorten_loop(skipper *self, rp_node *loop, rp_value *is_second_try,
                               rp_region *before) {
@@ -271,8 +264,8 @@ static rp_value *shorten_loop(skipper *self, rp_node *loop, rp_value *is_second_
   rp_type verdicts = {RP_I1, rp_dims_filled(b->arena, 1, rp_trip_count(loop))};
   rp_value *unset = rp_build(b, RP_OP_UNDEFINED, (rp_values){0}, NULL, verdicts);
   loop->operands = rp_values_join(b->arena, loop->operands, RP_VALUES(unset));
-  new_value(b->module, verdicts, NULL, &loop->regions[0]->parameters);
-  rp_value *so_far = new_value(b->module, verdicts, NULL, &body->parameters);
+  rp_append_value(b->module, verdicts, NULL, &loop->regions[0]->parameters);
+  rp_value *so_far = rp_append_value(b->module, verdicts, NULL, &body->parameters);
 
   const rp_region *added = rp_open_region(b, NULL, 0);
   self->length = build_length(self, is_second_try);
@@ -297,7 +290,7 @@ static rp_value *shorten_loop(skipper *self, rp_node *loop, rp_value *is_second_
   for (size_t i = body->nodes.count; i-- > 0;)
     shorten_node(self, body->nodes.at[i], is_shortened[i]);
   place_nodes(self, ordered_nodes(self, added, length_nodes), before);
-  return new_value(b->module, verdicts, loop, &loop->results);
+  return rp_append_value(b->module, verdicts, loop, &loop->results);
 }
 
 // The loop moves into a new one, which takes over its node and its results. That carries a number
@@ -316,7 +309,7 @@ static void run_at_most_twice(skipper *self, rp_node *outer) {
   loop->results = (rp_values){0};
   loop->operands.at[0] = index_constant(b, 0);
   for (size_t k = 0; k < count; k++) {
-    new_value(b->module, types[k], loop, &loop->results);
+    rp_append_value(b->module, types[k], loop, &loop->results);
     if (rp_made_by(loop->operands.at[k], RP_OP_UNDEFINED))
       loop->operands.at[k] = rp_build(b, RP_OP_UNDEFINED, (rp_values){0}, NULL, types[k]);
   }

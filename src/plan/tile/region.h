@@ -166,6 +166,11 @@ rp_value *rp_build_kept_length(rp_builder *b, rp_value *keeps, int64_t dim);
 // Makes a product stop where a mask of few rows keeps nothing more.
 void rp_skip_unused_slots(rp_module *module);
 
+// zero_weights.c
+
+// Makes attention's product with a cache of values stop after the last weight that is not zero.
+void rp_skip_zero_weights(rp_module *module, bool has_notes);
+
 // stores.c
 
 // The update by which a loop over tiles stores its part of result `k`, or null.

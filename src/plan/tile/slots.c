@@ -14,8 +14,7 @@ enum { LONGEST_PATH = 8 };
 typedef struct {
   const rp_region *block;
   bool has_prefix, is_moved;
-  // For a mask: the length along `dim` that it keeps, and the mask again, as made from that.
-  rp_value *length, *bounded;
+  rp_value *length; // For a mask: what it keeps along `dim`.
   int64_t dim;
 } slot_facts;
 
@@ -70,29 +69,12 @@ static bool find_path(rp_arena *arena, const slot_facts *facts, const rp_region 
          follow(arena, facts, block, select->operands.at[1], last, found);
 }
 
-// The product gets its length only from the list of prefixes. Making the mask depend on it too
-// keeps the length from looking dead.
-static void measure_mask(rp_builder *b, rp_value *mask, int64_t dim, slot_facts *facts) {
-  facts->dim = dim;
-  facts->length = rp_build_kept_length(b, mask, dim);
-  rp_type positions = {RP_I32, mask->type.shape};
-  rp_value *ends = rp_build_broadcast(b, rp_build_convert(b, facts->length, RP_I32), (rp_dims){0},
-                                      positions.shape);
-  facts->bounded = rp_build_binary(
-      b, RP_OP_AND, mask, rp_build_compare(b, RP_LT, rp_build_iota(b, positions, dim), ends));
-}
-
 // The path moves down to its select, where the mask is known.
-static void shorten(rp_builder *b, slot_facts *facts, rp_node *select, const path *found,
-                    rp_region *rebuilt) {
+static void shorten(rp_builder *b, slot_facts *facts, const path *found, rp_region *rebuilt) {
   slot_facts *mask = &facts[found->mask->id];
-  bool is_measured = mask->length && mask->dim == found->mask_dim;
-  if (!is_measured) {
-    measure_mask(b, found->mask, found->mask_dim, mask);
-    const rp_node *view = rp_made_by(select->operands.at[0], RP_OP_VIEW);
-    select->operands.at[0] =
-        view ? rp_build_view(b, mask->bounded, view->attrs->view, view->results.at[0]->type.shape)
-             : mask->bounded;
+  if (!mask->length || mask->dim != found->mask_dim) {
+    mask->dim = found->mask_dim;
+    mask->length = rp_build_kept_length(b, found->mask, found->mask_dim);
   }
   for (int i = found->count; i-- > 0;) RP_PUSH(b->arena, rebuilt->nodes, found->nodes[i]);
   RP_PUSH(b->arena, b->module->prefixes,
@@ -125,7 +107,7 @@ static void skip_in_block(rp_module *module, slot_facts *facts, rp_region *block
     rp_node *node = block->nodes.at[i];
     b.location = node->location;
     if (next < paths.count && paths.at[next].select == node)
-      shorten(&b, facts, node, &paths.at[next++], rebuilt);
+      shorten(&b, facts, &paths.at[next++], rebuilt);
     if (!node->results.count || !facts[node->results.at[0]->id].is_moved)
       RP_PUSH(arena, rebuilt->nodes, node);
   }

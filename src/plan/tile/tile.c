@@ -339,4 +339,5 @@ static void tile_module(rp_module *module, rp_tile_options options) {
 void rp_tile_module(rp_module *module, rp_tile_options options) {
   tile_module(module, options);
   rp_skip_unused_slots(module);
+  rp_skip_zero_weights(module, options.has_notes);
 }

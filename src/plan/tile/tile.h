@@ -11,6 +11,7 @@
 typedef struct {
   rp_processor processor;
   bool is_forced; // Tile wherever that is possible, whatever the estimate says.
+  bool has_notes; // The runtime can keep notes of arguments and results (base/abi.h).
 } rp_tile_options;
 
 // The module has been through rp_optimize, and changes in place.
