@@ -532,7 +532,6 @@ static void emit_loops(loop_emitter *self, int variable) {
 
   rp_ref length = prefix_length(self, variable);
   if (length) {
-    // A task that lies past the prefix still does its first iteration, which does no harm.
     rp_ref steps =
         rp_with_constant(f, RP_LOOP_UDIV, rp_with_constant(f, RP_LOOP_ADD, length, step - 1), step);
     range.end =
@@ -540,6 +539,9 @@ static void emit_loops(loop_emitter *self, int variable) {
   }
   rp_ref has_whole = whole == size ? rp_emit_constant(f, RP_I1, 1, 1)
                                    : rp_with_constant(f, RP_LOOP_LT, range.begin, whole);
+  if (length) // A task may lie past the prefix.
+    has_whole = rp_loop_binary(f, RP_LOOP_AND, has_whole,
+                               rp_loop_binary(f, RP_LOOP_LT, range.begin, range.end));
   if (whole && rp_when(f, has_whole)) {
     rp_ref end = whole == size ? range.end : rp_with_constant(f, RP_LOOP_MIN, range.end, whole);
     bool has_interior = variable == loops->strip_variable && self->interior.sides;

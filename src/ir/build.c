@@ -129,6 +129,15 @@ rp_value *rp_build_dot(rp_builder *b, rp_value *x, rp_value *y, rp_dot dot, rp_e
   return rp_build(b, RP_OP_DOT_GENERAL, RP_VALUES(x, y), &(rp_attrs){.dot = dot}, type);
 }
 
+rp_value *rp_close_branch(rp_builder *b, rp_value *test, rp_value *if_true, rp_value *if_false) {
+  rp_region *branches[2] = {NULL, rp_close_region(b, RP_VALUES(if_true))};
+  rp_open_region(b, NULL, 0);
+  branches[0] = rp_close_region(b, RP_VALUES(if_false));
+  rp_values which = RP_VALUES(rp_build_convert(b, test, RP_I32));
+  return rp_build_node(b, &(rp_node_spec){RP_OP_CASE, which, NULL, &if_true->type, 1, branches, 2})
+      .at[0];
+}
+
 rp_region *rp_build_combiner(rp_builder *b, rp_op op, rp_element element) {
   rp_type scalar = rp_scalar_type(element);
   rp_value **in = rp_open_region(b, (rp_type[]){scalar, scalar}, 2)->parameters.at;

@@ -34,6 +34,9 @@ rp_value *rp_build_dynamic_update(rp_builder *b, rp_value *x, rp_value *update, 
 rp_value *rp_build_concatenate(rp_builder *b, rp_values parts, int64_t dimension);
 rp_value *rp_build_dot(rp_builder *b, rp_value *x, rp_value *y, rp_dot dot, rp_element element);
 
+// Closes the open region, which makes `if_true`, and builds a `case` that runs it if the i1 holds.
+rp_value *rp_close_branch(rp_builder *b, rp_value *test, rp_value *if_true, rp_value *if_false);
+
 // A region that applies `op` to two scalars.
 rp_region *rp_build_combiner(rp_builder *b, rp_op op, rp_element element);
 rp_value *rp_build_reduce(rp_builder *b, rp_op op, rp_value *x, rp_value *initial,

@@ -42,6 +42,19 @@ def test_a_length_that_changes_in_a_loop():
     )
 
 
+@pytest.mark.parametrize("hidden", [-np.inf, -1e30, -20, 0, np.nan])
+@pytest.mark.parametrize("tokens", [1, 3])
+def test_a_softmax_stops_early_only_where_the_rest_is_zero(tokens, hidden):
+    def weights(q, k, keeps):
+        return jax.nn.softmax(jnp.where(keeps, jnp.einsum("bthd,bshd->bhts", q, k) / 16, hidden))
+
+    for lasts in [(5, 70), (-1, 70), (SLOTS - 1, 0)]:
+        keeps = np.arange(SLOTS) <= np.array(lasts)[:, None, None, None]
+        args = *operands(tokens), keeps
+        expected = jax.jit(weights)(*jax.device_put(args, jax.devices("xla_cpu")[0]))
+        np.testing.assert_allclose(jax.jit(weights)(*args), expected, rtol=1e-5)
+
+
 def test_a_nan_in_an_unused_value_reaches_the_result():
     q, k = operands(1)
     v = k.copy()

@@ -114,6 +114,19 @@ def test_a_bad_value_that_a_step_writes(form, bad):
     assert np.isnan(decoder.warm_up()[0, :, 0, 5]).all()
 
 
+@pytest.mark.parametrize("hidden", [-np.inf, -1e9, -9])
+def test_a_mask_that_is_added(hidden):
+    def weighted(values, keys, queries, last):
+        bias = jnp.where(jnp.arange(keys.shape[1]) % 700 <= last, 0, hidden)
+        return jax.nn.dot_product_attention(queries, keys, values, bias=bias[None, None, None])
+
+    values, keys, queries, _ = inputs("a matmul")
+    cache, jitted = owned(values), jax.jit(weighted)
+    for last in (5, 5, 5, 70, 250, -1):
+        first_run = jitted(owned(values), keys, queries, last)
+        assert bits(jitted(cache, keys, queries, last)) == bits(first_run)
+
+
 def test_another_program_writes_the_cache_in_place():
     decoder = Decoder("a matmul")
     decoder.warm_up()
@@ -154,7 +167,7 @@ def decode(values, keys, queries, rows, places, update):
     def body(values, inputs):
         row, place, last = inputs
         values = update(values, row, place)
-        return values, attend(keys, values, queries, last)
+        return values, attend(keys, values, queries + last / 64, last)
 
     return lax.scan(body, values, (rows, places, jnp.arange(len(places)) + 5))[1]
 
@@ -205,7 +218,7 @@ def test_layers_that_share_one_stacked_cache():
     assert np.isnan(jitted(stack, rows, 9)[0]).all()
 
 
-def test_a_loop_checks_its_cache_once_and_stops_both_products(tmp_path):
+def test_a_loop_checks_its_cache_once_and_stops_early(tmp_path):
     values, keys, queries, row = inputs("a matmul")
     jitted = jax.jit(lambda *args: decode(*args, UPDATES["a slice"]))
     path = tmp_path / "program.mlir"
@@ -215,3 +228,4 @@ def test_a_loop_checks_its_cache_once_and_stops_both_products(tmp_path):
     before, loop = run(COMMAND, "dump", path, "--stage", "plan").split("while ->", 1)
     assert "nest [1, 1000, 2, 64]" in before and "nest [1, 1000, 2, 64]" not in loop
     assert "nest [2, 3, 64] of 2 ops, stopping early" in loop
+    assert loop.count("stopping early") == 4  # With the scores, their maximum and their sum.

@@ -203,20 +203,14 @@ static rp_value *build_check(rp_builder *b, rp_value *value) {
 
 // Reading all of an argument repays itself if this run is long, or if runs keep coming with it.
 static rp_value *read_note(rp_finiteness *self, rp_builder *b, rp_value *argument) {
-  rp_type type = rp_scalar_type(RP_I32);
   rp_value *note = rp_build_slice_in_dim(b, self->notes, 0, (int64_t)self->notes_read++, 1, 1);
-  note = rp_build_reshape(b, note, type.shape);
+  note = rp_build_reshape(b, note, (rp_dims){0});
   rp_value *is_new = is_note(b, note, RP_NOTE_NONE), *reads = is_note(b, note, RP_NOTE_SEEN);
   if (is_worth_reading(self, argument, facts_of(self, argument)->saved))
     reads = rp_build_binary(b, RP_OP_OR, reads, is_new);
   note = rp_build_select(b, is_new, note_constant(b, RP_NOTE_SEEN), note);
-  rp_region *branches[2];
-  for (int r = 0; r < 2; r++) {
-    rp_open_region(b, NULL, 0);
-    branches[r] = rp_close_region(b, RP_VALUES(r ? build_check(b, argument) : note));
-  }
-  rp_values which = RP_VALUES(rp_build_convert(b, reads, RP_I32));
-  return rp_build_node(b, &(rp_node_spec){RP_OP_CASE, which, NULL, &type, 1, branches, 2}).at[0];
+  rp_open_region(b, NULL, 0);
+  return rp_close_branch(b, reads, build_check(b, argument), note);
 }
 
 // The least of the inputs' notes.

@@ -107,9 +107,7 @@ static bool expect_zero(skipper *self, rp_value *operand, int64_t dim) {
   if (operand->type.shape.at[dim] != self->size) return false;
   rp_tail tail = rp_tail_of(&self->tails, operand, dim);
   if (!tail.kind || !tail.is_masked || tail.guess != RP_TAIL_ZERO) return false;
-  rp_value *largest = rp_build_largest(self->b, tail.value);
-  require(self,
-          rp_build_compare(self->b, RP_EQ, largest, rp_build_bits(self->b, largest->type, 0)));
+  require(self, rp_build_is_zero(self->b, tail.value));
   return true;
 }
 

@@ -163,13 +163,20 @@ rp_value *rp_build_kept_length(rp_builder *b, rp_value *keeps, int64_t dim);
 
 // slots.c
 
-// Makes a product stop where a mask of few rows keeps nothing more.
-void rp_skip_unused_slots(rp_module *module);
+// By value id, for the first `count`: a prefix's length past which the value's rows are zero, or
+// null.
+typedef struct {
+  rp_value **at;
+  size_t count;
+} rp_zero_tails;
+
+// Makes a product and its softmax stop where a mask of few rows keeps nothing more.
+rp_zero_tails rp_skip_unused_slots(rp_module *module);
 
 // zero_weights.c
 
 // Makes attention's product with a cache of values stop after the last weight that is not zero.
-void rp_skip_zero_weights(rp_module *module, bool has_notes);
+void rp_skip_zero_weights(rp_module *module, rp_zero_tails zeros, bool has_notes);
 
 // stores.c
 

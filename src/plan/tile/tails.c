@@ -39,6 +39,11 @@ size_t rp_discarded_operand(const rp_tails *self, const rp_node *node, int64_t d
   return self->discarding ? 2 : 1;
 }
 
+rp_value *rp_build_is_zero(rp_builder *b, rp_value *x) {
+  rp_value *largest = rp_build_largest(b, x);
+  return rp_build_compare(b, RP_EQ, largest, rp_build_bits(b, largest->type, 0));
+}
+
 rp_value *rp_build_largest(rp_builder *b, rp_value *x) {
   rp_value *zero = rp_build_bits(b, rp_scalar_type(x->type.element), 0);
   return rp_build_reduce(b, RP_OP_MAXIMUM, rp_build_unary(b, RP_OP_ABS, x), zero,
@@ -161,6 +166,10 @@ static rp_tail find_tail(rp_tails *self, rp_value *value, int64_t dim, int depth
   known_tail wanted = {value, dim},
              *known = rp_table_find(&self->known, hash, is_same_tail, &wanted);
   if (known) return known->tail;
+  if (value == self->zeroed && dim + 1 == (int64_t)rp_rank(value)) {
+    rp_type type = {value->type.element, tail_shape(self->b->arena, value, dim)};
+    return (rp_tail){RP_TAIL_UNIFORM, RP_TAIL_ZERO, true, rp_build_bits(self->b, type, 0)};
+  }
   if (node->op == RP_OP_VIEW) wanted.tail = tail_of_view(self, value, dim, depth + 1);
   else if (node->op == RP_OP_DOT_GENERAL) wanted.tail = tail_of_product(self, value, dim);
   else if (rp_op_is(node->op, RP_ELEMENTWISE))

@@ -27,6 +27,7 @@ typedef struct {
   int64_t dim;
   bool discarding;
   rp_table known;
+  const rp_value *zeroed; // If not null, its tail along its last dimension is zero.
 } rp_tails;
 
 rp_tail rp_tail_of(rp_tails *self, rp_value *value, int64_t dim);
@@ -39,3 +40,5 @@ int64_t rp_viewed_dim(const rp_node *view, int64_t dim);
 
 // A scalar: the largest magnitude in `x`, or NaN.
 rp_value *rp_build_largest(rp_builder *b, rp_value *x);
+// A scalar: whether all of `x` is zero.
+rp_value *rp_build_is_zero(rp_builder *b, rp_value *x);

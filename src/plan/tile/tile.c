@@ -338,6 +338,6 @@ static void tile_module(rp_module *module, rp_tile_options options) {
 
 void rp_tile_module(rp_module *module, rp_tile_options options) {
   tile_module(module, options);
-  rp_skip_unused_slots(module);
-  rp_skip_zero_weights(module, options.has_notes);
+  rp_zero_tails zeros = rp_skip_unused_slots(module);
+  rp_skip_zero_weights(module, zeros, options.has_notes);
 }

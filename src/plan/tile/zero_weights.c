@@ -9,6 +9,7 @@
 #include "ir/visit.h"
 #include "plan/tile/finite.h"
 #include "plan/tile/region.h"
+#include "plan/tile/tails.h"
 #include "plan/tuning.h"
 
 enum { LONGEST_PATH = 8 };
@@ -24,6 +25,7 @@ typedef struct {
 
 typedef struct {
   rp_module *module;
+  rp_zero_tails zeros;
   RP_LIST(site) sites; // In program order.
   size_t next;
   bool *has_prefix; // By value id.
@@ -204,13 +206,47 @@ static rp_value *build_rows(rp_builder *b, const site *at) {
   return rp_build_view(b, is_view ? weights->node->operands.at[0] : weights, view, shape);
 }
 
+static rp_value *is_nonzero(rp_builder *b, rp_value *x) {
+  return rp_build_compare(b, RP_NE, x, rp_build_bits(b, x->type, 0));
+}
+
+// One weight tells if the cache is nearly full. Looking at them all would then cost more than it
+// saves.
+static rp_value *is_worth_searching(rp_builder *b, rp_value *rows) {
+  enum { LEAST_SKIPPED_SHARE = 8 };
+  size_t last = rp_rank(rows) - 1;
+  rp_view corner = {.offsets = rp_dims_new(b->arena, last + 1)};
+  corner.offsets.at[last] =
+      rows->type.shape.at[last] - rows->type.shape.at[last] / LEAST_SKIPPED_SHARE;
+  return rp_build_unary(b, RP_OP_NOT, is_nonzero(b, rp_build_view(b, rows, corner, (rp_dims){0})));
+}
+
+// If the rows are made from a value whose tail is zero: where that starts, and their own tail.
+static rp_value *find_known_length(const skipper *self, rp_builder *b, rp_value *rows,
+                                   rp_value **tail) {
+  const rp_value *x = rows;
+  for (int i = 0; x->id >= self->zeros.count || !self->zeros.at[x->id]; i++) {
+    if (i == LONGEST_PATH || !x->node ||
+        (x->node->op != RP_OP_VIEW && !rp_op_is(x->node->op, RP_ELEMENTWISE)))
+      return NULL;
+    x = x->node->operands.at[0];
+  }
+  rp_tail found = rp_tail_of(&(rp_tails){b, .zeroed = x}, rows, (int64_t)rp_rank(rows) - 1);
+  *tail = found.value;
+  return found.kind == RP_TAIL_UNIFORM && found.is_masked ? self->zeros.at[x->id] : NULL;
+}
+
 static rp_value *build_length(const skipper *self, rp_builder *b, const site *at) {
-  rp_value *rows = build_rows(b, at);
+  rp_value *rows = build_rows(b, at), *tail;
   int64_t last = (int64_t)rp_rank(rows) - 1;
-  rp_value *counts = rp_build_compare(b, RP_NE, rows, rp_build_bits(b, rows->type, 0));
-  rp_value *length = rp_build_kept_length(b, counts, last);
-  return rp_build_select(b, rp_build_is_finite(self->finiteness, b, cache_of(at)), length,
-                         rp_build_integer(b, length->type, rows->type.shape.at[last]));
+  rp_value *whole = rp_build_integer(b, rp_scalar_type(RP_I64), rows->type.shape.at[last]);
+  rp_value *known = find_known_length(self, b, rows, &tail);
+  rp_value *may_stop =
+      rp_build_binary(b, RP_OP_AND, rp_build_is_finite(self->finiteness, b, cache_of(at)),
+                      known ? rp_build_is_zero(b, tail) : is_worth_searching(b, rows));
+  if (known) return rp_build_select(b, may_stop, known, whole);
+  rp_open_region(b, NULL, 0);
+  return rp_close_branch(b, may_stop, rp_build_kept_length(b, is_nonzero(b, rows), last), whole);
 }
 
 // Such a block is summed whole, or else has only zeros to add. From +0, their sum is +0.
@@ -277,15 +313,9 @@ static void repeat_if_zero_is_negative(rp_builder *b, const site *at) {
   rp_value *old = at->total->results.at[0];
   at->total->results = (rp_values){0};
   rp_value *shortened = rp_append_value(b->module, old->type, at->total, &at->total->results);
-  rp_values which = RP_VALUES(rp_build_convert(b, has_negative_zero(b, shortened), RP_I32));
-  rp_region *branches[2];
-  for (int r = 0; r < 2; r++) {
-    rp_open_region(b, NULL, 0);
-    branches[r] = rp_close_region(b, RP_VALUES(r ? build_whole_total(b, at) : shortened));
-  }
-  old->node = rp_build_node(b, &(rp_node_spec){RP_OP_CASE, which, NULL, &old->type, 1, branches, 2})
-                  .at[0]
-                  ->node;
+  rp_value *repeats = has_negative_zero(b, shortened);
+  rp_open_region(b, NULL, 0);
+  old->node = rp_close_branch(b, repeats, build_whole_total(b, at), shortened)->node;
   old->node->results.at[0] = old;
 }
 
@@ -336,12 +366,13 @@ static void keep_sites_that_pay(skipper *self) {
   self->sites.count = kept;
 }
 
-void rp_skip_zero_weights(rp_module *module, bool has_notes) {
+void rp_skip_zero_weights(rp_module *module, rp_zero_tails zeros, bool has_notes) {
   if (module->is_unoptimized ||
       (!rp_module_has(module, RP_OP_EXP) && !rp_module_has(module, RP_OP_EXP2)))
     return;
   rp_count_uses(module);
-  skipper self = {module, .has_prefix = RP_NEW_ARRAY(module->arena, bool, module->value_count)};
+  skipper self = {module, zeros,
+                  .has_prefix = RP_NEW_ARRAY(module->arena, bool, module->value_count)};
   for (size_t i = 0; i < module->prefixes.count; i++)
     self.has_prefix[module->prefixes.at[i].result->id] = true;
   for (size_t f = 0; f < module->functions.count; f++)
