@@ -422,7 +422,9 @@ static void emit_transposed(loop_emitter *self, int part) {
     rp_ref *rows = tiles + i * RP_MAX_LANES;
     for (int row = 0; row < loops->lanes; row++) {
       bind_strip_point(self, (int64_t)part * loops->lanes + row);
-      rows[row] = rp_emit(emitter, loads.at[i]);
+      // A row that is all outside its array is a scalar.
+      rows[row] =
+          rp_conform(self->f, rp_emit(emitter, loads.at[i]), loads.at[i]->element, loops->lanes);
     }
     rp_transpose_vectors(self->f, rows);
   }
