@@ -288,6 +288,8 @@ rp_lowered rp_lower(const rp_plan *plan, const rp_target *target, rp_lower_optio
   self->out.cost_ns = self->functions[main].cost_ns;
   self->out.scratch_bytes = plan->functions[main].scratch_bytes;
   self->out.donors = plan->functions[main].donors;
+  RP_ASSERT(self->arena, !plan->module->noted_ports.count ||
+                             self->out.donors[plan->module->main->body->results.count - 1] < 0);
   for (size_t i = 0; i < plan->constants.count; i++)
     RP_PUSH(self->arena, self->out.constants, plan->constants.at[i]);
   return self->out;

@@ -25,8 +25,8 @@ static const double outer_strip_penalty = 1.25;
 static int64_t magnitude(int64_t x) { return x < 0 ? -x : x; }
 
 bool rp_is_transposed_load(const rp_expr *expr, int along, int across) {
-  // A transposed tile has no interior, so shuffles serve a guarded load for longer.
-  int shuffled = expr->operand_count ? RP_MAX_WIDE_SHUFFLED_STRIDE : RP_MAX_SHUFFLED_STRIDE;
+  // A transposed tile has no interior, so shuffles serve a guarded load up to a longer stride.
+  int shuffled = expr->operand_count ? RP_MAX_WIDE_SHUFFLED_STRIDE + 1 : RP_MAX_SHUFFLED_STRIDE;
   return expr->kind == RP_EXPR_LOAD && !(expr->depends & RP_VOLATILE) &&
          rp_index_scale(expr->index, across) == 1 &&
          magnitude(rp_index_scale(expr->index, along)) > shuffled &&
