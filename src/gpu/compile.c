@@ -1,9 +1,11 @@
 // Takes a plan through lowering, rendering and the vendor's compiler.
 #include "gpu/codegen/render.h"
 #include "gpu/execute.h"
+#include "runtime/tuning.h"
 
-// Long enough that a program runs on its device's thread, so that the caller can queue the next.
-enum { COST_NS = 1000000 };
+// A program runs on its device's thread, so that the caller can queue the next, unless its last run
+// was brief.
+enum { COST_NS = 2 * RP_INLINE_NS };
 
 static void require(rp_arena *arena, rp_status status) {
   if (status) rp_throw(arena, status);

@@ -123,10 +123,11 @@ static rp_status run_execution(rp_job *job, rp_status failure) {
   if (!failure) failure = bind_addresses(e);
   if (!failure) {
     bool is_own_stack = e->use == RP_QUEUED || e->has_thread;
-    int64_t start = job->is_endless ? rp_now_ns() : 0;
+    bool is_timed = job->is_endless || program->device_code;
+    int64_t start = is_timed ? rp_now_ns() : 0;
     failure = rp_run_to_end(&e->run, is_own_stack ? RP_THREAD_STACK_BYTES - RP_STACK_RESERVE_BYTES
                                                   : RP_INLINE_STACK_BYTES);
-    if (job->is_endless)
+    if (is_timed)
       atomic_store(&program->was_brief,
                    !e->run.pool.has_shared && rp_now_ns() - start < RP_BRIEF_NS);
   }
@@ -202,8 +203,9 @@ static bool runs_inline(const rp_launch *launch, size_t count) {
   bool is_nested = rp_is_inside_run();
   if (!is_nested) {
     int64_t most_ns = count == 1 ? RP_INLINE_NS : RP_TAKE_TURNS_NS / (int64_t)count;
-    if (program->cost_ns > most_ns || program->stack_bytes > RP_INLINE_STACK_BYTES ||
-        program->devices_meet)
+    bool is_short = program->cost_ns <= most_ns || (count == 1 && program->cost_ns < INT64_MAX &&
+                                                    atomic_load(&program->was_brief));
+    if (!is_short || program->stack_bytes > RP_INLINE_STACK_BYTES || program->devices_meet)
       return false;
     if (program->has_effects && launch->memories[0]->device->first) return false;
   }

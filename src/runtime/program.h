@@ -57,7 +57,8 @@ typedef struct rp_program {
   rp_profile *profile; // Null unless its code marks steps.
   rp_work work;
   int64_t cost_ns; // INT64_MAX if it may never end.
-  // Its last run was short and on one thread. Kept only if it may never end.
+  // Its last run was short and on one thread. Kept only where there is no estimate: if it may
+  // never end, or is for an accelerator.
   atomic_bool was_brief;
   bool has_effects;
   bool needs_caller; // It calls back into the client, so must have ended when the launch returns.

@@ -14,8 +14,8 @@ enum { FENCE_BYTES = RP_DEVICE_ALIGNMENT, FILLER = 0x5a };
 
 static const char *const limit_settings[] = {
     "",
-    "x=3,y=2,threads=8,shared=1024,addresses=3",
-    "x=2,y=3,threads=32,blas=0,fft=0",
+    "x=3,y=2,threads=8,shared=1024,addresses=3,fuel=2",
+    "x=2,y=3,threads=32,blas=0,fft=0,fuel=0",
 };
 
 static const rp_gpu_driver *driver;

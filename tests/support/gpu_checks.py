@@ -74,6 +74,17 @@ def reductions():
     agrees(jax.nn.softmax, normal(8, 20000), tolerance=1e-6)
 
 
+def scans():
+    def both_ways(x):
+        return [lax.cumsum(x, d, reverse) for d in range(x.ndim) for reverse in (False, True)]
+
+    for shape in (3, 1301), (131, 33, 3), (4099,), (70, 11):
+        agrees(both_ways, rng.integers(-9, 9, shape).astype(np.float32))
+    x = rng.integers(-99, 99, (5, 77))
+    agrees(lambda x: (lax.cummax(x.astype(jnp.bfloat16), 1), x.astype(np.int8).cumsum(1, np.int8)), x)
+    agrees(lambda x: lax.fori_loop(0, 9, lambda i, x: x.cumsum(1) % 101, x), x)
+
+
 def products():
     a, b = normal(3, 70, 45), normal(3, 45, 130)
     agrees(lambda a, b: (a @ b, jnp.tanh(b[1].T @ a[2].T)), a, b, tolerance=1e-4)
@@ -260,6 +271,36 @@ def control_flow():
     assert jax.jit(collatz)(27) == 111
     rolled = lambda x: lax.fori_loop(0, 41, lambda i, x: jnp.roll(x, 1) + i, x)  # noqa: E731
     agrees(rolled, np.arange(3000))
+
+
+def small_loops():
+    """Loops and branches in one block. The long ones pause and resume, at every depth."""
+
+    def collatz(n):
+        step = lambda s: (jnp.where(s[0] % 2, 3 * s[0] + 1, s[0] // 2), s[1] + 1)  # noqa: E731
+        return lax.while_loop(lambda s: s[0] > 1, step, (n, 0))[1]
+
+    def nested(starts):
+        def step(state):
+            i, x, seen = state
+            arms = [lambda n: n, collatz, lambda n: collatz(n + 1) + collatz(n)]
+            count = lax.switch(starts[i] % 4 - 1, arms, starts[i])
+            return i + 1, jnp.roll(x, 1) + count, seen.at[count % 7].add(1)
+
+        goes_on = lambda s: (s[0] < len(starts)) & (collatz(s[0] + 1) < 200)  # noqa: E731
+        return lax.while_loop(goes_on, step, (0, jnp.arange(3), jnp.zeros(7, int)))
+
+    agrees(nested, rng.integers(1, 9999, 300))
+
+    def mix(x, w, at):
+        def step(x, at):
+            x = (x @ w) % 11
+            x = x.at[at].add(x[:3]) - x.max(1, keepdims=True)
+            return x, (x.argmax(), jnp.concatenate([x[0], x[:, 0]]))
+
+        return lax.scan(step, x, at)
+
+    agrees(mix, rng.integers(0, 9, (9, 37)), rng.integers(0, 9, (37, 37)), rng.integers(0, 9, (12, 3)))
 
 
 def many_operands():

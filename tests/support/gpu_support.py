@@ -11,6 +11,7 @@ from support import PLUGIN, abi_table, run, shared, skip
 # The checks in gpu_checks.py that any CUDA device can run.
 KERNEL_CHECKS = ["elementwise", "reductions", "products", "scatters", "sorts", "transforms"]
 KERNEL_CHECKS += ["transposes", "long_products", "many_operands", "special_functions"]
+KERNEL_CHECKS += ["scans", "small_loops"]
 LIBRARY_CHECKS = ["narrow_products", "packed_products", "long_transforms", "linear_algebra"]
 RUNTIME_CHECKS = ["control_flow", "buffers", "errors", "callbacks", "sharing"]
 

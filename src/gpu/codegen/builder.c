@@ -34,6 +34,21 @@ rp_gpu_builder *rp_begin_spread(rp_gpu_lowerer *self, const rp_node *node, int64
   return k;
 }
 
+rp_turns rp_begin_turns(rp_gpu_builder *k, int64_t count) {
+  rp_loop *f = k->f;
+  int64_t threads = k->grid.threads;
+  rp_turns self = {rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, count), threads, NULL, 0)};
+  self.number = rp_loop_binary(f, RP_LOOP_ADD, self.loop.position, k->thread);
+  self.exists = rp_is_below(f, self.number, rp_round_up(count, threads), count);
+  rp_when(f, self.exists);
+  return self;
+}
+
+void rp_end_turns(const rp_turns *self) {
+  rp_end_when(self->loop.f, self->exists);
+  rp_counted_end(&self->loop, NULL, 0);
+}
+
 typedef struct {
   rp_gpu_kernel kernel;
   int64_t number;
@@ -78,14 +93,6 @@ rp_gpu_command rp_end_kernel(rp_gpu_builder *k) {
     rp_add_place(self, &launch, (rp_address){.slot = capture.slot, .outer = capture.outer_value});
   }
   return launch;
-}
-
-void rp_end_small_steps(rp_gpu_lowerer *self) {
-  if (!self->small) return;
-  rp_gpu_command launch = rp_end_kernel(self->small);
-  RP_PUSH(self->lasting, *self->commands, launch);
-  self->small = NULL;
-  self->small_steps = 0;
 }
 
 void rp_add_command(rp_gpu_lowerer *self, rp_gpu_command command) {

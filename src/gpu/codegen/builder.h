@@ -23,6 +23,7 @@ typedef struct {
 
   rp_gpu_builder *small; // One block that is collecting small steps, or null.
   int small_steps;
+  bool is_in_small_loop; // Or branch. Every step then goes into that block.
 } rp_gpu_lowerer;
 
 struct rp_gpu_builder {
@@ -47,8 +48,15 @@ rp_gpu_builder *rp_begin_spread(rp_gpu_lowerer *self, const rp_node *node, int64
 // Returns the command that launches it once.
 rp_gpu_command rp_end_kernel(rp_gpu_builder *k);
 
-// Ends the small steps' kernel, if there is one.
-void rp_end_small_steps(rp_gpu_lowerer *self);
+// A loop in which a block's threads take turns at some items.
+typedef struct {
+  rp_counted loop;
+  rp_ref number, exists;
+} rp_turns;
+
+rp_turns rp_begin_turns(rp_gpu_builder *k, int64_t count);
+void rp_end_turns(const rp_turns *self);
+
 void rp_add_command(rp_gpu_lowerer *self, rp_gpu_command command);
 void rp_add_place(rp_gpu_lowerer *self, rp_gpu_command *command, rp_address address);
 
@@ -78,6 +86,20 @@ static inline rp_loop_access rp_access_at(rp_loop_access access, rp_ref index) {
   return access;
 }
 
+// lower.c
+
+void rp_gpu_lower_step(rp_gpu_lowerer *self, const rp_step *step);
+bool rp_is_copied_in_place(const rp_gpu_lowerer *self, const rp_step *copy);
+
+// small.c
+
+// The block that takes a step of this many points, or null if the step is worth a launch.
+rp_gpu_builder *rp_small_step(rp_gpu_lowerer *self, const rp_node *node, int64_t points);
+// Ends the small steps' kernel, if there is one.
+void rp_end_small_steps(rp_gpu_lowerer *self);
+// For a loop or a branch. Does nothing and returns false if its steps are not all small.
+bool rp_run_in_one_block(rp_gpu_lowerer *self, const rp_step *step);
+
 // kernels.c
 
 // A set of roles.
@@ -89,8 +111,18 @@ int64_t rp_count_points(const rp_kernel *kernel, rp_roles roles);
 void rp_bind_point(rp_emitter *emitter, const rp_kernel *kernel, rp_roles roles, rp_ref number);
 void rp_emit_stores(rp_emitter *emitter, const rp_stores *stores);
 
+typedef struct {
+  int64_t width, count; // Threads in a team, and teams in a block.
+  bool is_contiguous;   // Neighbouring threads are in one team. Otherwise neighbouring teams are.
+} rp_teams;
+
+// The number of this thread's team in the block. Sets its lane in that team.
+rp_ref rp_find_team(rp_gpu_builder *k, rp_teams teams, rp_ref *lane);
+rp_ref rp_combine(rp_loop *f, const rp_accumulator *accumulator, rp_ref a, rp_ref b);
+
 void rp_gpu_run_kernel(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
-// A kernel of several nests, with a block for each row.
+// For a kernel of several nests, which has a block for each row.
+int64_t rp_count_rows(const rp_step *step);
 void rp_gpu_lower_rows(rp_gpu_lowerer *self, const rp_step *step);
 
 // matmul.c
@@ -102,11 +134,15 @@ bool rp_lies_along_depth(const rp_kernel *kernel, const rp_expr *operand);
 // Does a matmul's stores, given `parts` dense products that add up to its own.
 void rp_run_epilogue(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel,
                      const rp_address *partials, int64_t parts);
+// The element-wise points that would take one block as long. Likewise for a scatter, below.
+int64_t rp_matmul_points(const rp_nest *nest);
 void rp_gpu_lower_matmul(rp_gpu_lowerer *self, const rp_nest *nest);
 
 // The files of these names. The first two do nothing and return false if the kernel does not suit.
 bool rp_run_with_blas(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
 bool rp_run_as_transpose(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
+void rp_gpu_run_scan(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
+int64_t rp_scatter_points(const rp_node *node);
 void rp_gpu_run_scatter(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel);
 void rp_gpu_lower_sort(rp_gpu_lowerer *self, const rp_node *node);
 void rp_gpu_lower_fft(rp_gpu_lowerer *self, const rp_node *node);

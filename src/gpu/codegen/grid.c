@@ -2,15 +2,19 @@
 
 #include <stdlib.h>
 
+#include "gpu/codegen/tuning.h"
+
 const char *const rp_gpu_platform_names[RP_GPU_PLATFORM_COUNT] = {"cuda", "rocm", "opencl"};
 
 rp_gpu_limits rp_gpu_limits_for(rp_gpu_platform platform) {
   // HIP adds arguments of its own, and OpenCL guarantees 1,024 bytes, of which numbers take 16.
   // OpenCL states no limit on groups, but its drivers for these same GPUs have those of both.
+  // PoCL's compiler does not finish a kernel that has many barriers within branches, so no fuel.
   static const rp_gpu_limits limits[RP_GPU_PLATFORM_COUNT] = {
-      [RP_CUDA] = {{INT32_MAX, 65535, 65535}, INT64_MAX, 1024, 48 << 10, RP_MAX_ADDRESSES, 1, 1, 1},
-      [RP_ROCM] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 1024, 64 << 10, 448, 0},
-      [RP_OPENCL] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 256, 32 << 10, 126, 0},
+      [RP_CUDA] = {{INT32_MAX, 65535, 65535}, INT64_MAX, 1024, 48 << 10, RP_MAX_ADDRESSES,
+                   .blas = 1, .bf16 = 1, .fft = 1, .fuel = RP_GPU_FUEL, .recorded = RP_GPU_MOST_RECORDED},
+      [RP_ROCM] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 1024, 64 << 10, 448, .fuel = RP_GPU_FUEL},
+      [RP_OPENCL] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 256, 32 << 10, 126},
   };
   return limits[platform];
 }
@@ -30,6 +34,8 @@ rp_status rp_gpu_limits_from_environment(rp_gpu_limits *limits) {
       {"addresses", &lowered.addresses, 1},
       {"blas", &lowered.blas, 0},
       {"fft", &lowered.fft, 0},
+      {"fuel", &lowered.fuel, 0},
+      {"recorded", &lowered.recorded, 0},
   };
   const char *setting = getenv("REDPOLL_GPU_LIMITS");
   for (const char *at = setting; at && *at;) {
@@ -39,7 +45,7 @@ rp_status rp_gpu_limits_from_environment(rp_gpu_limits *limits) {
     if (i == RP_COUNT_OF(known) || at[name.size] != '=')
       return rp_error(RP_INVALID_ARGUMENT,
                       "REDPOLL_GPU_LIMITS is \"%s\", but must list NAME=NUMBER for any of x, y, z, "
-                      "span, threads, shared, addresses, blas and fft",
+                      "span, threads, shared, addresses, blas, fft, fuel and recorded",
                       setting);
     const char *digits = at + name.size + 1;
     char *end;

@@ -27,6 +27,8 @@ typedef struct {
   int64_t blas;         // 1 if the vendor's library multiplies matrices.
   int64_t bf16;         // 1 if it takes those of bf16, as well as f16, f32 and f64.
   int64_t fft;          // 1 if the vendor's library does Fourier transforms.
+  int64_t fuel; // The small steps after which a kernel pauses. With none, the host runs all loops.
+  int64_t recorded; // The commands in a recording. Zero if the driver makes none.
 } rp_gpu_limits;
 
 // What the platform's GPUs offer, if there is none to ask.

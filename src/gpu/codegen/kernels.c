@@ -40,12 +40,7 @@ void rp_emit_stores(rp_emitter *emitter, const rp_stores *stores) {
   store_values(emitter, stores, emit_values(emitter, stores));
 }
 
-typedef struct {
-  int64_t width, count; // Threads in a team, and teams in a block.
-  bool is_contiguous;   // Neighbouring threads are in one team. Otherwise neighbouring teams are.
-} teams;
-
-static teams choose_teams(const rp_kernel *kernel, int64_t threads, int64_t shared_bytes) {
+static rp_teams choose_teams(const rp_kernel *kernel, int64_t threads, int64_t shared_bytes) {
   int64_t results = rp_count_points(kernel, RP_ROLES(GIVEN) | RP_ROLES(FREE));
   int64_t reduced = rp_count_points(kernel, ACCUMULATED);
   bool can_share = kernel->final_stores.count > 0 &&
@@ -53,13 +48,15 @@ static teams choose_teams(const rp_kernel *kernel, int64_t threads, int64_t shar
   for (size_t i = 0; i < kernel->accumulators.count; i++)
     can_share &= kernel->accumulators.at[i].lane_op != RP_OP_NONE;
 
-  teams made = {.width = 1, .is_contiguous = rp_count_points(kernel, RP_ROLES(LANES)) > 1};
+  rp_teams made = {.width = 1, .is_contiguous = rp_count_points(kernel, RP_ROLES(LANES)) > 1};
   int64_t busy = reduced / RP_GPU_POINTS_PER_THREAD;
   if (can_share && made.is_contiguous) {
     made.width = rp_max(busy, rp_min(reduced, RP_GPU_WARP));
   } else if (can_share && results < RP_GPU_ENOUGH_THREADS) {
     int64_t neighbours =
         rp_min(rp_power_above(rp_count_points(kernel, RP_ROLES(FREE))), RP_GPU_WARP);
+    // Narrower blocks are more, and so reach more of the device.
+    if (results / neighbours < RP_GPU_ENOUGH_BLOCKS) neighbours = rp_min(neighbours, RP_GPU_SECTOR);
     made.width = rp_min(busy / RP_GPU_POINTS_PER_THREAD, threads / neighbours);
   }
   made.width = rp_power_below(rp_max(rp_min(made.width, threads), 1));
@@ -67,10 +64,19 @@ static teams choose_teams(const rp_kernel *kernel, int64_t threads, int64_t shar
   return made;
 }
 
+rp_ref rp_find_team(rp_gpu_builder *k, rp_teams teams, rp_ref *lane) {
+  int64_t threads = k->grid.threads;
+  rp_ref high = k->thread;
+  rp_ref low = rp_take_short_coordinate(k->f, &high, &threads,
+                                        teams.is_contiguous ? teams.width : teams.count);
+  *lane = teams.width == 1 ? rp_loop_i64(k->f, 0) : teams.is_contiguous ? low : high;
+  return teams.is_contiguous ? high : low;
+}
+
 typedef struct {
   rp_gpu_builder *k;
   const rp_kernel *kernel;
-  teams teams;
+  rp_teams teams;
   rp_ref row, result, lane;
   rp_ref *running;
 } team;
@@ -116,7 +122,7 @@ static void emit_final_stores(const team *self, rp_emitter *emitter) {
   rp_emit_stores(emitter, &self->kernel->final_stores);
 }
 
-static rp_ref combine(rp_loop *f, const rp_accumulator *accumulator, rp_ref a, rp_ref b) {
+rp_ref rp_combine(rp_loop *f, const rp_accumulator *accumulator, rp_ref a, rp_ref b) {
   rp_element element = accumulator->next->element;
   rp_element_op op = {accumulator->lane_op, NULL, element, element};
   return rp_emit_element_op(f, op, (rp_ref[]){a, b});
@@ -154,7 +160,7 @@ static void emit_tree(const team *self, rp_ref is_active) {
   for (size_t i = 0; i < self->kernel->accumulators.count; i++) {
     rp_ref own = load_total(self, i, k->thread);
     store_total(self, i,
-                combine(f, &self->kernel->accumulators.at[i], own, load_total(self, i, other)));
+                rp_combine(f, &self->kernel->accumulators.at[i], own, load_total(self, i, other)));
   }
   rp_end_when(f, takes);
   rp_ref next = rp_with_constant(f, RP_LOOP_SHR, half, 1);
@@ -164,18 +170,13 @@ static void emit_tree(const team *self, rp_ref is_active) {
 }
 
 // Does one free point a team, from `first` on. With all its teams, the caller covers `range`.
-static void emit_teams(rp_gpu_builder *k, const rp_kernel *kernel, teams shape, rp_ref row,
+static void emit_teams(rp_gpu_builder *k, const rp_kernel *kernel, rp_teams shape, rp_ref row,
                        rp_ref first, int64_t range) {
   rp_loop *f = k->f;
   const rp_accumulator *accumulators = kernel->accumulators.at;
   size_t count = kernel->accumulators.count;
   team self = {k, kernel, shape, row, .running = RP_NEW_ARRAY(rp_loop_arena(f), rp_ref, count)};
-  int64_t threads = k->grid.threads;
-  rp_ref high = k->thread;
-  rp_ref low =
-      rp_take_short_coordinate(f, &high, &threads, shape.is_contiguous ? shape.width : shape.count);
-  self.lane = shape.width == 1 ? rp_loop_i64(f, 0) : shape.is_contiguous ? low : high;
-  self.result = rp_loop_binary(f, RP_LOOP_ADD, first, shape.is_contiguous ? high : low);
+  self.result = rp_loop_binary(f, RP_LOOP_ADD, first, rp_find_team(k, shape, &self.lane));
   rp_ref is_active = rp_is_below(f, self.result, range, rp_count_points(kernel, RP_ROLES(FREE)));
 
   rp_when(f, is_active);
@@ -201,7 +202,8 @@ static void emit_teams(rp_gpu_builder *k, const rp_kernel *kernel, teams shape, 
   emitter = start_emitter(&self);
   for (size_t i = 0; i < count; i++) {
     rp_ref initial = rp_emit(emitter, accumulators[i].initial);
-    set_running(&self, i, combine(f, &accumulators[i], initial, load_total(&self, i, k->thread)));
+    set_running(&self, i,
+                rp_combine(f, &accumulators[i], initial, load_total(&self, i, k->thread)));
   }
   emit_final_stores(&self, emitter);
   rp_end_when(f, is_first);
@@ -210,7 +212,7 @@ static void emit_teams(rp_gpu_builder *k, const rp_kernel *kernel, teams shape, 
 // One block does all that the kernel has for a row.
 static void emit_in_block(rp_gpu_builder *k, const rp_kernel *kernel, rp_ref row) {
   rp_loop *f = k->f;
-  teams shape =
+  rp_teams shape =
       choose_teams(kernel, k->grid.threads, k->lowerer->limits->shared_bytes - k->kept_bytes);
   int64_t results = rp_count_points(kernel, RP_ROLES(FREE));
   rp_counted loop =
@@ -218,16 +220,6 @@ static void emit_in_block(rp_gpu_builder *k, const rp_kernel *kernel, rp_ref row
   emit_teams(k, kernel, shape, row, loop.position, rp_round_up(results, shape.count));
   if (loop.is_loop && shape.width > 1) rp_barrier(k);
   rp_counted_end(&loop, NULL, 0);
-}
-
-static void add_small_step(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
-  if (self->small_steps == RP_GPU_MAX_SMALL_STEPS) rp_end_small_steps(self);
-  if (self->small) rp_barrier(self->small);
-  else
-    self->small =
-        rp_begin_kernel(self, node, 1, rp_block_threads(self->limits, RP_GPU_SMALL_THREADS));
-  self->small_steps++;
-  emit_in_block(self->small, kernel, self->small->block);
 }
 
 // A thread loads for all its points before it stores, so that the loads overlap.
@@ -250,8 +242,10 @@ static void run_unrolled(rp_gpu_lowerer *self, const rp_node *node, const rp_ker
 
 void rp_gpu_run_kernel(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
   int64_t results = rp_count_points(kernel, RP_ROLES(FREE));
-  if (rp_count_points(kernel, RP_ROLES(FREE) | ACCUMULATED) <= RP_GPU_SMALL_POINTS) {
-    add_small_step(self, node, kernel);
+  rp_gpu_builder *small =
+      rp_small_step(self, node, rp_count_points(kernel, RP_ROLES(FREE) | ACCUMULATED));
+  if (small) {
+    emit_in_block(small, kernel, small->block);
     return;
   }
   if (rp_run_as_transpose(self, node, kernel)) return;
@@ -262,13 +256,17 @@ void rp_gpu_run_kernel(rp_gpu_lowerer *self, const rp_node *node, const rp_kerne
     run_unrolled(self, node, kernel, results / unrolled, threads);
     return;
   }
-  teams shape = choose_teams(kernel, threads, self->limits->shared_bytes);
+  rp_teams shape = choose_teams(kernel, threads, self->limits->shared_bytes);
   shape.count = rp_min(shape.count, rp_power_above(results));
   int64_t blocks = rp_ceil_div(results, shape.count);
   rp_gpu_builder *k = rp_begin_kernel(self, node, blocks, shape.width * shape.count);
   emit_teams(k, kernel, shape, k->block, rp_with_constant(k->f, RP_LOOP_MUL, k->block, shape.count),
              rp_saturating_multiply(blocks, shape.count));
   rp_add_command(self, rp_end_kernel(k));
+}
+
+int64_t rp_count_rows(const rp_step *step) {
+  return rp_dims_product((rp_dims){step->nests.at[0]->shape.at, step->row_rank});
 }
 
 void rp_gpu_lower_rows(rp_gpu_lowerer *self, const rp_step *step) {
@@ -280,9 +278,11 @@ void rp_gpu_lower_rows(rp_gpu_lowerer *self, const rp_step *step) {
     wanted = rp_max(wanted, rp_count_points(kernels[n], RP_ROLES(FREE) | ACCUMULATED) /
                                 RP_GPU_POINTS_PER_THREAD);
   }
-  int64_t rows = rp_count_points(kernels[0], RP_ROLES(GIVEN));
-  rp_gpu_builder *k = rp_begin_kernel(
-      self, step->node, rows, rp_block_threads(self->limits, rp_min(wanted, RP_GPU_BLOCK_THREADS)));
+  int64_t rows = rp_count_rows(step), threads = rp_min(wanted, RP_GPU_BLOCK_THREADS);
+  rp_gpu_builder *k =
+      self->is_in_small_loop
+          ? self->small
+          : rp_begin_kernel(self, step->node, rows, rp_block_threads(self->limits, threads));
 
   // The row's values leave half of the block's memory to the totals.
   if (step->local_bytes <= self->limits->shared_bytes / 2) {
@@ -294,9 +294,14 @@ void rp_gpu_lower_rows(rp_gpu_lowerer *self, const rp_step *step) {
     k->frame->local =
         rp_times_plus(k->f, k->block, step->local_bytes, rp_frame_address(k->frame, &all));
   }
+  bool is_shared = k == self->small; // One block then takes the rows in turn.
+  rp_counted loop = rp_counted_begin(k->f, rp_loop_i64(k->f, 0),
+                                     rp_loop_i64(k->f, is_shared ? rows : 1), 1, NULL, 0);
   for (size_t n = 0; n < count; n++) {
-    if (n) rp_barrier(k);
-    emit_in_block(k, kernels[n], k->block);
+    if (n || is_shared) rp_barrier(k);
+    emit_in_block(k, kernels[n], is_shared ? loop.position : k->block);
   }
-  rp_add_command(self, rp_end_kernel(k));
+  rp_counted_end(&loop, NULL, 0);
+  k->kept_bytes = 0;
+  if (!is_shared) rp_add_command(self, rp_end_kernel(k));
 }

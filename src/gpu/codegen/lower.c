@@ -1,6 +1,7 @@
 // Lowers functions, blocks and control flow to commands, and hands every other step to its kernels.
 #include "gpu/codegen/builder.h"
 #include "ir/collectives.h"
+#include "ir/visit.h"
 
 static void lower_block(rp_gpu_lowerer *self, const rp_block *block, rp_gpu_commands *commands);
 
@@ -21,7 +22,6 @@ static void add_blocks(rp_gpu_lowerer *self, rp_gpu_command command, const rp_bl
 static void lower_while(rp_gpu_lowerer *self, const rp_step *step) {
   const rp_region *condition = step->node->regions[0];
   int64_t trips = step->node->attrs->loop.trip_count;
-  self->out.program.may_never_end |= trips < 0;
   bool is_counted = trips >= 0;
   for (size_t i = 0; i < condition->nodes.count; i++)
     is_counted &= !rp_has_effects(condition->nodes.at[i]);
@@ -71,15 +71,18 @@ static void lower_parts(rp_gpu_lowerer *self, const rp_step *step) {
 static void lower_node(rp_gpu_lowerer *self, const rp_step *step) {
   const rp_node *node = step->node;
   switch (node->op) {
-  case RP_OP_WHILE: lower_while(self, step); break;
-  case RP_OP_CASE: lower_case(self, step); break;
+  case RP_OP_WHILE:
+  case RP_OP_CASE:
+    if (rp_run_in_one_block(self, step)) break;
+    (node->op == RP_OP_WHILE ? lower_while : lower_case)(self, step);
+    break;
   case RP_OP_CONCATENATE:
   case RP_OP_PAD:
   case RP_OP_DYNAMIC_UPDATE_SLICE: lower_parts(self, step); break;
   case RP_OP_SCATTER:
     rp_gpu_run_scatter(self, node, rp_build_scatter_kernel(&self->kernels, node, 1));
     break;
-  case RP_OP_SCAN: rp_gpu_run_kernel(self, node, rp_build_scan_kernel(&self->kernels, node)); break;
+  case RP_OP_SCAN: rp_gpu_run_scan(self, node, rp_build_scan_kernel(&self->kernels, node)); break;
   case RP_OP_CALL:
   case RP_OP_CUSTOM_CALL: lower_call(self, step); break;
   case RP_OP_ARGPARTITION:
@@ -91,12 +94,17 @@ static void lower_node(rp_gpu_lowerer *self, const rp_step *step) {
   }
 }
 
+bool rp_is_copied_in_place(const rp_gpu_lowerer *self, const rp_step *copy) {
+  return rp_placement_of(self->plan, copy->node->results.at[0])->slot ==
+         rp_placement_of(self->plan, copy->source)->slot;
+}
+
 // A swap is a copy here. A small one joins the steps before it, if they have a kernel open.
 static void lower_copy(rp_gpu_lowerer *self, const rp_step *step) {
   const rp_value *result = step->node->results.at[0];
-  const rp_plan *plan = self->plan;
-  if (rp_placement_of(plan, result)->slot == rp_placement_of(plan, step->source)->slot) return;
-  if (self->small && rp_type_count(result->type) <= RP_GPU_SMALL_POINTS) {
+  if (rp_is_copied_in_place(self, step)) return;
+  if (self->is_in_small_loop ||
+      (self->small && rp_type_count(result->type) <= RP_GPU_SMALL_POINTS)) {
     lower_parts(self, step);
     return;
   }
@@ -106,22 +114,26 @@ static void lower_copy(rp_gpu_lowerer *self, const rp_step *step) {
   rp_add_command(self, copy);
 }
 
+void rp_gpu_lower_step(rp_gpu_lowerer *self, const rp_step *step) {
+  RP_ASSERT(self->arena, step->kind != RP_STEP_SCALARS);
+  if (step->kind == RP_STEP_COPY) lower_copy(self, step);
+  else if (step->kind == RP_STEP_NODE) lower_node(self, step);
+  else if (step->nests.count > 1) rp_gpu_lower_rows(self, step);
+  else if (step->nests.at[0]->matmul) rp_gpu_lower_matmul(self, step->nests.at[0]);
+  else
+    rp_gpu_run_kernel(self, step->node, rp_build_nest_kernel(&self->kernels, step->nests.at[0], 0));
+}
+
 static void lower_block(rp_gpu_lowerer *self, const rp_block *block, rp_gpu_commands *commands) {
   rp_gpu_commands *outer = self->commands;
   self->commands = commands;
-  for (size_t s = 0; s < block->steps.count; s++) {
-    const rp_step *step = block->steps.at[s];
-    RP_ASSERT(self->arena, step->kind != RP_STEP_SCALARS);
-    if (step->kind == RP_STEP_COPY) lower_copy(self, step);
-    else if (step->kind == RP_STEP_NODE) lower_node(self, step);
-    else if (step->nests.count > 1) rp_gpu_lower_rows(self, step);
-    else if (step->nests.at[0]->matmul) rp_gpu_lower_matmul(self, step->nests.at[0]);
-    else
-      rp_gpu_run_kernel(self, step->node,
-                        rp_build_nest_kernel(&self->kernels, step->nests.at[0], 0));
-  }
+  for (size_t s = 0; s < block->steps.count; s++) rp_gpu_lower_step(self, block->steps.at[s]);
   rp_end_small_steps(self);
   self->commands = outer;
+}
+
+static bool is_of_unknown_length(const rp_node *node) {
+  return node->op == RP_OP_WHILE && node->attrs->loop.trip_count < 0;
 }
 
 rp_gpu_lowered rp_gpu_lower(const rp_plan *plan, const rp_gpu_limits *limits, rp_arena *lasting) {
@@ -138,6 +150,7 @@ rp_gpu_lowered rp_gpu_lower(const rp_plan *plan, const rp_gpu_limits *limits, rp
   for (size_t i = 0; i < plan->constants.count; i++) rp_add_constant(&self, plan->constants.at[i]);
 
   rp_gpu_program *program = &self.out.program;
+  program->may_never_end = rp_any_node(plan->module, is_of_unknown_length);
   program->functions = RP_NEW_ARRAY(lasting, rp_gpu_commands, plan->module->functions.count);
   for (size_t i = 0; i < plan->module->functions.count; i++) {
     self.parameter_count = plan->functions[i].body.region->parameters.count;

@@ -66,12 +66,9 @@ static void load_strip(const matmul *self, int which, rp_ref start) {
   rp_loop *f = k->f;
   const side *s = &self->sides[which];
   const rp_expr *operand = which == LEFT ? self->kernel->matmul.left : self->kernel->matmul.right;
-  int64_t threads = k->grid.threads, count = s->tile * self->depth;
-  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), rp_loop_i64(f, count), threads, NULL, 0);
-  rp_ref high = rp_loop_binary(f, RP_LOOP_ADD, loop.position, k->thread);
-  rp_ref has_element = rp_is_below(f, high, rp_round_up(count, threads), count);
-  rp_when(f, has_element);
-
+  int64_t count = s->tile * self->depth;
+  rp_turns each = rp_begin_turns(k, count);
+  rp_ref high = each.number;
   bool is_deep = rp_lies_along_depth(self->kernel, operand);
   rp_ref low = rp_take_short_coordinate(f, &high, &count, is_deep ? self->depth : s->tile);
   rp_ref deep = is_deep ? low : high, along = is_deep ? high : low;
@@ -91,8 +88,13 @@ static void load_strip(const matmul *self, int which, rp_ref start) {
   rp_loop_end_if(f, &value, 1);
   rp_emit_store(f, self->element, value,
                 rp_access_at(s->strip, rp_times_plus(f, deep, pitch(s), along)));
-  rp_end_when(f, has_element);
-  rp_counted_end(&loop, NULL, 0);
+  rp_end_turns(&each);
+}
+
+static rp_ref multiply_add(rp_loop *f, rp_element element, rp_ref x, rp_ref y, rp_ref sum) {
+  return rp_is_float(element)
+             ? rp_loop_fma(f, x, y, sum)
+             : rp_loop_binary(f, RP_LOOP_ADD, rp_loop_binary(f, RP_LOOP_MUL, x, y), sum);
 }
 
 static void multiply_strips(const matmul *self, rp_ref *sums, size_t count) {
@@ -109,12 +111,9 @@ static void multiply_strips(const matmul *self, rp_ref *sums, size_t count) {
           rp_access_at(s->strip, rp_with_constant(f, RP_LOOP_ADD, own, i * s->threads)));
   }
   size_t columns = (size_t)self->sides[RIGHT].results;
-  for (size_t i = 0; i < count; i++) {
-    rp_ref x = factors[LEFT][i / columns], y = factors[RIGHT][i % columns];
-    sums[i] = rp_is_float(self->element)
-                  ? rp_loop_fma(f, x, y, sums[i])
-                  : rp_loop_binary(f, RP_LOOP_ADD, rp_loop_binary(f, RP_LOOP_MUL, x, y), sums[i]);
-  }
+  for (size_t i = 0; i < count; i++)
+    sums[i] = multiply_add(f, self->element, factors[LEFT][i / columns],
+                           factors[RIGHT][i % columns], sums[i]);
   rp_counted_end(&loop, sums, count);
 }
 
@@ -251,8 +250,40 @@ static void run_tiles(rp_gpu_lowerer *lowerer, const rp_node *node, const rp_ker
   if (self.parts > 1) rp_run_epilogue(lowerer, node, kernel, &self.partials, self.parts);
 }
 
+// A thread for each result, which reads its operands where they lie.
+static void emit_in_block(rp_gpu_builder *k, const rp_kernel *kernel, rp_element element) {
+  rp_loop *f = k->f;
+  rp_roles results = RP_ROLES(GIVEN) | RP_ROLES(ROW) | RP_ROLES(COLUMN);
+  rp_turns each = rp_begin_turns(k, rp_count_points(kernel, results));
+  rp_emitter *emitter = rp_emitter_new(k->frame, &kernel->body->graph);
+  rp_bind_point(emitter, kernel, results, each.number);
+  rp_ref sum = rp_emit_constant(f, element, 0, 1);
+  rp_ref depth = rp_loop_i64(f, rp_count_points(kernel, RP_ROLES(REDUCED)));
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), depth, 1, &sum, 1);
+  rp_enter_scope(emitter);
+  rp_bind_point(emitter, kernel, RP_ROLES(REDUCED), loop.position);
+  rp_ref left = rp_emit(emitter, kernel->matmul.left);
+  sum = multiply_add(f, element, left, rp_emit(emitter, kernel->matmul.right), sum);
+  rp_leave_scope(emitter);
+  rp_counted_end(&loop, &sum, 1);
+  rp_provide(emitter, kernel->matmul.product, sum);
+  rp_emit_stores(emitter, &kernel->stores);
+  rp_end_turns(&each);
+}
+
+int64_t rp_matmul_points(const rp_nest *nest) {
+  const rp_node *node = nest->matmul;
+  rp_dims left = node->operands.at[0]->type.shape, contracted = node->attrs->dot.lhs_contracting;
+  int64_t depth = 1;
+  for (size_t i = 0; i < contracted.count; i++) depth *= left.at[contracted.at[i]];
+  int64_t results = rp_max(rp_dims_product(nest->shape), RP_GPU_BLOCK_THREADS);
+  return rp_saturating_multiply(results, rp_ceil_div(depth, RP_GPU_TERMS_PER_POINT));
+}
+
 void rp_gpu_lower_matmul(rp_gpu_lowerer *self, const rp_nest *nest) {
   const rp_kernel *kernel = rp_build_matmul_kernel(&self->kernels, nest);
   RP_ASSERT(self->arena, !kernel->matmul.initial); // Only the CPU's tiled regions have one.
-  if (!rp_run_with_blas(self, nest->matmul, kernel)) run_tiles(self, nest->matmul, kernel);
+  rp_gpu_builder *small = rp_small_step(self, nest->matmul, rp_matmul_points(nest));
+  if (small) emit_in_block(small, kernel, nest->matmul->results.at[0]->type.element);
+  else if (!rp_run_with_blas(self, nest->matmul, kernel)) run_tiles(self, nest->matmul, kernel);
 }

@@ -183,8 +183,43 @@ static strategy choose_strategy(const rp_node *node, const rp_kernel *kernel, in
   return windows_may_overlap(node) ? LAUNCH_BY_LAUNCH : IN_A_LOOP;
 }
 
+static void emit_in_block(rp_gpu_builder *k, const rp_node *node, const rp_kernel *kernel) {
+  rp_loop *f = k->f;
+  rp_roles in_turn = node->attrs->indexing.is_unique ? 0 : RP_ROLES(ORDERED);
+  rp_roles spread = (RP_ROLES(FREE) | RP_ROLES(ORDERED)) & ~in_turn;
+  rp_ref turns = rp_loop_i64(f, rp_count_points(kernel, in_turn));
+  rp_counted loop = rp_counted_begin(f, rp_loop_i64(f, 0), turns, 1, NULL, 0);
+  rp_turns each = rp_begin_turns(k, rp_count_points(kernel, spread));
+  rp_emitter *emitter = rp_emitter_new(k->frame, &kernel->body->graph);
+  rp_bind_point(emitter, kernel, in_turn, loop.position);
+  rp_bind_point(emitter, kernel, spread, each.number);
+  emit_plain_update(emitter, &kernel->stores);
+  rp_end_turns(&each);
+  if (loop.is_loop && windows_may_overlap(node)) rp_barrier(k);
+  rp_counted_end(&loop, NULL, 0);
+}
+
+int64_t rp_scatter_points(const rp_node *node) {
+  const rp_indexing *indexing = &node->attrs->indexing;
+  rp_dims updates = node->operands.at[node->results.count + 1]->type.shape;
+  int64_t at_once = 1, turns = 1;
+  for (int64_t d = 0, index = 0; d < (int64_t)updates.count; d++) {
+    bool is_window = rp_dims_has(indexing->window_dims, d);
+    if (!is_window) index += index == indexing->index_vector_dim;
+    bool is_batch = !is_window && rp_dims_has(indexing->index_batching_dims, index++);
+    *(is_window || is_batch || indexing->is_unique ? &at_once : &turns) *= updates.at[d];
+  }
+  return turns == 1 ? at_once
+                    : rp_saturating_multiply(turns, rp_round_up(at_once, RP_GPU_BLOCK_THREADS));
+}
+
 void rp_gpu_run_scatter(rp_gpu_lowerer *self, const rp_node *node, const rp_kernel *kernel) {
   if (!kernel->stores.count) return;
+  rp_gpu_builder *small = rp_small_step(self, node, rp_scatter_points(node));
+  if (small) {
+    emit_in_block(small, node, kernel);
+    return;
+  }
   int64_t updates = rp_count_points(kernel, RP_ROLES(ORDERED));
   strategy how = choose_strategy(node, kernel, updates);
   rp_roles spread = RP_ROLES(FREE) | (how < IN_A_LOOP ? RP_ROLES(ORDERED) : 0);

@@ -3,16 +3,24 @@
 
 enum {
   RP_GPU_BLOCK_THREADS = 256,
-  RP_GPU_WARP = 32, // Neighbouring threads, whose accesses should be neighbours too.
+  RP_GPU_WARP = 32,  // Neighbouring threads, whose accesses should be neighbours too.
+  RP_GPU_SECTOR = 8, // The fewest neighbours whose floats fill a transfer from memory.
   RP_GPU_POINTS_PER_THREAD = 4,
   // A kernel with this many threads fills a device.
   RP_GPU_ENOUGH_THREADS = 1 << 16,
   RP_GPU_UNROLLED_EXPRS = 32,
 
   // Steps of up to this many points cost less than a launch, so a run of them shares one block.
-  RP_GPU_SMALL_POINTS = 256,
-  RP_GPU_SMALL_THREADS = 64,
+  RP_GPU_SMALL_POINTS = 1024,
   RP_GPU_MAX_SMALL_STEPS = 16,
+  // A loop or a branch takes one block up to these sizes. Its data stays in that core's cache.
+  RP_GPU_LOOPED_POINTS = 8192,
+  RP_GPU_LOOPED_ROWS = 16,
+  RP_GPU_MAX_LOOPED_STEPS = 512,
+  RP_GPU_FUEL = 1 << 16,      // About 10 ms.
+  RP_GPU_TERMS_PER_POINT = 8, // Of a product. Its loads overlap, as no store comes between them.
+
+  RP_GPU_SHORTEST_SHARED_SCAN = 32, // One thread takes a shorter row.
 
   // A scatter does up to this many updates one after another: if its combiner commutes, and if not.
   RP_GPU_ORDERED_COMMUTING_UPDATES = 32,
