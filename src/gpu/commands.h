@@ -50,6 +50,9 @@ typedef enum {
   RP_COMMAND_CASE,        // The i32 at the one place picks one of `count` blocks.
   RP_COMMAND_CALL,        // Function `number`. The places are its buffers, then its scratch.
   RP_COMMAND_CUSTOM_CALL, // Site `number`. The places are its operands, then its results.
+  // The one block, of `count` commands, which may be replayed from the recordings of this `number`.
+  // The places are the starts of all the memory that it reaches.
+  RP_COMMAND_RECORDED,
 } rp_command_kind;
 
 typedef RP_LIST(struct rp_gpu_command) rp_gpu_commands;
@@ -77,5 +80,6 @@ typedef struct {
   rp_gpu_commands *functions;
   size_t main;
   int64_t scratch_bytes, workspace_bytes, table_bytes, constant_bytes;
+  int64_t recorded_count;
   bool may_never_end;
 } rp_gpu_program;

@@ -48,6 +48,7 @@ rp_gpu_lowered rp_gpu_compile(rp_gpu *gpu, const rp_plan *plan, rp_program *prog
   } while (limits.threads);
 
   const rp_gpu_program *made = &lowered.program;
+  code->recordings = RP_NEW_ARRAY(&program->arena, rp_recordings, (size_t)made->recorded_count);
   code->program = *made;
   code->constant_image = rp_arena_array(&program->arena, (size_t)made->constant_bytes, 1);
   for (size_t i = 0; i < lowered.constants.count; i++) {

@@ -15,10 +15,27 @@ enum {
   IDLE_MODULES = 64,
 };
 
+// A skew heap, with the lowest address on top. The order of releases then does not matter, so a
+// loop of calls comes back to the same addresses, and to its recordings.
 typedef struct idle_block {
   void *memory;
-  struct idle_block *next;
+  struct idle_block *left, *right;
 } idle_block;
+
+static idle_block *merged(idle_block *a, idle_block *b) {
+  idle_block *top = NULL, **link = &top;
+  while (a && b) {
+    bool is_a_lower = (uintptr_t)a->memory < (uintptr_t)b->memory;
+    idle_block *lower = is_a_lower ? a : b;
+    b = is_a_lower ? b : a;
+    a = lower->right;
+    lower->right = lower->left;
+    *link = lower;
+    link = &lower->left;
+  }
+  *link = a ? a : b;
+  return top;
+}
 
 typedef struct {
   idle_block *idle[SIZE_CLASSES];
@@ -29,13 +46,13 @@ typedef struct {
 
 typedef struct {
   rp_gpu gpu;
-  pid_t process; // No driver survives a fork.
+  pid_t process;
   pthread_mutex_t lock;
   rp_gpu_module *modules; // Latest first.
   device devices[];
 } platform;
 
-static bool has_forked(const platform *self) { return getpid() != self->process; }
+bool rp_gpu_has_forked(const rp_gpu *gpu) { return getpid() != ((const platform *)gpu)->process; }
 
 static rp_status fork_error(const rp_gpu *gpu) {
   return rp_error(RP_FAILED_PRECONDITION,
@@ -60,7 +77,7 @@ static bool empty_pool(platform *self, int ordinal) {
   bool had_any = d->idle_bytes > 0;
   for (size_t i = 0; i < SIZE_CLASSES; i++)
     for (idle_block *block; (block = d->idle[i]); rp_free(block)) {
-      d->idle[i] = block->next;
+      d->idle[i] = merged(block->left, block->right);
       self->gpu.driver->release(ordinal, block->memory);
     }
   d->idle_bytes = 0;
@@ -70,13 +87,13 @@ static bool empty_pool(platform *self, int ordinal) {
 
 static void *allocate(rp_accelerator *accelerator, int ordinal, size_t size_bytes) {
   platform *self = (platform *)accelerator;
-  if (size_bytes > (size_t)accelerator->memory_bytes || has_forked(self)) return NULL;
+  if (size_bytes > (size_t)accelerator->memory_bytes || rp_gpu_has_forked(&self->gpu)) return NULL;
   device *d = &self->devices[ordinal];
-  idle_block **list = &d->idle[size_class(&size_bytes)];
+  idle_block **heap = &d->idle[size_class(&size_bytes)];
   pthread_mutex_lock(&self->lock);
-  idle_block *block = *list;
+  idle_block *block = *heap;
   if (block) {
-    *list = block->next;
+    *heap = merged(block->left, block->right);
     d->idle_bytes -= (int64_t)size_bytes;
   }
   pthread_mutex_unlock(&self->lock);
@@ -90,15 +107,15 @@ static void *allocate(rp_accelerator *accelerator, int ordinal, size_t size_byte
 // Whoever used the memory has waited for its stream, so the next may use it on any other.
 static void release(rp_accelerator *accelerator, int ordinal, void *memory, size_t size_bytes) {
   platform *self = (platform *)accelerator;
-  if (has_forked(self)) return;
+  if (rp_gpu_has_forked(&self->gpu)) return;
   device *d = &self->devices[ordinal];
-  idle_block **list = &d->idle[size_class(&size_bytes)], *block = rp_malloc(sizeof *block);
+  idle_block **heap = &d->idle[size_class(&size_bytes)], *block = rp_malloc(sizeof *block);
   pthread_mutex_lock(&self->lock);
   bool keeps =
       block && d->idle_bytes + (int64_t)size_bytes <= accelerator->memory_bytes / IDLE_SHARE;
   if (keeps) {
-    *block = (idle_block){memory, *list};
-    *list = block;
+    *block = (idle_block){memory};
+    *heap = merged(*heap, block);
     d->idle_bytes += (int64_t)size_bytes;
   }
   pthread_mutex_unlock(&self->lock);
@@ -116,7 +133,7 @@ static void make_idle(platform *self, rp_stream *stream) {
 
 rp_status rp_stream_take(rp_gpu *gpu, int ordinal, rp_stream **out) {
   platform *self = (platform *)gpu;
-  if (has_forked(self)) return fork_error(gpu);
+  if (rp_gpu_has_forked(&self->gpu)) return fork_error(gpu);
   pthread_mutex_lock(&self->lock);
   rp_stream *stream = self->devices[ordinal].idle_streams;
   if (stream) self->devices[ordinal].idle_streams = stream->next_idle;
@@ -181,7 +198,7 @@ static void add_user(platform *self, rp_gpu_module *module) {
 
 rp_status rp_module_get(rp_gpu *gpu, rp_bytes source, size_t kernel_count, rp_gpu_module **out) {
   platform *self = (platform *)gpu;
-  if (has_forked(self)) return fork_error(gpu);
+  if (rp_gpu_has_forked(&self->gpu)) return fork_error(gpu);
   uint64_t hash = rp_hash_bytes(0, source.data, source.size);
   pthread_mutex_lock(&self->lock);
   rp_gpu_module **link = &self->modules, *module;
@@ -212,7 +229,7 @@ rp_status rp_module_get(rp_gpu *gpu, rp_bytes source, size_t kernel_count, rp_gp
 
 void rp_module_release(rp_gpu *gpu, rp_gpu_module *module) {
   platform *self = (platform *)gpu;
-  if (!module || has_forked(self)) return;
+  if (!module || rp_gpu_has_forked(&self->gpu)) return;
   pthread_mutex_lock(&self->lock);
   module->users--;
   rp_gpu_module **link = &self->modules;

@@ -4,6 +4,9 @@
 
 #include "gpu/gpu.h"
 
+// No driver survives a fork.
+bool rp_gpu_has_forked(const rp_gpu *gpu);
+
 // The stream is the caller's alone, and its device the thread's current one.
 rp_status rp_stream_take(rp_gpu *gpu, int ordinal, rp_stream **out);
 // Waits for the stream's work, even after a failure, since that work may be using the caller's

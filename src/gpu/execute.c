@@ -15,7 +15,8 @@ typedef struct {
   const rp_device_code *code;
   const rp_gpu_driver *driver;
   char *constants, *workspace, *table;
-  int queued;
+  int64_t queued;
+  bool is_recording;
 } executor;
 
 typedef struct {
@@ -47,7 +48,8 @@ static rp_status copy_now(executor *self, void *to, const void *from, size_t siz
 }
 
 static rp_status count_command(executor *self) {
-  return ++self->queued < MOST_QUEUED_COMMANDS ? RP_OK : wait_for_device(self);
+  return self->is_recording || ++self->queued < MOST_QUEUED_COMMANDS ? RP_OK
+                                                                     : wait_for_device(self);
 }
 
 static rp_status launch(executor *self, const rp_gpu_command *command, void *const *addresses) {
@@ -77,6 +79,32 @@ static rp_status run_while(executor *self, const frame *in, const rp_gpu_command
   }
 }
 
+// Returns null on failure. Nothing has run, so the caller can still run the commands as usual.
+static void *record(executor *self, const frame *in, const rp_gpu_commands *commands) {
+  if (!self->driver->begin_recording(self->stream)) return NULL;
+  self->is_recording = true;
+  rp_status status = run_commands(self, in, commands);
+  self->is_recording = false;
+  bool is_whole = !status && !is_stopped(self);
+  rp_status_free(status);
+  return self->driver->end_recording(self->stream, is_whole);
+}
+
+static rp_status run_recorded(executor *self, const frame *in, const rp_gpu_command *command,
+                              void *const *at) {
+  rp_recordings *recordings = &self->code->recordings[command->number];
+  if (atomic_exchange(&recordings->is_taken, true)) return run_commands(self, in, command->blocks);
+  void **found =
+      rp_find_recording(recordings, self->driver, self->stream, at, command->places.count);
+  if (found && !*found) *found = record(self, in, command->blocks);
+  bool replays = found && *found;
+  rp_status status = replays ? self->driver->replay(self->stream, *found) : RP_OK;
+  atomic_store(&recordings->is_taken, false);
+  if (!replays) return run_commands(self, in, command->blocks);
+  self->queued += command->count;
+  return status;
+}
+
 static rp_status run_command(executor *self, const frame *in, const rp_gpu_command *command,
                              void *const *at) {
   rp_status status = RP_OK;
@@ -103,6 +131,7 @@ static rp_status run_command(executor *self, const frame *in, const rp_gpu_comma
   case RP_COMMAND_CALL:
     return run_commands(self, &(frame){at, at[command->places.count - 1]},
                         &self->code->program.functions[command->number]);
+  case RP_COMMAND_RECORDED: return run_recorded(self, in, command, at);
   case RP_COMMAND_CUSTOM_CALL:
     context->custom_call(context, command->number, at);
     return self->driver->enter(self->stream);
@@ -203,5 +232,7 @@ void rp_device_code_release(void *data) {
     if (code->constants[ordinal])
       devices->release(devices, ordinal, code->constants[ordinal],
                        (size_t)code->program.constant_bytes);
+  for (int64_t i = 0; i < code->program.recorded_count && !rp_gpu_has_forked(code->gpu); i++)
+    rp_recordings_release(&code->recordings[i], code->gpu->driver);
   rp_module_release(code->gpu, code->module);
 }

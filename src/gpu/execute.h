@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gpu/devices.h"
+#include "gpu/recordings.h"
 
 // A program's `device_code`, in its arena.
 typedef struct {
@@ -11,6 +12,7 @@ typedef struct {
   // As they lie on a device, to which they are copied when it first runs the program.
   char *constant_image;
   void *_Atomic constants[RP_MAX_GPUS];
+  rp_recordings *recordings;
 } rp_device_code;
 
 // The program's entry. It returns when the device is done.

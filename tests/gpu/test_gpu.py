@@ -192,7 +192,7 @@ ANYWHERE = [*KERNEL_CHECKS, *LIBRARY_CHECKS]
 @pytest.mark.parametrize(
     ("platform", "checks"),
     [
-        ("cuda", [*KERNEL_CHECKS, *RUNTIME, "sharing", "cache"]),
+        ("cuda", [*KERNEL_CHECKS, *RUNTIME, "sharing", "cache", "recordings"]),
         ("cuda", LIBRARY_CHECKS),
         ("opencl", [*RUNTIME, "on_the_host"]),
         pytest.param("cuda", ["other_element_types"], marks=pytest.mark.full),

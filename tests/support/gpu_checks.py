@@ -303,6 +303,31 @@ def small_loops():
     agrees(mix, rng.integers(0, 9, (9, 37)), rng.integers(0, 9, (37, 37)), rng.integers(0, 9, (12, 3)))
 
 
+def recordings():
+    """Calls and iterations that come back to their addresses are replayed, and see new values."""
+
+    def layers(x, w):
+        for _ in range(3):
+            x = (x @ w % 7).T[::-1] - x.max(0)
+        return x
+
+    def until_done(x, w, n):
+        step = lambda state: (state[0] + 1, layers(state[1], w))  # noqa: E731
+        return lax.while_loop(lambda state: state[0] < n, step, (0, x))
+
+    draw = lambda: rng.integers(0, 5, (100, 100)).astype(np.float32)  # noqa: E731
+    with calling("replay"):
+        for _ in range(4):
+            agrees(layers, draw(), draw())
+    with calling("replay"):
+        agrees(until_done, draw(), draw(), 5)
+
+    # Results that are kept never give their addresses back.
+    inputs, w = [draw() for _ in range(10)], draw()
+    for x, result in [(x, jax.jit(layers)(x, w)) for x in inputs]:
+        np.testing.assert_array_equal(result, layers(x, w))
+
+
 def many_operands():
     agrees(lambda *xs: sum(xs), *rng.integers(0, 99, (150, 300)))
 

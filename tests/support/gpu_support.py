@@ -13,7 +13,7 @@ KERNEL_CHECKS = ["elementwise", "reductions", "products", "scatters", "sorts", "
 KERNEL_CHECKS += ["transposes", "long_products", "many_operands", "special_functions"]
 KERNEL_CHECKS += ["scans", "small_loops"]
 LIBRARY_CHECKS = ["narrow_products", "packed_products", "long_transforms", "linear_algebra"]
-RUNTIME_CHECKS = ["control_flow", "buffers", "errors", "callbacks", "sharing"]
+RUNTIME_CHECKS = ["control_flow", "buffers", "errors", "callbacks", "sharing", "recordings"]
 
 
 def plugin(platform):

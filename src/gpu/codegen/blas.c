@@ -8,11 +8,20 @@ enum { A, B, PRODUCT, PLACES };
 // Tensor cores read narrow matrices in pieces of this many elements, which must be aligned.
 enum { NARROW_ALIGNMENT = 8 };
 
-// The stride of an index along the one variable of a role. False if there is no such thing.
+// The stride of an index along the points of a role, in row-major order. False if it has no one
+// stride.
 static bool find_stride(const rp_kernel *kernel, rp_index index, rp_roles role, int64_t *stride) {
-  int count, variable = rp_innermost_variable(kernel, role, &count);
-  *stride = rp_index_scale(index, variable);
-  return count <= 1 && *stride >= 0;
+  int64_t inner = 1;
+  *stride = 0;
+  for (int v = (int)kernel->variables.count; v-- > 0;) {
+    rp_variable variable = kernel->variables.at[v];
+    if (!(role >> variable.role & 1) || variable.size == 1) continue;
+    int64_t scale = rp_index_scale(index, v);
+    if (inner == 1) *stride = scale;
+    if (scale < 0 || scale != rp_saturating_multiply(*stride, inner)) return false;
+    inner *= variable.size;
+  }
+  return true;
 }
 
 // Describes an operand as a column-major matrix whose rows and columns have these roles.

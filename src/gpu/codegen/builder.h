@@ -91,6 +91,10 @@ static inline rp_loop_access rp_access_at(rp_loop_access access, rp_ref index) {
 void rp_gpu_lower_step(rp_gpu_lowerer *self, const rp_step *step);
 bool rp_is_copied_in_place(const rp_gpu_lowerer *self, const rp_step *copy);
 
+// recorded.c
+
+void rp_mark_recorded(rp_gpu_lowerer *self, rp_gpu_commands *commands);
+
 // small.c
 
 // The block that takes a step of this many points, or null if the step is worth a launch.
@@ -127,8 +131,6 @@ void rp_gpu_lower_rows(rp_gpu_lowerer *self, const rp_step *step);
 
 // matmul.c
 
-// The innermost variable of these roles that has more than one value, or -1. Counts them.
-int rp_innermost_variable(const rp_kernel *kernel, rp_roles roles, int *count);
 // Whether an operand of a matmul is contiguous along the contraction.
 bool rp_lies_along_depth(const rp_kernel *kernel, const rp_expr *operand);
 // Does a matmul's stores, given `parts` dense products that add up to its own.

@@ -11,8 +11,16 @@ rp_gpu_limits rp_gpu_limits_for(rp_gpu_platform platform) {
   // OpenCL states no limit on groups, but its drivers for these same GPUs have those of both.
   // PoCL's compiler does not finish a kernel that has many barriers within branches, so no fuel.
   static const rp_gpu_limits limits[RP_GPU_PLATFORM_COUNT] = {
-      [RP_CUDA] = {{INT32_MAX, 65535, 65535}, INT64_MAX, 1024, 48 << 10, RP_MAX_ADDRESSES,
-                   .blas = 1, .bf16 = 1, .fft = 1, .fuel = RP_GPU_FUEL, .recorded = RP_GPU_MOST_RECORDED},
+      [RP_CUDA] = {{INT32_MAX, 65535, 65535},
+                   INT64_MAX,
+                   1024,
+                   48 << 10,
+                   RP_MAX_ADDRESSES,
+                   .blas = 1,
+                   .bf16 = 1,
+                   .fft = 1,
+                   .fuel = RP_GPU_FUEL,
+                   .recorded = RP_GPU_MOST_RECORDED},
       [RP_ROCM] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 1024, 64 << 10, 448, .fuel = RP_GPU_FUEL},
       [RP_OPENCL] = {{INT32_MAX, 65535, 65535}, UINT32_MAX, 256, 32 << 10, 126},
   };

@@ -155,6 +155,7 @@ rp_gpu_lowered rp_gpu_lower(const rp_plan *plan, const rp_gpu_limits *limits, rp
   for (size_t i = 0; i < plan->module->functions.count; i++) {
     self.parameter_count = plan->functions[i].body.region->parameters.count;
     lower_block(&self, &plan->functions[i].body, &program->functions[i]);
+    rp_mark_recorded(&self, &program->functions[i]);
   }
   program->main = rp_function_number(plan, plan->module->main);
   program->scratch_bytes = plan->functions[program->main].scratch_bytes;

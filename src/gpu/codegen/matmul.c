@@ -28,19 +28,17 @@ typedef struct {
 // One more than the tile, so that threads which run along the depth write to different banks.
 static int64_t pitch(const side *s) { return s->tile + 1; }
 
-int rp_innermost_variable(const rp_kernel *kernel, rp_roles roles, int *count) {
-  int found = -1;
-  *count = 0;
-  for (int v = 0; v < (int)kernel->variables.count; v++) {
-    if (!(roles >> kernel->variables.at[v].role & 1) || kernel->variables.at[v].size == 1) continue;
-    found = v;
-    ++*count;
-  }
-  return found;
+// The innermost one that has more than one value, or -1.
+static int last_contracted_variable(const rp_kernel *kernel) {
+  int v = (int)kernel->variables.count - 1;
+  while (v >= 0 &&
+         (kernel->variables.at[v].role != RP_ROLE_REDUCED || kernel->variables.at[v].size == 1))
+    v--;
+  return v;
 }
 
 bool rp_lies_along_depth(const rp_kernel *kernel, const rp_expr *operand) {
-  int count, contracted = rp_innermost_variable(kernel, RP_ROLES(REDUCED), &count);
+  int contracted = last_contracted_variable(kernel);
   rp_exprs exprs = rp_reachable(&kernel->body->graph, (rp_exprs){&operand, 1, 1});
   for (size_t i = 0; i < exprs.count; i++) {
     int64_t scale = rp_index_scale(exprs.at[i]->index, contracted);

@@ -22,6 +22,10 @@ enum {
 
   RP_GPU_SHORTEST_SHARED_SCAN = 32, // One thread takes a shorter row.
 
+  // The commands in a recording.
+  RP_GPU_FEWEST_RECORDED = 4,
+  RP_GPU_MOST_RECORDED = 2048,
+
   // A scatter does up to this many updates one after another: if its combiner commutes, and if not.
   RP_GPU_ORDERED_COMMUTING_UPDATES = 32,
   RP_GPU_ORDERED_UPDATES = 1024,

@@ -16,11 +16,19 @@ bool rp_cublas_load(void) {
   return is_loaded;
 }
 
+// Without working memory of its own, a recorded product would allocate some in each replay.
+static int prepare(void *handle, const rp_stream *stream) {
+  enum { WORKSPACE_BYTES = 32 << 20 }; // As NVIDIA advises for Hopper.
+  int error = calls.cublasSetStream_v2(handle, stream->native);
+  void *workspace = error ? NULL : rp_vendor_allocate(stream->ordinal, WORKSPACE_BYTES);
+  return workspace ? calls.cublasSetWorkspace_v2(handle, workspace, WORKSPACE_BYTES) : error;
+}
+
 rp_status rp_cublas_handle(rp_stream *base, void **out) {
   rp_cuda_stream *stream = (rp_cuda_stream *)base;
   void *handle = stream->blas;
   int error = handle ? 0 : calls.cublasCreate_v2(&handle);
-  if (!error && !stream->blas) error = calls.cublasSetStream_v2(handle, base->native);
+  if (!error && !stream->blas) error = prepare(handle, base);
   if (!error) *out = stream->blas = handle;
   return check(error);
 }

@@ -104,10 +104,34 @@ rp_status rp_cuda_library_check(const char *library, int error, int exhausted) {
   return error ? rp_error(RP_INTERNAL, "%s failed with status %d", library, error) : RP_OK;
 }
 
+// A recording is a CUDA graph. In the relaxed mode, no thread's other calls are forbidden
+// meanwhile.
+static bool begin_recording(rp_stream *stream) {
+  return !calls.cuStreamBeginCapture_v2(stream->native, RP_CU_STREAM_CAPTURE_MODE_RELAXED);
+}
+
+static void *end_recording(rp_stream *stream, bool is_wanted) {
+  void *graph = NULL, *recording = NULL;
+  if (calls.cuStreamEndCapture(stream->native, &graph) || !graph) return NULL;
+  if (is_wanted && calls.cuGraphInstantiateWithFlags(&recording, graph, 0)) recording = NULL;
+  calls.cuGraphDestroy(graph);
+  return recording;
+}
+
+static rp_status replay(rp_stream *stream, void *recording) {
+  return rp_vendor_check(calls.cuGraphLaunch(recording, stream->native), "launching a graph");
+}
+
+static void discard(void *recording) { calls.cuGraphExecDestroy(recording); }
+
 const rp_gpu_driver rp_cuda_driver = {
     RP_CUDA,
     open_cuda,
     RP_VENDOR_DRIVER,
+    .begin_recording = begin_recording,
+    .end_recording = end_recording,
+    .replay = replay,
+    .discard = discard,
     .gemm = rp_cublas_multiply,
     .fft = rp_cufft_transform,
     .find_target = rp_cusolver_find_target,

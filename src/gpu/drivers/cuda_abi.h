@@ -46,6 +46,7 @@
   X(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)                                            \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                                              \
   X(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                                              \
+  X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                             \
   X(CUDA_R_32F, 0) X(CUDA_R_64F, 1) X(CUDA_R_16F, 2) X(CUDA_R_16BF, 14)                            \
   X(CUBLAS_STATUS_ALLOC_FAILED, 3) X(CUBLAS_COMPUTE_32F, 68) X(CUBLAS_COMPUTE_64F, 70)             \
   X(CUBLAS_GEMM_DEFAULT, -1) X(CUBLAS_OP_N, 0) X(CUBLAS_OP_T, 1) X(CUBLAS_OP_C, 2)                 \
@@ -62,6 +63,12 @@
   X(cuDeviceGetAttribute, int *, int, int)                                                         \
   X(cuDevicePrimaryCtxRetain, void **, int)                                                        \
   X(cuCtxSetCurrent, void *)                                                                       \
+  X(cuStreamBeginCapture_v2, void *, int)                                                          \
+  X(cuStreamEndCapture, void *, void **)                                                           \
+  X(cuGraphInstantiateWithFlags, void **, void *, unsigned long long)                              \
+  X(cuGraphDestroy, void *)                                                                        \
+  X(cuGraphLaunch, void *, void *)                                                                 \
+  X(cuGraphExecDestroy, void *)                                                                    \
   X(cuMemsetD8Async, void *, unsigned char, size_t, void *)
 
 #define RP_NVRTC_CALLS(X)                                                                          \
@@ -77,6 +84,7 @@
 #define RP_CUBLAS_CALLS(X)                                                                         \
   X(cublasCreate_v2, void **)                                                                      \
   X(cublasSetStream_v2, void *, void *)                                                            \
+  X(cublasSetWorkspace_v2, void *, void *, size_t)                                                 \
   X(cublasGemmStridedBatchedEx, void *, int, int, int, int, int, const void *,                     \
     const void *, int, int, long long, const void *, int, int, long long, const void *,            \
     void *, int, int, long long, int, int, int)

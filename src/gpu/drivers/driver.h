@@ -57,6 +57,13 @@ typedef struct {
 
   // The rest may be null. This waits for a stream of the current device that is not ours.
   rp_status (*wait_for_foreign)(void *native);
+  // Between these two, work is recorded and not run. The second gives null if it failed, or the
+  // recording is not wanted. The limits say whether they can be used.
+  bool (*begin_recording)(rp_stream *);
+  void *(*end_recording)(rp_stream *, bool is_wanted);
+  rp_status (*replay)(rp_stream *, void *recording);
+  // Replays that are queued still run.
+  void (*discard)(void *recording);
   // The vendor's libraries. The limits say whether the first two can be used.
   rp_status (*gemm)(rp_stream *, const rp_gemm *, const void *a, const void *b, void *c);
   rp_status (*fft)(rp_stream *, const rp_gpu_fft *, void *data);

@@ -17,6 +17,10 @@ int cublasCreate_v2(stream ***handle) {
 
 int cublasSetStream_v2(stream **handle, stream *s) { return *handle = s, 0; }
 
+int cublasSetWorkspace_v2(stream **handle, void *workspace, size_t bytes) {
+  return *handle && is_allocated(workspace, bytes, 256) ? 0 : INVALID_VALUE;
+}
+
 typedef struct {
   const char *data;
   int type, is_transposed, leading;

@@ -194,34 +194,33 @@ typedef struct work {
   size_t bytes;
   const struct kernel *kernel;
   unsigned grid[3], threads;
-  void (*deferred)(const void *); // Takes `to`, which it owns.
+  void (*deferred)(const void *);
+  size_t argument_bytes;
   uint64_t arguments[];
 } work;
 
 struct stream {
   int device;
   work *first, **last;
+  struct stream *graph; // Takes the work while the stream is captured.
 };
 
-static int enqueue(stream *s, work wanted, void *const *arguments, size_t count) {
+static int enqueue(stream *s, work wanted, const void *arguments) {
   if (!s || s->device != current) return INVALID_CONTEXT;
-  work *w = malloc(sizeof *w + count * sizeof(uint64_t));
+  if (s->graph) s = s->graph;
+  work *w = malloc(sizeof *w + wanted.argument_bytes);
   *w = wanted;
-  for (size_t i = 0; i < count; i++) memcpy(&w->arguments[i], arguments[i], sizeof(uint64_t));
+  w->next = NULL;
+  if (arguments) memcpy(w->arguments, arguments, wanted.argument_bytes);
   *s->last = w;
   s->last = &w->next;
   return 0;
 }
 
-static void run_deferred(const work *w) {
-  w->deferred(w->to);
-  free(w->to);
-}
+static void run_deferred(const work *w) { w->deferred(w->arguments); }
 
 bool defer(stream *s, void (*run)(const void *), const void *arguments, size_t size_bytes) {
-  if (!s || s->device != current) return false;
-  void *copy = memcpy(malloc(size_bytes), arguments, size_bytes);
-  return !enqueue(s, (work){run_deferred, .to = copy, .deferred = run}, NULL, 0);
+  return !enqueue(s, (work){run_deferred, .deferred = run, size_bytes}, arguments);
 }
 
 int cuStreamCreate(stream **out, unsigned flags) {
@@ -242,6 +241,7 @@ int cuEventRecord(stream **event, stream *s) { return *event = s, s->device != c
 
 // Nothing is ever put on the default streams, which are 0, 1 and 2.
 int cuStreamSynchronize(stream *s) {
+  if ((uintptr_t)s > 2 && s->graph) return INVALID_VALUE;
   if ((uintptr_t)s <= 2 || !s->first) return 0;
   pthread_mutex_lock(&lock);
   protect(s->device, PROT_READ | PROT_WRITE);
@@ -257,11 +257,45 @@ int cuStreamSynchronize(stream *s) {
 
 int cuEventSynchronize(stream **event) { return cuStreamSynchronize(*event); }
 
+// A graph is a stream that never runs.
+int cuStreamBeginCapture_v2(stream *s, int mode) {
+  return s->graph || mode > 2 ? INVALID_VALUE : cuStreamCreate(&s->graph, 0);
+}
+
+int cuStreamEndCapture(stream *s, stream **graph) {
+  *graph = s->graph;
+  s->graph = NULL;
+  return *graph ? 0 : INVALID_VALUE;
+}
+
+static int enqueue_all(const stream *graph, stream *s) {
+  int error = 0;
+  for (const work *w = graph->first; w && !error; w = w->next) error = enqueue(s, *w, w->arguments);
+  return error;
+}
+
+int cuGraphInstantiateWithFlags(stream **out, const stream *graph, unsigned long long flags) {
+  if (flags) return INVALID_VALUE;
+  return cuStreamCreate(out, 0) || enqueue_all(graph, *out);
+}
+
+int cuGraphLaunch(const stream *graph, stream *s) {
+  count_call("replay");
+  return graph->device == s->device ? enqueue_all(graph, s) : INVALID_CONTEXT;
+}
+
+int cuGraphDestroy(stream *graph) {
+  for (work *w; (w = graph->first); free(w)) graph->first = w->next;
+  return cuStreamDestroy_v2(graph);
+}
+
+ALSO(cuGraphExecDestroy, cuGraphDestroy);
+
 static void run_fill(const work *w) { memset(w->to, (int)w->threads, w->bytes); }
 
 int cuMemsetD8Async(void *to, unsigned char value, size_t bytes, stream *s) {
   if (!is_allocated(to, bytes, 1)) return INVALID_VALUE;
-  return enqueue(s, (work){run_fill, .to = to, bytes, .threads = value}, NULL, 0);
+  return enqueue(s, (work){run_fill, .to = to, bytes, .threads = value}, NULL);
 }
 
 static void run_copy(const work *w) { memcpy(w->to, w->from[0], w->bytes); }
@@ -270,7 +304,7 @@ static void run_copy(const work *w) { memcpy(w->to, w->from[0], w->bytes); }
   int name(void *to, const void *from, size_t bytes, stream *s) {                             \
     if (is_on(s->device, to) != (is_to_device) || is_on(s->device, from) != (is_from_device)) \
       return INVALID_VALUE;                                                                   \
-    return enqueue(s, (work){run_copy, NULL, {from}, to, bytes}, NULL, 0);                    \
+    return enqueue(s, (work){run_copy, NULL, {from}, to, bytes}, NULL);                       \
   }
 COPY(cuMemcpyHtoDAsync_v2, true, false)
 COPY(cuMemcpyDtoHAsync_v2, false, true)
@@ -534,8 +568,12 @@ int cuLaunchKernel(const kernel *k, unsigned x, unsigned y, unsigned z, unsigned
       block_x - 1 >= (unsigned)k->threads || block_y != 1 || block_z != 1 || shared_bytes ||
       extra || k->count > MAX_ARGUMENTS)
     return INVALID_VALUE;
-  return enqueue(s, (work){run_kernel, .kernel = k, {x, y, z}, block_x}, arguments,
-                 (size_t)k->count);
+  uint64_t words[MAX_ARGUMENTS];
+  for (int i = 0; i < k->count; i++) memcpy(&words[i], arguments[i], sizeof *words);
+  count_call("launch");
+  size_t bytes = (size_t)k->count * sizeof *words;
+  return enqueue(s, (work){run_kernel, .kernel = k, {x, y, z}, block_x, .argument_bytes = bytes},
+                 words);
 }
 
 // HIP
