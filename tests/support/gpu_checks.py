@@ -154,6 +154,9 @@ def sorts():
     keys = rng.integers(0, 50, (3, 2500)).astype(np.float32)
     agrees(lambda x: (jnp.argsort(x), lax.top_k(x[0], 5)), keys)
     agrees(lambda x, y: lax.sort((x, y), num_keys=2), keys[:, :7], normal(3, 7, dtype=float))
+    agrees(lambda x, y: lax.sort((x, y), num_keys=2), keys[:, :1025], normal(3, 1025, dtype=float))
+    agrees(lambda x: [lax.top_k(x, k) for k in (1, 400, 512, 513)], keys[:2, :2049])
+    agrees(lambda x: (lax.top_k(x[:, :700], 600), lax.top_k(x[:, :3], 2), jnp.median(x, 1)), keys)
 
 
 def transforms():

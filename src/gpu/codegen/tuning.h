@@ -47,5 +47,6 @@ enum {
   // A transpose moves squares of a warp's side, if both its sides are at least this long.
   RP_GPU_SHORTEST_TRANSPOSED = 16,
 
+  RP_GPU_SORTING_THREADS = 512, // Each has two elements of a segment.
   RP_GPU_FFT_RADIX = 8,
 };
