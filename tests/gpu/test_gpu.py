@@ -192,7 +192,7 @@ ANYWHERE = [*KERNEL_CHECKS, *LIBRARY_CHECKS]
 @pytest.mark.parametrize(
     ("platform", "checks"),
     [
-        ("cuda", [*KERNEL_CHECKS, *RUNTIME, "sharing", "cache", "recordings"]),
+        ("cuda", [*KERNEL_CHECKS, *RUNTIME, "sharing", "cache", "recordings", "unfinished"]),
         ("cuda", LIBRARY_CHECKS),
         ("opencl", [*RUNTIME, "on_the_host"]),
         pytest.param("cuda", ["other_element_types"], marks=pytest.mark.full),
@@ -215,6 +215,14 @@ def test_under_jax(platform, checks, tmp_path):
         run(sys.executable, ROOT / "tests/support/gpu_checks.py", *checks, **settings).split()
         == checks
     )
+
+
+@pytest.mark.parametrize("fuel", [0, 1, 50])
+def test_loops_pause_anywhere(fuel):
+    settings = settings_for("cuda") | {"REDPOLL_GPU_LIMITS": f"fuel={fuel},threads=8"}
+    checks = ["small_loops", "control_flow"]
+    script = ROOT / "tests/support/gpu_checks.py"
+    assert run(sys.executable, script, *checks, **settings).split() == checks
 
 
 def test_pjrt_execute_on_the_simulator(tmp_path):

@@ -9,6 +9,7 @@ import io
 import os
 import re
 import sys
+import time
 
 import jax
 import jax.numpy as jnp
@@ -81,7 +82,9 @@ def scans():
     for shape in (3, 1301), (131, 33, 3), (4099,), (70, 11):
         agrees(both_ways, rng.integers(-9, 9, shape).astype(np.float32))
     x = rng.integers(-99, 99, (5, 77))
-    agrees(lambda x: (lax.cummax(x.astype(jnp.bfloat16), 1), x.astype(np.int8).cumsum(1, np.int8)), x)
+    agrees(
+        lambda x: (lax.cummax(x.astype(jnp.bfloat16), 1), x.astype(np.int8).cumsum(1, np.int8)), x
+    )
     agrees(lambda x: lax.fori_loop(0, 9, lambda i, x: x.cumsum(1) % 101, x), x)
 
 
@@ -293,7 +296,11 @@ def small_loops():
         goes_on = lambda s: (s[0] < len(starts)) & (collatz(s[0] + 1) < 200)  # noqa: E731
         return lax.while_loop(goes_on, step, (0, jnp.arange(3), jnp.zeros(7, int)))
 
-    agrees(nested, rng.integers(1, 9999, 300))
+    with calling("launch") as calls:
+        agrees(nested, rng.integers(1, 9999, 300))
+        assert (
+            not calls or "fuel" in os.environ.get("REDPOLL_GPU_LIMITS", "") or calls("launch") < 30
+        )
 
     def mix(x, w, at):
         def step(x, at):
@@ -303,7 +310,9 @@ def small_loops():
 
         return lax.scan(step, x, at)
 
-    agrees(mix, rng.integers(0, 9, (9, 37)), rng.integers(0, 9, (37, 37)), rng.integers(0, 9, (12, 3)))
+    agrees(
+        mix, rng.integers(0, 9, (9, 37)), rng.integers(0, 9, (37, 37)), rng.integers(0, 9, (12, 3))
+    )
 
 
 def recordings():
@@ -384,6 +393,16 @@ def cache():
             jax.jit(lambda x: jnp.sort(x @ x + 1).sum(0))(x).block_until_ready()
             jax.clear_caches()
         assert calls("compile") == 1
+
+
+def unfinished():
+    """Python does not wait for these, and the process can still end."""
+    step = lambda x: jnp.sqrt(x) + 1  # noqa: E731
+    counted = jax.jit(lambda x: lax.fori_loop(0, 1 << 60, lambda _, x: step(x), x))
+    endless = jax.jit(lambda x: lax.while_loop(lambda x: x[0] > 0, step, x))
+    results = [function(np.ones(3)) for function in (counted, endless)]
+    time.sleep(0.1)
+    assert not any(result.is_ready() for result in results)
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ KERNEL_CHECKS += ["transposes", "long_products", "many_operands", "special_funct
 KERNEL_CHECKS += ["scans", "small_loops"]
 LIBRARY_CHECKS = ["narrow_products", "packed_products", "long_transforms", "linear_algebra"]
 RUNTIME_CHECKS = ["control_flow", "buffers", "errors", "callbacks", "sharing", "recordings"]
+RUNTIME_CHECKS += ["unfinished"]  # Nothing can run after it.
 
 
 def plugin(platform):
