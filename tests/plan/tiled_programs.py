@@ -60,6 +60,21 @@ causal = partial(jax.nn.dot_product_attention, is_causal=True)
 padded = partial(causal, query_seq_lengths=np.array([600], np.int32))
 
 
+def underflowing(tokens, count):
+    """Each term underflows to -0. Only the last token's are positive, and it is mostly masked."""
+    q = np.zeros((1, tokens, count, 16), np.float32)
+    v = np.full_like(q, -1.2e-38)
+    v[:, -1] = 1
+    return q, q, v
+
+
+def gradient_of_values(q, k, cotangent):
+    """Each row sees fewer keys than the one before."""
+    at = jnp.arange(q.shape[1])
+    attend = partial(jax.nn.dot_product_attention, q, k, mask=at[:, None] + at < len(at))
+    return jax.vjp(attend, k)[1](cotangent)
+
+
 def two_layers(q, k, v):
     """The heads mix between the layers, so no region holds both a layer and its gradient."""
     x = causal(q, k, v)
@@ -97,6 +112,8 @@ PROGRAMS = {
     "gradient of one head": (gradients(causal), *heads(2051, 1)),
     "attention to an infinity": (causal, *heads(1100, special=np.inf)),
     "gradient of attention to a NaN": (gradients(causal), *heads(1100, special=np.nan)),
+    "attention that underflows": (causal, *underflowing(1100, 3)),
+    "gradient of attention that underflows": (gradient_of_values, *underflowing(2051, 1)),
     "attention of padded rows": (gradients(padded), *heads(1100)),
     "gradient of two layers": (gradients(two_layers), *heads(1200)),
     "softmax of batches of rows": (jax.nn.softmax, noise(5, 203, 301)),

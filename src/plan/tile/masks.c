@@ -2,8 +2,8 @@
 // whose results are discarded there stop at that column, and so do sums whose terms are zero there.
 //
 // Whether those terms are zero depends on the data: a row may be masked whole, and zero times
-// infinity is NaN. So each tile checks, and if any check fails the loop runs again without
-// skipping.
+// infinity is NaN. A zero also changes a sum that has underflowed to -0. So each tile checks, and
+// if any check fails the loop runs again without skipping.
 #include "ir/analysis.h"
 #include "ir/build.h"
 #include "ir/reduction.h"
@@ -54,7 +54,8 @@ typedef struct {
   rp_tails tails;
   int64_t size; // Of the masked dimension.
   rp_value *length, *holds;
-  reading *readings; // By value id, from `first_id` on.
+  RP_LIST(size_t) carried_sums; // The loop's results that must hold no -0.
+  reading *readings;            // By value id, from `first_id` on.
   uint32_t first_id, end_id;
 } skipper;
 
@@ -90,6 +91,14 @@ rp_value *rp_build_kept_length(rp_builder *b, rp_value *keeps, int64_t dim) {
   return rp_build_binary(b, RP_OP_MINIMUM, length, whole);
 }
 
+rp_value *rp_build_has_negative_zero(rp_builder *b, rp_value *x) {
+  bool is_wide = x->type.element == RP_F64;
+  if (!is_wide) x = rp_build_convert(b, x, RP_F32);
+  rp_value *bits = rp_build_bitcast(b, x, is_wide ? RP_I64 : RP_I32);
+  rp_value *sign = rp_build_integer(b, bits->type, is_wide ? INT64_MIN : INT32_MIN);
+  return reduce_all(b, RP_OP_OR, rp_build_compare(b, RP_EQ, bits, sign));
+}
+
 static rp_value *build_length(const skipper *self, rp_value *is_second_try) {
   rp_builder *b = self->b;
   rp_value *keeps = (rp_value *)self->tails.mask;
@@ -109,6 +118,21 @@ static bool expect_zero(skipper *self, rp_value *operand, int64_t dim) {
   if (!tail.kind || !tail.is_masked || tail.guess != RP_TAIL_ZERO) return false;
   require(self, rp_build_is_zero(self->b, tail.value));
   return true;
+}
+
+// Zeros can only turn a -0 into +0, so a sum that goes on from tile to tile is checked at its end.
+static void expect_no_negative_zero(skipper *self, const rp_node *sum) {
+  rp_value *result = sum->results.at[0];
+  if (!rp_is_float(result->type.element)) return;
+  const rp_region *body = self->body;
+  for (size_t k = 0; sum->op == RP_OP_DOT_GENERAL && k < body->results.count; k++) {
+    if (body->results.at[k] != result || result->uses != 1 || sum->operands.count < 3 ||
+        sum->operands.at[2] != body->parameters.at[k] || body->parameters.at[k]->uses != 1)
+      continue;
+    RP_PUSH(self->b->arena, self->carried_sums, k);
+    return;
+  }
+  require(self, rp_build_unary(self->b, RP_OP_NOT, rp_build_has_negative_zero(self->b, result)));
 }
 
 static void note_reader(const skipper *self, const rp_value *operand, int64_t dim) {
@@ -133,11 +157,11 @@ static void shorten_reduction(skipper *self, const rp_node *node) {
     rp_tail tail = rp_tail_of(&self->tails, x, dim);
     if (tail.kind != RP_TAIL_UNIFORM || !tail.is_masked) return;
   } else {
-    // Starting from +0, a sum is never -0, which adding a zero could change.
     uint64_t initial;
     if (op != RP_OP_ADD || !rp_splat_bits(node->operands.at[1], &initial) || initial ||
         !expect_zero(self, x, dim))
       return;
+    expect_no_negative_zero(self, node);
   }
   note_reader(self, x, dim);
   add_prefix(self, node, RP_PREFIX_OF_POINTS, dim);
@@ -167,6 +191,7 @@ static bool shorten_product(skipper *self, const rp_node *node) {
       if ((!is_summed && kept < 0) || !expect_zero(self, operand, dim)) continue;
       rp_value *largest = rp_build_largest(b, node->operands.at[!side]);
       require(self, rp_build(b, RP_OP_IS_FINITE, RP_VALUES(largest), NULL, rp_scalar_type(RP_I1)));
+      if (is_summed || node->operands.count > 2) expect_no_negative_zero(self, node);
       note_reader(self, operand, dim);
       if (is_summed) add_prefix(self, node, RP_PREFIX_OF_TERMS, 0);
       else add_prefix(self, node, RP_PREFIX_OF_SUMS, kept);
@@ -318,8 +343,12 @@ static void run_at_most_twice(skipper *self, rp_node *outer) {
   rp_values results =
       rp_values_join(b->arena, rp_values_part(loop->results, 0, count), (rp_values){0});
   rp_value *again = rp_build_binary(b, RP_OP_ADD, tries, index_constant(b, 1));
-  results.at[0] =
-      rp_build_select(b, reduce_all(b, RP_OP_AND, verdicts), index_constant(b, 2), again);
+  self->holds = reduce_all(b, RP_OP_AND, verdicts);
+  for (size_t i = 0; i < self->carried_sums.count; i++) {
+    rp_value *sum = results.at[self->carried_sums.at[i]];
+    require(self, rp_build_unary(b, RP_OP_NOT, rp_build_has_negative_zero(b, sum)));
+  }
+  results.at[0] = rp_build_select(b, self->holds, index_constant(b, 2), again);
   rp_close_region(b, results);
 
   for (size_t k = 1; k < count; k++)

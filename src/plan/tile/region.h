@@ -160,6 +160,8 @@ void rp_skip_masked_tails(rp_module *module);
 // The length of a prefix along `dim`. It passes all that a mask keeps by at least a block, so a
 // maximum meets the tail's value too.
 rp_value *rp_build_kept_length(rp_builder *b, rp_value *keeps, int64_t dim);
+// Of floats. The answer is an i1.
+rp_value *rp_build_has_negative_zero(rp_builder *b, rp_value *x);
 
 // slots.c
 

@@ -299,21 +299,12 @@ static rp_value *build_whole_total(rp_builder *b, const site *at) {
   return at->total == at->sum ? x : add_again(b, at->total, x);
 }
 
-static rp_value *has_negative_zero(rp_builder *b, rp_value *x) {
-  bool is_wide = x->type.element == RP_F64;
-  rp_value *bits = rp_build_bitcast(b, x, is_wide ? RP_I64 : RP_I32);
-  rp_value *found = rp_build_compare(
-      b, RP_EQ, bits, rp_build_integer(b, bits->type, is_wide ? INT64_MIN : INT32_MIN));
-  return rp_build_reduce(b, RP_OP_OR, found, rp_build_bits(b, rp_scalar_type(RP_I1), 0),
-                         rp_dims_range(b->arena, 0, rp_rank(x)));
-}
-
 // The total gets a new result, and a `case` takes over its old one.
 static void repeat_if_zero_is_negative(rp_builder *b, const site *at) {
   rp_value *old = at->total->results.at[0];
   at->total->results = (rp_values){0};
   rp_value *shortened = rp_append_value(b->module, old->type, at->total, &at->total->results);
-  rp_value *repeats = has_negative_zero(b, shortened);
+  rp_value *repeats = rp_build_has_negative_zero(b, shortened);
   rp_open_region(b, NULL, 0);
   old->node = rp_close_branch(b, repeats, build_whole_total(b, at), shortened)->node;
   old->node->results.at[0] = old;
