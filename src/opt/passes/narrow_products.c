@@ -31,11 +31,20 @@ static bool find_byte_form(const rp_value *x, rp_element wanted, narrow_form *fo
   return !form->offset || fits(x, is_signed ? RP_U8 : RP_I8);
 }
 
-// The left operand is read in place, so it keeps its signedness where it can.
+// Whether it is windows that overlap, of a padded image.
+static bool is_padded_image(rp_value *x) {
+  const rp_value *image = rp_view_base(x);
+  return rp_made_by(image, RP_OP_PAD) && rp_type_count(x->type) > rp_type_count(image->type);
+}
+
+// The left operand is read in place, so it keeps its signedness where it can. But moving a large
+// image is less work than a sum over all its windows, which would also need a padded copy.
 static bool choose_forms(unsigned dots, rp_values operands, narrow_form *forms) {
   const rp_value *x = operands.at[0], *y = operands.at[1];
   if (dots & RP_DOT_OF_MIXED_BYTES) {
     bool is_left_unsigned = fits(x, RP_U8) && (!fits(x, RP_I8) || fits(y, RP_I8));
+    is_left_unsigned |= fits(y, RP_I8) && is_padded_image(operands.at[0]) &&
+                        rp_type_count(x->type) > rp_type_count(y->type);
     if (find_byte_form(x, is_left_unsigned ? RP_U8 : RP_I8, &forms[0]) &&
         find_byte_form(y, is_left_unsigned ? RP_I8 : RP_U8, &forms[1]))
       return true;
