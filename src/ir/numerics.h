@@ -111,6 +111,10 @@ enum {
   RP_FEWEST_TURNED_CHANNELS = 12,
   RP_DEPTHWISE_COST = 16,
   RP_TURNING_COST = 64,
+  // Dot instructions take adjacent channels of 8 or 16 bits at least this many times as quickly.
+  // Not every CPU has them for bf16, so that needs enough channels to hide the transposes.
+  RP_NARROW_SPEEDUP = 2,
+  RP_FEWEST_TURNED_BFLOATS = 32,
   // A kernel whose taps are adjacent in memory is summed over this many input channels at a time.
   RP_CHANNEL_BLOCK = 64,
 

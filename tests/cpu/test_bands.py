@@ -1,5 +1,7 @@
 """Convolutions pad a large image a band at a time. Small integers sum exactly."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -73,14 +75,28 @@ def test_the_same_bits_on_any_number_of_threads(name, tmp_path):
 
 
 @pytest.mark.parametrize("numbers", [FIRST, LAST])
-@pytest.mark.parametrize("channels", [7, 8])
+@pytest.mark.parametrize("channels", [7, 8, 36])
 @pytest.mark.parametrize("dtype", [np.int8, np.int16, jnp.bfloat16])
 def test_narrow_types(numbers, channels, dtype):
     wide = np.float32 if dtype == jnp.bfloat16 else np.int32
-    sizes = {"N": 1, "C": channels, "H": 400, "W": 384}, {"O": 16, "I": channels, "H": 3, "W": 3}
+    sizes = (
+        {"N": 1, "C": channels, "H": 3200 // channels, "W": 384},
+        {"O": 2 * channels, "I": channels, "H": 3, "W": 3},
+    )
     shapes = [[size[d] for d in order] for size, order in zip(sizes, numbers, strict=False)]
     f = convolution(numbers, 4, preferred_element_type=wide)
     agrees_with_xla(f, *operands(*shapes, dtype=dtype))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int16, jnp.bfloat16])
+def test_narrow_channels_go_last_even_in_a_wide_image(dtype, tmp_path):
+    wide = np.float32 if dtype == jnp.bfloat16 else np.int32
+    f = convolution(FIRST, 4, preferred_element_type=wide)
+    path = tmp_path / "program.mlir"
+    args = operands((1, 48, 64, 128), (32, 48, 3, 3), dtype=dtype)
+    path.write_text(jax.jit(f).lower(*args).as_text())
+    text = run(COMMAND, "dump", path, "--stage", "plan")
+    assert re.search(r"dot_general -> %\d+: tensor<64x128x32x", text), text
 
 
 def test_an_image_that_is_computed_read_twice_and_replaced_in_a_loop():

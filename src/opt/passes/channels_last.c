@@ -74,6 +74,25 @@ static int64_t taps_of(const rp_node *node) {
   return taps;
 }
 
+static bool is_narrow(const rp_value *x) {
+  if (rp_made_by(x, RP_OP_CONVERT) && rp_element_bits(x->type.element) > 16 &&
+      rp_is_integer(x->type.element) == rp_is_integer(x->node->operands.at[0]->type.element))
+    x = x->node->operands.at[0];
+  rp_element element = x->type.element;
+  return element == RP_BF16 || (rp_is_integer(element) && rp_element_bits(element) <= 16);
+}
+
+// Whether its channels, once adjacent, would fill the lanes of dot instructions.
+static bool has_narrow_channels(const rp_node *node, int64_t outputs) {
+  enum { TERMS_PER_LANE = 4 };
+  const rp_value *kernel = node->operands.at[1];
+  int64_t count = kernel->type.shape.at[node->attrs->convolution.kernel_input];
+  if (rp_is_float(kernel->type.element) && rp_min(count, outputs) < RP_FEWEST_TURNED_BFLOATS)
+    return false;
+  return count >= RP_SHORTEST_INNER_DEPTH && count % TERMS_PER_LANE == 0 && is_narrow(kernel) &&
+         is_narrow(node->operands.at[0]);
+}
+
 // The multiply-adds, idle lanes included, that a convolution would save with its channels last.
 // Zero if it would not fill vectors, or if its result is a kernel's gradient rather than an image.
 static double saving_of(const rp_node *node) {
@@ -94,6 +113,7 @@ static double saving_of(const rp_node *node) {
   bool is_plain =
       taps == 1 && rp_type_count(node->operands.at[0]->type) / inputs == count / outputs;
   double first = 1 / share_of_lanes(is_plain ? positions : shape.at[last]);
+  if (!is_plain && !is_depthwise && has_narrow_channels(node, columns)) first *= RP_NARROW_SPEEDUP;
   double terms =
       (double)rp_type_count(node->operands.at[1]->type) * (double)count / (double)outputs;
   double saving =

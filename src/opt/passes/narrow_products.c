@@ -250,17 +250,19 @@ static rp_value *widened_bfloats(const rp_value *x) {
 // Pairs must be stored, so weights that are computed as they are read stay floats. So do few rows,
 // which read their right operand in place.
 static bool suits_pairs(rp_arena *arena, const rp_node *product, size_t side) {
+  enum { ROWS_THAT_REPAY_GATHERS = 128 }; // As of a kernel whose taps are adjacent.
   rp_multiplicand x = multiplicand_of(arena, product, side);
   rp_value *source = widened_bfloats(x.value);
   if (!source || rp_is_unpacked(source)) return false;
   int64_t last = x.contracting.at[x.contracting.count - 1], densest = densest_dimension(arena, x);
   int64_t size = x.value->type.shape.at[last];
-  if (size < RP_SHORTEST_INNER_DEPTH || (size % 2 && x.contracting.count > 1) ||
-      (densest != last && !rp_dims_has(x.free, densest)))
-    return false;
-  if (side) return true;
+  if (size < RP_SHORTEST_INNER_DEPTH || (size % 2 && x.contracting.count > 1)) return false;
+  bool is_gathered = densest != last && !rp_dims_has(x.free, densest);
+  if (side)
+    return !is_gathered ||
+           free_count(arena, multiplicand_of(arena, product, 0)) >= ROWS_THAT_REPAY_GATHERS;
   const rp_node *maker = rp_view_base(source)->node;
-  return free_count(arena, x) > RP_FEW_ROWS &&
+  return !is_gathered && free_count(arena, x) > RP_FEW_ROWS &&
          (free_count(arena, multiplicand_of(arena, product, 1)) > RP_FEW_ROWS || !maker ||
           !rp_op_is(maker->op, RP_ELEMENTWISE));
 }
