@@ -353,6 +353,7 @@ def buffers():
     columns = jax.device_put(on_device, Format(Layout((1, 0)), on_device.sharding))
     np.testing.assert_array_equal(columns, x)
 
+    x = normal(1400, 1000)  # The pool has no other block of this size.
     double = jax.jit(lambda x: x + x, donate_argnums=0)
     donated = jax.device_put(x)
     address = donated.unsafe_buffer_pointer()
