@@ -30,6 +30,14 @@ enum { MAX_ROUTINES = 64, NO_BINARY = 209 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static _Thread_local int current = -1;
 
+// Work runs under the lock. Whoever waits holds the gate, so an endless loop cannot starve it.
+static void take_lock(void) {
+  static pthread_mutex_t gate = PTHREAD_MUTEX_INITIALIZER;
+  pthread_mutex_lock(&gate);
+  pthread_mutex_lock(&lock);
+  pthread_mutex_unlock(&gate);
+}
+
 static struct {
   const char *routine;
   int count;
@@ -42,7 +50,7 @@ static int place_of(const char *routine) {
 }
 
 void count_call(const char *routine) {
-  pthread_mutex_lock(&lock);
+  take_lock();
   int i = place_of(routine);
   counts[i].routine = routine;
   counts[i].count++;
@@ -128,7 +136,7 @@ static block *blocks;
 bool is_allocated(const void *address, size_t size_bytes, size_t alignment) {
   if (!size_bytes) return true;
   uintptr_t start = (uintptr_t)address;
-  pthread_mutex_lock(&lock);
+  take_lock();
   const block *b = blocks;
   while (b && !(b->start <= start && start < b->end && size_bytes <= b->end - start)) b = b->next;
   pthread_mutex_unlock(&lock);
@@ -146,7 +154,7 @@ bool is_matrix(const void *address, long long rows, long long columns, long long
 int cuMemAlloc_v2(void **memory, size_t bytes) {
   if (current < 0 || !bytes) return current < 0 ? INVALID_CONTEXT : INVALID_VALUE;
   size_t page = (size_t)sysconf(_SC_PAGESIZE), whole = (bytes + 2 * page - 1) / page * page;
-  pthread_mutex_lock(&lock);
+  take_lock();
   bool fits = used[current] + whole <= MEMORY_BYTES && ends[current] + whole <= REGION_BYTES;
   if (fits) {
     char *start = region + (size_t)current * REGION_BYTES + ends[current];
@@ -168,7 +176,7 @@ int cuMemFree_v2(void *memory) {
   if (current < 0 || !is_on(current, memory)) abort(); // Nobody would see an error.
   size_t page = (size_t)sysconf(_SC_PAGESIZE), whole;
   char *start = (char *)memory - page;
-  pthread_mutex_lock(&lock);
+  take_lock();
   block **link = &blocks;
   while (*link && (*link)->start != (uintptr_t)memory) link = &(*link)->next;
   block *freed = *link;
@@ -243,7 +251,7 @@ int cuEventRecord(stream **event, stream *s) { return *event = s, s->device != c
 int cuStreamSynchronize(stream *s) {
   if ((uintptr_t)s > 2 && s->graph) return INVALID_VALUE;
   if ((uintptr_t)s <= 2 || !s->first) return 0;
-  pthread_mutex_lock(&lock);
+  take_lock();
   protect(s->device, PROT_READ | PROT_WRITE);
   for (work *w; (w = s->first); free(w)) {
     w->run(w);
