@@ -87,7 +87,7 @@ static bool can_finish_in_registers(const rp_matmul *self) {
   const rp_vector_loops *loops = &self->epilogue_loops;
   const rp_stores *stores = &t->kernel->stores;
   int64_t ops = 0;
-  if (loops->lanes < t->lanes) return false;
+  if (rp_is_blocked(t) || loops->lanes < t->lanes) return false;
   for (size_t i = 0; i < stores->count; i++)
     if (!is_adjacent_along(stores->at[i].index, t->column)) return false;
   for (size_t i = 0; i < loops->exprs.count; i++) {
@@ -412,17 +412,8 @@ static void emit_tile(rp_matmul_task *self, int64_t columns) {
              t->blocked);
   rp_leave_scope(self->emitter);
   if (may_skip) rp_loop_end_if(f, self->accumulators, (size_t)count);
-  if (!self->matmul->finishes_in_registers) {
-    store_sums(self);
-    return;
-  }
-  if (rp_is_blocked(t)) {
-    rp_loop_if(f, rp_loop_unary(f, RP_LOOP_NOT, self->is_last_block), false);
-    store_sums(self);
-    rp_loop_else(f, NULL, 0);
-  }
-  finish_tile(self);
-  if (rp_is_blocked(t)) rp_loop_end_if(f, NULL, 0);
+  if (self->matmul->finishes_in_registers) finish_tile(self);
+  else store_sums(self);
 }
 
 // The last part along a variable may be smaller than `step`, and has its own code.
