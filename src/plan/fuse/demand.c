@@ -100,17 +100,43 @@ static bool steps_forwards(const rp_node *node) {
   return node->op == RP_OP_VIEW;
 }
 
-// Whether it is a view in which one dimension steps through what another covers.
-static bool has_overlapping_windows(const rp_value *x) {
-  if (!rp_made_by(x, RP_OP_VIEW)) return false;
+typedef struct {
+  bool overlap, are_strided, slide_along_rows;
+} windows;
+
+// Windows overlap in a view if one dimension steps through what another covers.
+static windows windows_of(const rp_value *x) {
+  windows found = {0};
+  if (!rp_made_by(x, RP_OP_VIEW)) return found;
   rp_view view = x->node->attrs->view;
+  const int64_t *sizes = x->type.shape.at, *steps = view.steps.at, *sources = view.source_dims.at;
   for (size_t a = 0; a < rp_rank(x); a++)
-    for (size_t b = 0; view.source_dims.at[a] >= 0 && b < rp_rank(x); b++)
-      if (a != b && view.source_dims.at[a] == view.source_dims.at[b] && x->type.shape.at[b] > 1 &&
-          view.steps.at[a] <= view.steps.at[b] &&
-          view.steps.at[b] <= view.steps.at[a] * (x->type.shape.at[a] - 1))
-        return true;
-  return false;
+    for (size_t b = 0; sources[a] >= 0 && b < rp_rank(x); b++) {
+      if (a == b || sources[a] != sources[b] || sizes[b] <= 1 || steps[a] > steps[b] ||
+          steps[b] > steps[a] * (sizes[a] - 1))
+        continue;
+      found.overlap = true;
+      found.are_strided |= steps[a] < steps[b] && sizes[a] < sizes[b];
+      found.slide_along_rows |= sources[a] + 1 == (int64_t)rp_rank(x->node->operands.at[0]);
+    }
+  return found;
+}
+
+// An image with its channels last lies as the left operand of a forward pass wants it. With few
+// output features it is the right operand, and in a kernel's gradient its channels are not summed.
+// Either costs a band more than strided windows repay. With both, each tap has its own tasks, which
+// would each fill a band with the whole image. Those took up to four times as long as a padded
+// copy.
+static bool suits_bands(const rp_node *dot, size_t k) {
+  windows found = k < 2 ? windows_of(dot->operands.at[k]) : (windows){0};
+  if (!found.overlap || found.slide_along_rows) return found.overlap;
+  const rp_node *view = dot->operands.at[k]->node;
+  rp_dims contracted = k ? dot->attrs->dot.rhs_contracting : dot->attrs->dot.lhs_contracting;
+  bool sums_channels = false;
+  for (size_t i = 0; i < contracted.count; i++)
+    sums_channels |= view->attrs->view.source_dims.at[contracted.at[i]] + 1 ==
+                     (int64_t)rp_rank(view->operands.at[0]);
+  return (k == 1) + !sums_channels + found.are_strided < 2;
 }
 
 rp_demand rp_demand_of_bands(const rp_node *node, const rp_demand *wanted) {
@@ -165,7 +191,7 @@ rp_demand rp_pass_demand(const rp_node *node, size_t k, rp_demand wanted, bool i
                                ? k == 0 && reads_left_by_runs(node)
                                : wanted.is_read_by_runs && node->op == RP_OP_VIEW;
   wanted.is_read_by_windows = node->op == RP_OP_DOT_GENERAL
-                                  ? k < 2 && has_overlapping_windows(node->operands.at[k])
+                                  ? suits_bands(node, k)
                                   : wanted.is_read_by_windows && steps_forwards(node);
   wanted.is_in_window =
       (is_fused ? rp_sums_whole_rows(node) : sums_along_rows(node)) ||
