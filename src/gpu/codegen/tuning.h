@@ -17,7 +17,7 @@ enum {
   RP_GPU_LOOPED_POINTS = 8192,
   RP_GPU_LOOPED_ROWS = 16,
   RP_GPU_MAX_LOOPED_STEPS = 512,
-  RP_GPU_FUEL = 1 << 16,      // About 10 ms.
+  RP_GPU_FUEL = 1 << 16,      // By estimate, 10 ms.
   RP_GPU_TERMS_PER_POINT = 8, // Of a product. Its loads overlap, as no store comes between them.
 
   RP_GPU_SHORTEST_SHARED_SCAN = 32, // One thread takes a shorter row.
