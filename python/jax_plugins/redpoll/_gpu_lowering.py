@@ -21,6 +21,8 @@ _LAPACK |= {"tridiagonal"}
 _ON_CUDA = {"cholesky", "lu", "ormqr", "triangular_solve"}
 _PLAIN = {"cholesky_update", "lu_pivots_to_permutation", "symmetric_product", "threefry2x32"}
 _PLAIN |= {"tridiagonal_solve"}
+# For GPUs JAX makes it a chlo.scan, which jaxlib turns into a loop with one step an element.
+_PLAIN |= {"cumsum"}
 _AS_ON_CPU = {"check", "debug_callback", "debug_print", "digamma", "lgamma"}
 
 # By the number that a program has for each. Its executable keeps them alive.
