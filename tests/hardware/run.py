@@ -195,7 +195,11 @@ def correctness(s):
     if not is_simulated:
         jobs += [
             (sanitize, "memcheck", KERNEL_CHECKS),
-            (sanitize, "racecheck", ["transposes", "reductions", "long_products"]),
+            (
+                sanitize,
+                "racecheck",
+                ["transposes", "reductions", "long_products", "scans", "sorts"],
+            ),
         ]
     with ThreadPoolExecutor(min(CORES, 12)) as pool:
         for done in [pool.submit(job, s, *arguments) for job, *arguments in jobs]:

@@ -79,6 +79,7 @@ def scans():
     def both_ways(x):
         return [lax.cumsum(x, d, reverse) for d in range(x.ndim) for reverse in (False, True)]
 
+    assert "chlo.scan" not in jax.jit(both_ways).lower(normal(99)).as_text()
     for shape in (3, 1301), (131, 33, 3), (4099,), (70, 11):
         agrees(both_ways, rng.integers(-9, 9, shape).astype(np.float32))
     x = rng.integers(-99, 99, (5, 77))
@@ -222,7 +223,9 @@ def on_the_host():
 def special_functions():
     x = np.linspace(-3.3, 40, 300)
     agrees(lambda x: (lax.lgamma(x), lax.digamma(x)), x, tolerance=1e-10)
-    agrees(lambda x: (lax.lgamma(x), lax.digamma(x)), x.astype(np.float32))
+    # Before 0.12, jaxlib expands them into a long formula in f32, which backends round unalike.
+    tolerance = 0 if jax.__version_info__ >= (0, 12) else 1e-5
+    agrees(lambda x: (lax.lgamma(x), lax.digamma(x)), x.astype(np.float32), tolerance=tolerance)
 
 
 def callbacks():
