@@ -1,4 +1,4 @@
-// The thresholds of GPU lowering. They are conventional values: none has been measured on a GPU.
+// The thresholds of GPU lowering. They are conventional values: none has been tuned on a GPU.
 #pragma once
 
 enum {
